@@ -1,0 +1,124 @@
+use std::{
+    fs::File,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+use parquet::arrow::{
+    ProjectionMask,
+    arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder},
+};
+
+use super::{Manifest, Row, Split, row};
+use crate::{files, hub::Location, tokenize::Tokenizer, tree::Structure};
+
+pub struct Dataset {
+    pub folder: PathBuf,
+    pub manifest: Manifest,
+}
+
+impl Dataset {
+    pub fn open(folder: &Path) -> Result<Self> {
+        Ok(Self { folder: folder.to_owned(), manifest: Manifest::read(folder)? })
+    }
+
+    pub fn tokenizer(&self) -> Result<Tokenizer> {
+        Tokenizer::load(&Location::Folder(self.folder.clone()))
+    }
+
+    pub fn has(&self, split: Split) -> bool {
+        self.manifest.splits.contains_key(&split)
+    }
+
+    pub fn split(&self, split: Split) -> Result<SplitReader> {
+        let summary = self.manifest.splits.get(&split);
+        let summary = summary.with_context(|| format!("the dataset {} has no {split} split", self.folder.display()))?;
+        let mut reader = SplitReader {
+            parts: Vec::new(),
+            groups: Vec::new(),
+            vocabulary_size: self.manifest.vocabulary_size,
+            has_distances: self.manifest.settings.structure != Structure::None,
+        };
+        let folder = self.folder.join(split.name());
+        for path in files::list(&folder)?.into_iter().filter(|path| path.extension().is_some_and(|e| e == "parquet")) {
+            // Without the embedded Arrow schema, a part that polars wrote again has the same types as ours.
+            let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+            let footer =
+                File::open(&path).map_err(Into::into).and_then(|file| ArrowReaderMetadata::load(&file, options));
+            let footer = footer.with_context(|| damaged(&path))?;
+            for (index, group) in footer.metadata().row_groups().iter().enumerate() {
+                reader.groups.push(Group { part: reader.parts.len(), index, rows: group.num_rows() as usize });
+            }
+            reader.parts.push((path, footer));
+        }
+        let (found, due) = (reader.sentences(), summary.sentences);
+        ensure!(found == due, "{}: it holds {found} sentences, and the manifest lists {due}", damaged(&folder));
+        Ok(reader)
+    }
+}
+
+fn damaged(path: &Path) -> String {
+    format!("{} is damaged, so remove the dataset and build it again", path.display())
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Columns {
+    All,
+    /// Only what training reads, which leaves out all text.
+    Numbers,
+}
+
+struct Group {
+    part: usize,
+    index: usize,
+    rows: usize,
+}
+
+/// One split's row groups, to be read in any order.
+pub struct SplitReader {
+    parts: Vec<(PathBuf, ArrowReaderMetadata)>,
+    groups: Vec<Group>,
+    vocabulary_size: usize,
+    has_distances: bool,
+}
+
+impl SplitReader {
+    pub fn group_sizes(&self) -> Vec<usize> {
+        self.groups.iter().map(|group| group.rows).collect()
+    }
+
+    pub fn sentences(&self) -> usize {
+        self.groups.iter().map(|group| group.rows).sum()
+    }
+
+    pub fn read_group(&self, group: usize, columns: Columns) -> Result<Vec<Row>> {
+        let Group { part, index, .. } = self.groups[group];
+        let (path, footer) = &self.parts[part];
+        let read = || -> Result<Vec<Row>> {
+            let projection = match columns {
+                Columns::All => ProjectionMask::all(),
+                Columns::Numbers => ProjectionMask::columns(
+                    footer.parquet_schema(),
+                    ["token_ids", "word_starts", "distances", "actions"],
+                ),
+            };
+            let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(File::open(path)?, footer.clone());
+            let mut rows = Vec::new();
+            for batch in builder.with_row_groups(vec![index]).with_projection(projection).build()? {
+                let batch = batch?;
+                for index in 0..batch.num_rows() {
+                    let row = row::from_batch(&batch, index)?;
+                    row.check(self.vocabulary_size, self.has_distances)?;
+                    rows.push(row);
+                }
+            }
+            Ok(rows)
+        };
+        read().with_context(|| damaged(path))
+    }
+
+    /// Every row group, in the treebank's order.
+    pub fn groups(&self, columns: Columns) -> impl Iterator<Item = Result<Vec<Row>>> {
+        (0..self.groups.len()).map(move |group| self.read_group(group, columns))
+    }
+}

@@ -1,0 +1,124 @@
+//! Files that appear whole or not at all, and JSON that carries a format version.
+
+use std::{
+    fs::{self, File, Permissions},
+    io::{self, BufReader, Read, Write},
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use anyhow::{Context, Result, ensure};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use tempfile::{Builder, TempDir};
+
+/// Hidden, so that listings of datasets and runs pass over what a killed process left.
+const PARTIAL: &str = ".partial-";
+
+fn created_parent(path: &Path) -> Result<&Path> {
+    let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    fs::create_dir_all(parent).with_context(|| format!("cannot create the folder {}", parent.display()))?;
+    Ok(parent)
+}
+
+/// Lets `fill` write a temporary file, which then replaces `path`.
+pub fn write_with(path: &Path, fill: impl FnOnce(&mut File, &Path) -> Result<()>) -> Result<()> {
+    let write = || -> Result<()> {
+        let shared = Permissions::from_mode(0o666);
+        let (mut file, partial) =
+            Builder::new().prefix(PARTIAL).permissions(shared).tempfile_in(created_parent(path)?)?.into_parts();
+        fill(&mut file, &partial)?;
+        Ok(partial.persist(path)?)
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+pub fn write(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
+    write_with(path, |file, _| Ok(file.write_all(bytes.as_ref())?))
+}
+
+pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
+    write(path, serde_json::to_string_pretty(value)? + "\n")
+}
+
+/// UTF-8 as it is, or the encoding that a byte-order mark names.
+pub fn decoded(bytes: impl Read) -> impl Read {
+    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
+}
+
+pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    let read = || -> Result<T> { Ok(serde_json::from_reader(BufReader::new(decoded(File::open(path)?)))?) };
+    read().with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// Reads JSON whose `format_version` is at most `newest`.
+pub fn read_versioned<T: DeserializeOwned>(path: &Path, newest: u32) -> Result<T> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        format_version: u32,
+    }
+    let Versioned { format_version } = read_json(path)?;
+    ensure!(
+        format_version <= newest,
+        "{} has format version {format_version}, and this Espalier reads up to {newest}. Upgrade Espalier.",
+        path.display()
+    );
+    read_json(path)
+}
+
+/// A folder's entries in the order of their names, without hidden ones.
+pub fn list(folder: &Path) -> Result<Vec<PathBuf>> {
+    let entries = fs::read_dir(folder).and_then(Iterator::collect::<io::Result<Vec<_>>>);
+    let entries = entries.with_context(|| format!("cannot read the folder {}", folder.display()))?;
+    let visible = entries.iter().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
+    let mut paths: Vec<PathBuf> = visible.map(fs::DirEntry::path).collect();
+    paths.sort();
+    Ok(paths)
+}
+
+/// Whether a new folder can take this path with nothing lost.
+pub fn is_vacant(path: &Path) -> bool {
+    !path.exists() || fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none())
+}
+
+/// A folder that is filled under another name, and is removed unless it is committed.
+pub struct StagedFolder {
+    staging: TempDir,
+    target: PathBuf,
+}
+
+impl StagedFolder {
+    pub fn new(target: &Path) -> Result<Self> {
+        let shared = Permissions::from_mode(0o777);
+        let staging = Builder::new().prefix(PARTIAL).permissions(shared).tempdir_in(created_parent(target)?);
+        let staging = staging.with_context(|| format!("cannot write {}", target.display()))?;
+        Ok(Self { staging, target: target.to_owned() })
+    }
+
+    pub fn path(&self) -> &Path {
+        self.staging.path()
+    }
+
+    pub fn commit(mut self) -> Result<()> {
+        fs::rename(self.path(), &self.target).with_context(|| format!("cannot write {}", self.target.display()))?;
+        self.staging.disable_cleanup(true);
+        Ok(())
+    }
+}
+
+/// Prints a program's error and gives its exit status. A closed pipe is no error.
+pub fn exit_code(outcome: Result<()>) -> ExitCode {
+    match outcome {
+        Err(error) if error.downcast_ref::<io::Error>().is_none_or(|io| io.kind() != io::ErrorKind::BrokenPipe) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+        _ => ExitCode::SUCCESS,
+    }
+}
+
+/// `println!` that returns an error where that would panic.
+pub fn print(text: impl std::fmt::Display) -> Result<()> {
+    Ok(writeln!(io::stdout(), "{text}")?)
+}

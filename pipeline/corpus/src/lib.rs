@@ -1,0 +1,11 @@
+//! What Espalier's two programs share. This crate is internal: the stable interfaces are the commands and the files.
+#![doc(hidden)]
+
+pub mod dataset;
+pub mod files;
+pub mod hash;
+pub mod hub;
+pub mod run;
+pub mod tokenize;
+pub mod tree;
+pub mod treebank;

@@ -1,0 +1,99 @@
+//! The run folder's format: the contract between the trainer and the report.
+
+mod results;
+mod settings;
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use crate::{dataset::Manifest, files, hash, tree::Structure};
+pub use results::*;
+pub use settings::*;
+
+pub const METRICS_FILE: &str = "metrics.jsonl";
+
+/// `run.json`
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Run {
+    pub format_version: u32,
+    /// Of the dataset's hash and the settings.
+    pub hash: String,
+    pub settings: Settings,
+    pub dataset: DatasetUsed,
+    pub execution: Execution,
+    /// Null until the model is saved.
+    pub finished: Option<Finished>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DatasetUsed {
+    pub path: PathBuf,
+    pub hash: String,
+    pub corpus: String,
+    pub structure: Structure,
+    pub tokenizer: String,
+    pub synthetic: bool,
+}
+
+impl DatasetUsed {
+    pub fn new(path: PathBuf, manifest: &Manifest) -> Self {
+        let Manifest { hash, corpus, synthetic, settings, .. } = manifest.clone();
+        Self { path, hash, corpus, structure: settings.structure, tokenizer: settings.tokenizer, synthetic }
+    }
+}
+
+/// How a run was carried out. None of it is hashed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Execution {
+    pub device: String,
+    pub precision: String,
+    pub threads: usize,
+    pub micro_batch_tokens: usize,
+    pub log_every: usize,
+    pub versions: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Finished {
+    pub steps: usize,
+    pub tokens: usize,
+    pub seconds: f64,
+    /// Training sentences that outgrew the model's context.
+    pub skipped_sentences: usize,
+}
+
+impl Run {
+    pub const FORMAT_VERSION: u32 = 1;
+    const FILE: &str = "run.json";
+
+    pub fn new(settings: Settings, dataset: DatasetUsed, execution: Execution) -> Result<Self> {
+        let hash = settings.hash(&dataset.hash)?;
+        Ok(Self { format_version: Self::FORMAT_VERSION, hash, settings, dataset, execution, finished: None })
+    }
+
+    pub fn is_in(folder: &Path) -> bool {
+        folder.join(Self::FILE).is_file()
+    }
+
+    pub fn read(folder: &Path) -> Result<Self> {
+        ensure!(Self::is_in(folder), "{} is not a run folder: it has no {}", folder.display(), Self::FILE);
+        files::read_versioned(&folder.join(Self::FILE), Self::FORMAT_VERSION)
+    }
+
+    pub fn write(&self, folder: &Path) -> Result<()> {
+        files::write_json(&folder.join(Self::FILE), self)
+    }
+
+    pub fn folder_name(&self) -> String {
+        let Settings { model, size, planting, seed, .. } = &self.settings;
+        let (structure, lambda) =
+            (self.dataset.structure.to_string(), planting.as_ref().map_or(0.0, |planting| planting.lambda));
+        let rest = format!("{size}-lambda{lambda}-seed{seed}");
+        hash::folder_name(&[&model.to_string(), &self.dataset.corpus, &structure, &rest], &self.hash)
+    }
+}

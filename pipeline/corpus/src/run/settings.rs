@@ -1,0 +1,128 @@
+//! Every setting that changes a run's mathematics.
+
+use anyhow::Result;
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
+
+use crate::hash;
+
+/// Declares a choice that is spelled alike in flags, in JSON and in messages.
+macro_rules! choice {
+    ($name:ident { $($variants:tt)* }) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
+        #[serde(rename_all = "kebab-case")]
+        pub enum $name { $($variants)* }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str(self.to_possible_value().ok_or(std::fmt::Error)?.get_name())
+            }
+        }
+    };
+}
+
+choice!(ModelKind { Tpt });
+choice!(Size { Small, Base });
+choice!(Schedule { Constant, Linear, Cosine });
+choice!(Reduce { Pooled, LayerSum, HeadMean });
+choice!(Distances { Tree, Sequential, Random });
+choice!(Rows { All, Words });
+
+/// A field added later must be skipped when it has the earlier behaviour's value, so that old runs keep their names.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    pub model: ModelKind,
+    pub size: Size,
+    pub init: Option<Init>,
+    pub length: Length,
+    pub batch_size: usize,
+    pub lr: f64,
+    pub schedule: Schedule,
+    pub warmup: usize,
+    pub clip: Option<f64>,
+    pub weight_decay: f64,
+    pub dropout: f64,
+    pub seed: u64,
+    /// Null where the dataset has no trees.
+    pub planting: Option<Planting>,
+}
+
+/// The model whose weights a run starts from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Init {
+    pub name: String,
+    pub hash: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Length {
+    Epochs(usize),
+    Steps(usize),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Planting {
+    pub lambda: f64,
+    pub layers: Vec<usize>,
+    pub heads: Vec<usize>,
+    pub reduce: Reduce,
+    pub distances: Distances,
+    pub temperature: f64,
+    pub rows: Rows,
+}
+
+impl Settings {
+    pub fn hash(&self, dataset_hash: &str) -> Result<String> {
+        let mut content = self.clone();
+        if let Some(init) = &mut content.init {
+            init.name.clear();
+        }
+        hash::of_value(&(dataset_hash, content))
+    }
+
+    /// Each setting by its flag's name, with its value as it would be typed.
+    pub fn flags(&self) -> Vec<(&'static str, String)> {
+        let list = |items: &[usize]| items.iter().map(usize::to_string).collect::<Vec<_>>().join(",");
+        let mut flags = vec![("size", self.size.to_string())];
+        flags.extend(self.init.iter().map(|init| ("init", init.name.clone())));
+        flags.extend([
+            match self.length {
+                Length::Epochs(epochs) => ("epochs", epochs.to_string()),
+                Length::Steps(steps) => ("steps", steps.to_string()),
+            },
+            ("batch-size", self.batch_size.to_string()),
+            ("lr", self.lr.to_string()),
+            ("schedule", self.schedule.to_string()),
+            ("warmup", self.warmup.to_string()),
+            ("clip", self.clip.map_or("none".to_owned(), |clip| clip.to_string())),
+            ("weight-decay", self.weight_decay.to_string()),
+            ("dropout", self.dropout.to_string()),
+            ("seed", self.seed.to_string()),
+        ]);
+        if let Some(planting) = &self.planting {
+            flags.extend([
+                ("lambda", planting.lambda.to_string()),
+                ("layers", list(&planting.layers)),
+                ("heads", list(&planting.heads)),
+                ("reduce", planting.reduce.to_string()),
+                ("distances", planting.distances.to_string()),
+                ("temperature", planting.temperature.to_string()),
+                ("rows", planting.rows.to_string()),
+            ]);
+        }
+        flags
+    }
+
+    /// The flags whose value `other` does not share.
+    pub fn flags_unlike(&self, other: &Self) -> Vec<String> {
+        let others = other.flags();
+        self.flags()
+            .into_iter()
+            .filter(|flag| !others.contains(flag))
+            .map(|(name, value)| format!("--{name} {value}"))
+            .collect()
+    }
+}

@@ -1,0 +1,108 @@
+//! Words to token ids and spans.
+
+mod bpe;
+mod encoder;
+mod spec;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail};
+use serde_json::{Value, json};
+
+use crate::{files, hash, hub::Location};
+pub use encoder::{Encoder, Tokens};
+pub use spec::TokenizerSpec;
+
+const FILE: &str = "tokenizer.json";
+const CONFIG_FILE: &str = "tokenizer_config.json";
+const END_OF_TEXT: &str = "<|endoftext|>";
+/// Where the configuration names no start and end, the first of these pairs that the vocabulary has.
+const USUAL_BOUNDARIES: [[&str; 2]; 4] = [[END_OF_TEXT; 2], ["<s>", "</s>"], ["[CLS]", "[SEP]"], ["</s>"; 2]];
+
+pub struct Tokenizer {
+    inner: tokenizers::Tokenizer,
+    pub start_id: u32,
+    pub end_id: u32,
+    pub unknown_id: Option<u32>,
+    byte_level: bool,
+}
+
+impl Tokenizer {
+    /// `name` is a `tokenizer.json`, a folder that has one, or a hub name.
+    pub fn open(name: &str) -> Result<Self> {
+        let path = Path::new(name);
+        if path.is_file() {
+            return Self::read(path, Some(path.with_file_name(CONFIG_FILE)).filter(|config| config.is_file()));
+        }
+        Self::load(&Location::find(name)?)
+    }
+
+    pub fn load(location: &Location) -> Result<Self> {
+        Self::read(&location.file(FILE)?, location.optional_file(CONFIG_FILE)?)
+    }
+
+    fn read(path: &Path, config: Option<PathBuf>) -> Result<Self> {
+        let config = config.map_or(Ok(Value::Null), |path| files::read_json(&path))?;
+        let description: Value = files::read_json(path)?;
+        let inner = description.to_string().parse().map_err(|error| anyhow!("{error}"));
+        inner
+            .and_then(|inner| Self::new(inner, &config))
+            .with_context(|| format!("cannot use the tokenizer {}", path.display()))
+    }
+
+    fn new(mut inner: tokenizers::Tokenizer, config: &Value) -> Result<Self> {
+        inner.with_padding(None).with_truncation(None).map_err(|error| anyhow!(error))?;
+        inner.set_encode_special_tokens(true);
+        let configured = |key: &str| config[key].as_str().or(config[key]["content"].as_str());
+        let id = |token: &str| inner.token_to_id(token).with_context(|| format!("its vocabulary lacks {token}"));
+        let usual = USUAL_BOUNDARIES.into_iter().find(|pair| pair.iter().all(|token| id(token).is_ok()));
+        let [start, end] = match (configured("bos_token"), configured("eos_token"), usual) {
+            (Some(start), Some(end), _) => [start, end],
+            (Some(only), None, _) | (None, Some(only), _) => [only; 2],
+            (None, None, Some(pair)) => pair,
+            _ => bail!("it has no start and end tokens. Name them as bos_token and eos_token in {CONFIG_FILE}."),
+        };
+        let model = serde_json::to_value(inner.get_model())?;
+        let named_unknown = model["unk_token"].as_str().and_then(|token| inner.token_to_id(token));
+        let unknown_id = named_unknown.or(model["unk_id"].as_u64().map(|id| id as u32));
+        let byte_level = serde_json::to_string(&inner.get_pre_tokenizer())?.contains("\"ByteLevel\"");
+        Ok(Self { start_id: id(start)?, end_id: id(end)?, unknown_id, byte_level, inner })
+    }
+
+    /// Writes it so that Transformers loads it too.
+    pub fn save(&self, folder: &Path) -> Result<()> {
+        files::write(&folder.join(FILE), self.inner.to_string(false).map_err(|error| anyhow!(error))?)?;
+        let config = json!({
+            "tokenizer_class": "PreTrainedTokenizerFast",
+            "bos_token": self.inner.id_to_token(self.start_id),
+            "eos_token": self.inner.id_to_token(self.end_id),
+        });
+        files::write_json(&folder.join(CONFIG_FILE), &config)
+    }
+
+    /// Covers what decides a word's ids, and not how the file was written.
+    pub fn hash(&self) -> Result<String> {
+        let inner = &self.inner;
+        hash::of_value(&(
+            inner.get_model(),
+            inner.get_normalizer(),
+            inner.get_pre_tokenizer(),
+            self.start_id,
+            self.end_id,
+        ))
+    }
+
+    pub fn vocabulary_hash(&self) -> Result<String> {
+        hash::of_value(&self.inner.get_vocab(true))
+    }
+
+    /// One more than the highest id.
+    pub fn vocabulary_size(&self) -> usize {
+        self.inner.get_vocab(true).into_values().max().map_or(0, |id| id as usize + 1)
+    }
+
+    /// A token as the vocabulary spells it.
+    pub fn spelling(&self, id: u32) -> String {
+        self.inner.id_to_token(id).unwrap_or_else(|| format!("<{id}>"))
+    }
+}

@@ -1,0 +1,33 @@
+//! Pure functions on trees. None of them recurses, so no depth of nesting overflows the stack.
+
+pub mod actions;
+mod clean;
+mod dependency;
+mod distances;
+mod phrase;
+mod structure;
+
+pub use clean::clean;
+pub use dependency::{DependencyTree, HeadError};
+pub use distances::triangle_index;
+pub use phrase::{Item, PhraseTree};
+pub use structure::Structure;
+
+/// A sentence's words, with the tree that a structure gives them.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Tree {
+    Dependency(DependencyTree),
+    Phrase(PhraseTree),
+    Words(Vec<String>),
+}
+
+impl Tree {
+    pub fn words(&self) -> Vec<&str> {
+        match self {
+            Self::Dependency(DependencyTree { words, .. }) | Self::Words(words) => {
+                words.iter().map(String::as_str).collect()
+            }
+            Self::Phrase(tree) => tree.tagged_words().map(|(word, _)| word).collect(),
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! Which files of a treebank belong to which split.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    path::{self, Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use walkdir::WalkDir;
+
+use super::{Format, Source, lines::without_compression};
+use crate::{dataset::Split, tree::Structure};
+
+pub struct Treebank {
+    /// The name of the folder that holds its files.
+    pub name: String,
+    pub format: Format,
+    pub splits: BTreeMap<Split, Vec<Arc<Source>>>,
+}
+
+fn treebank_files(folder: &Path) -> Result<Vec<(PathBuf, Format)>> {
+    ensure!(folder.exists(), "there is no folder {}", folder.display());
+    ensure!(folder.is_dir(), "{} is a file. Give its folder, or name it with --train.", folder.display());
+    let walk = WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
+    let mut found = Vec::new();
+    for entry in
+        walk.filter_entry(|entry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b"."))
+    {
+        let entry = entry?;
+        if let Some(format) = Format::of_path(entry.path()).filter(|_| entry.file_type().is_file()) {
+            found.push((entry.into_path(), format));
+        }
+    }
+    ensure!(
+        !found.is_empty(),
+        "{} holds no {} and no {}, plain, .gz or .xz. Name other files with --train, --dev and --test.",
+        folder.display(),
+        Format::Conllu,
+        Format::Brackets
+    );
+    Ok(found)
+}
+
+/// The formats that a folder holds, with CoNLL-U first.
+pub fn formats_in(folder: &Path) -> Result<Vec<Format>> {
+    let files = treebank_files(folder)?;
+    Ok(Format::ALL.into_iter().filter(|format| files.iter().any(|(_, held)| held == format)).collect())
+}
+
+/// The last split that a path names, so a file's own name counts before its folder's.
+fn named_split(path: &Path) -> Option<Split> {
+    path.to_string_lossy().to_lowercase().rsplit(|c: char| !c.is_alphabetic()).find_map(|word| match word {
+        "train" | "training" => Some(Split::Train),
+        "dev" | "devel" | "development" | "val" | "valid" | "validation" => Some(Split::Dev),
+        "test" | "testing" => Some(Split::Test),
+        _ => None,
+    })
+}
+
+fn files_by_split(folder: &Path, format: Format) -> Result<BTreeMap<Split, Vec<PathBuf>>> {
+    let (mut splits, mut unnamed) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+    for (path, _) in treebank_files(folder)?.into_iter().filter(|(_, held)| *held == format) {
+        match named_split(path.strip_prefix(folder)?) {
+            Some(split) => splits.entry(split).or_default().push(path),
+            None => unnamed.push(path),
+        }
+    }
+    if splits.is_empty() {
+        eprintln!("No file in {} is named train, dev or test, so all of it is for training.", folder.display());
+        splits.insert(Split::Train, unnamed);
+    } else if let Some(first) = unnamed.first() {
+        eprintln!(
+            "warning: left out {} file(s) not named train, dev or test, such as {}",
+            unnamed.len(),
+            first.display()
+        );
+    }
+    Ok(splits)
+}
+
+impl Treebank {
+    /// Files in `named` replace the folder's for their split.
+    pub fn find(folder: Option<&Path>, mut named: BTreeMap<Split, Vec<PathBuf>>, structure: Structure) -> Result<Self> {
+        named.retain(|_, paths| !paths.is_empty());
+        let held = match folder {
+            Some(folder) => formats_in(folder)?,
+            None => named.values().flatten().filter_map(|path| Format::of_path(path)).collect(),
+        };
+        let format = structure.format().or(held.first().copied());
+        let format = format
+            .with_context(|| format!("give the files an extension of {} or {}", Format::Conllu, Format::Brackets))?;
+        let mismatch = |path: &Path, held: Format| {
+            let (path, native) = (path.display(), Structure::native(held));
+            format!("the structure {structure} needs {format}, but {path} holds {held}. Use the structure {native}.")
+        };
+        let mut splits = match folder {
+            Some(folder) if !held.contains(&format) => bail!(mismatch(folder, held[0])),
+            Some(folder) => files_by_split(folder, format)?,
+            None => BTreeMap::new(),
+        };
+        splits.extend(named);
+        ensure!(
+            splits.contains_key(&Split::Train),
+            "there is no file for training. Put \"train\" in its name, or give --train."
+        );
+
+        let paths: Vec<&PathBuf> = splits.values().flatten().collect();
+        let root = match folder {
+            Some(folder) => path::absolute(folder)?,
+            None => common_folder(&paths)?,
+        };
+        let mut treebank = Self { name: folder_name(&root)?, format, splits: BTreeMap::new() };
+        for (split, paths) in splits {
+            let mut names = HashSet::new();
+            for path in paths {
+                if let Some(held) = Format::of_path(&path).filter(|held| *held != format) {
+                    bail!(mismatch(&path, held));
+                }
+                let plain = without_compression(&path::absolute(&path)?);
+                let name = plain.strip_prefix(&root).unwrap_or(&plain).to_string_lossy().into_owned();
+                ensure!(
+                    names.insert(name.clone()),
+                    "the {split} split has {name} twice, compressed or not. Keep one copy."
+                );
+                treebank.splits.entry(split).or_default().push(Arc::new(Source { path, name, format }));
+            }
+        }
+        Ok(treebank)
+    }
+}
+
+fn common_folder(paths: &[&PathBuf]) -> Result<PathBuf> {
+    let paths = paths.iter().map(path::absolute).collect::<Result<Vec<_>, _>>()?;
+    let mut folders = paths[0].ancestors().skip(1);
+    Ok(folders.find(|folder| paths.iter().all(|path| path.starts_with(folder))).unwrap_or(Path::new("/")).to_owned())
+}
+
+fn folder_name(folder: &Path) -> Result<String> {
+    // A path that ends in `..` has no name until it is resolved.
+    let resolved = if folder.file_name().is_some() { folder.to_owned() } else { folder.canonicalize()? };
+    Ok(resolved.file_name().map_or("corpus".into(), |name| name.to_string_lossy().into_owned()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn splits_go_by_whole_words_of_the_path() {
+        for (path, split) in [
+            ("en_ewt-ud-train.conllu.xz", Some(Split::Train)),
+            ("Valid2.mrg", Some(Split::Dev)),
+            ("train/test_01.ptb", Some(Split::Test)),
+            ("dev/0001.ptb", Some(Split::Dev)),
+            ("latest-trainers.conllu", None),
+        ] {
+            assert_eq!(named_split(Path::new(path)), split, "{path}");
+        }
+    }
+}

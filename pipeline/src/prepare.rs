@@ -1,0 +1,122 @@
+//! The dataset for one of make's targets: what was given, else what `make preprocess` remembered, else the default.
+
+use std::path::{self, Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use clap::Args;
+use espalier_corpus::{
+    files,
+    run::Size,
+    tree::Structure,
+    treebank::{self, sample},
+};
+use serde::{Deserialize, Serialize};
+
+use crate::preprocess::{self, DEFAULT_BPE, Options};
+
+const SAMPLE: &str = "sample";
+
+#[derive(Args)]
+pub struct Arguments {
+    /// The folder with raw/CORPUS and processed/NAME
+    #[arg(long, default_value = "data", value_name = "FOLDER")]
+    data_folder: PathBuf,
+    #[command(flatten)]
+    choices: Choices,
+    /// The size of the model to train, which picks the default tokenizer
+    #[arg(long, default_value = "small")]
+    size: Size,
+    /// Remember the choices for later calls
+    #[arg(long)]
+    remember: bool,
+    /// Use no remembered choice
+    #[arg(long)]
+    fresh: bool,
+}
+
+#[derive(Args, Clone, Default, Serialize, Deserialize)]
+struct Choices {
+    /// A name under raw/ or a folder's path [default: sample]
+    #[arg(long)]
+    corpus: Option<PathBuf>,
+    /// dependency, constituency, binary or none [default: dependency, or constituency for brackets]
+    #[arg(long)]
+    structure: Option<Structure>,
+    /// As for preprocess [default: a trained BPE at small, gpt2 at base]
+    #[arg(long)]
+    tokenizer: Option<String>,
+    #[command(flatten)]
+    options: Options,
+}
+
+impl Choices {
+    fn or(self, remembered: Self) -> Self {
+        let (given, earlier) = (self.options, remembered.options);
+        Self {
+            corpus: self.corpus.or(remembered.corpus),
+            structure: self.structure.or(remembered.structure),
+            tokenizer: self.tokenizer.or(remembered.tokenizer),
+            options: Options {
+                skip_invalid: given.skip_invalid || earlier.skip_invalid,
+                min_words: given.min_words.or(earlier.min_words),
+                max_words: given.max_words.or(earlier.max_words),
+                language: given.language.or(earlier.language),
+                threads: given.threads,
+            },
+        }
+    }
+}
+
+fn corpus_folder(corpus: &Path, raw: &Path) -> Result<PathBuf> {
+    let named = raw.join(corpus);
+    if corpus == Path::new(SAMPLE) && files::is_vacant(&named) {
+        sample::write(&named)?;
+    }
+    let is_name = corpus.components().count() == 1 && corpus.file_name().is_some();
+    let folder = if is_name && named.exists() { named } else { corpus.to_owned() };
+    ensure!(
+        folder.exists(),
+        "there is no corpus {}. Give CORPUS= a treebank's folder, or its name under {}.",
+        corpus.display(),
+        raw.display()
+    );
+    Ok(folder)
+}
+
+pub fn run(arguments: Arguments) -> Result<PathBuf> {
+    let Arguments { data_folder, choices: given, size, remember, fresh } = arguments;
+    let (raw, processed) = (data_folder.join("raw"), data_folder.join("processed"));
+    let memory = processed.join("remembered.json");
+    // Preprocessing a corpus starts afresh, so that no choice made for another lingers.
+    let mut remembered = Choices::default();
+    if memory.exists() && !fresh && !(remember && given.corpus.is_some()) {
+        remembered = files::read_json(&memory).context("run `make preprocess CORPUS=...` again")?;
+    }
+    let corpus = given.corpus.as_deref().or(remembered.corpus.as_deref()).unwrap_or(Path::new(SAMPLE));
+    let folder = corpus_folder(corpus, &raw)?;
+    if remembered.corpus.as_ref().is_some_and(|earlier| earlier.canonicalize().ok() != folder.canonicalize().ok()) {
+        remembered.options = Options::default();
+    }
+    let formats = treebank::formats_in(&folder)?;
+    remembered.structure.take_if(|structure| structure.format().is_some_and(|format| !formats.contains(&format)));
+
+    let choices = Choices { corpus: Some(path::absolute(&folder)?), ..given.or(remembered) };
+    let structure = choices.structure.unwrap_or(Structure::native(formats[0]));
+    let tokenizer = choices.tokenizer.as_deref().unwrap_or(if size == Size::Small { DEFAULT_BPE } else { "gpt2" });
+    eprintln!("Using the corpus {}, the structure {structure} and the tokenizer {tokenizer}.", folder.display());
+    let dataset = preprocess::run(preprocess::Arguments {
+        folder: Some(folder),
+        train: Vec::new(),
+        dev: Vec::new(),
+        test: Vec::new(),
+        structure,
+        tokenizer: tokenizer.parse().map_err(|advice| anyhow!("cannot use the tokenizer {tokenizer}: {advice}"))?,
+        out: None,
+        out_in: Some(processed),
+        options: choices.options.clone(),
+    })?;
+    if remember {
+        files::write_json(&memory, &choices)?;
+    }
+    Ok(dataset)
+}

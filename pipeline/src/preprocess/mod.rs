@@ -1,0 +1,205 @@
+//! From a treebank to a dataset.
+
+mod chunks;
+mod skips;
+mod split;
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    num::NonZeroUsize,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::{Result, ensure};
+use clap::{ArgGroup, Args};
+use espalier_corpus::{
+    dataset::{Manifest, Settings, SourceFile, Split},
+    files::{self, StagedFolder},
+    hash,
+    tokenize::{Tokenizer, TokenizerSpec},
+    tree::Structure,
+    treebank::{Format, Source, Treebank},
+};
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use split::Builder;
+
+pub const DEFAULT_BPE: &str = "bpe:4096";
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("input").args(["folder", "train"]).required(true).multiple(true)))]
+#[command(group(ArgGroup::new("output").args(["out", "out_in"]).required(true)))]
+pub struct Arguments {
+    /// A treebank, whose files have train, dev or test in their paths
+    pub folder: Option<PathBuf>,
+    /// The train split's files
+    #[arg(long, num_args = 1.., value_name = "FILE")]
+    pub train: Vec<PathBuf>,
+    /// The dev split's files
+    #[arg(long, num_args = 1.., value_name = "FILE")]
+    pub dev: Vec<PathBuf>,
+    /// The test split's files
+    #[arg(long, num_args = 1.., value_name = "FILE")]
+    pub test: Vec<PathBuf>,
+    /// dependency, constituency, binary or none
+    #[arg(long)]
+    pub structure: Structure,
+    /// gpt2 or another hub name, a folder or tokenizer.json, or bpe:N to train one of N tokens
+    #[arg(long)]
+    pub tokenizer: TokenizerSpec,
+    /// The dataset's folder
+    #[arg(long, value_name = "DATASET")]
+    pub out: Option<PathBuf>,
+    /// Put the dataset in this folder, named after its content and settings
+    #[arg(long, value_name = "FOLDER")]
+    pub out_in: Option<PathBuf>,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+#[derive(Args, Clone, Default, Serialize, Deserialize)]
+pub struct Options {
+    /// Leave out broken sentences and list them in skipped.tsv
+    #[arg(long)]
+    pub skip_invalid: bool,
+    /// Leave out shorter sentences [default: 1]
+    #[arg(long, value_name = "N")]
+    pub min_words: Option<NonZeroUsize>,
+    /// Leave out longer sentences [default: 1000]
+    #[arg(long, value_name = "N")]
+    pub max_words: Option<NonZeroUsize>,
+    /// The language's code, for the manifest [default: from a UD file's name]
+    #[arg(long, value_name = "CODE")]
+    pub language: Option<String>,
+    /// Threads to work on; the output is the same for any number [default: all]
+    #[arg(long, value_name = "N")]
+    #[serde(skip)]
+    pub threads: Option<NonZeroUsize>,
+}
+
+pub fn run(arguments: Arguments) -> Result<PathBuf> {
+    let Arguments { folder, train, dev, test, structure, tokenizer: spec, out, out_in, options } = arguments;
+    rayon::ThreadPoolBuilder::new().num_threads(options.threads.map_or(0, usize::from)).build_global()?;
+    let named = BTreeMap::from([(Split::Train, train), (Split::Dev, dev), (Split::Test, test)]);
+    let treebank = Treebank::find(folder.as_deref(), named, structure)?;
+    let settings = Settings {
+        structure,
+        tokenizer: spec.to_string(),
+        min_words: options.min_words.map_or(1, usize::from),
+        max_words: options.max_words.map_or(1000, usize::from),
+        skip_invalid: options.skip_invalid,
+    };
+    let tokenizer = match &spec {
+        TokenizerSpec::Bpe(size) => Pending::Bpe(*size),
+        TokenizerSpec::Pretrained(name) => Pending::Loaded(Box::new(Tokenizer::open(name)?)),
+    };
+    let sources = hashed_sources(&treebank)?;
+    let hash = dataset_hash(&sources, &settings, &tokenizer)?;
+    let out = out.unwrap_or_else(|| {
+        let tokenizer =
+            Path::new(&settings.tokenizer).file_name().unwrap_or_default().to_string_lossy().replace(':', "");
+        out_in.unwrap_or_default().join(hash::folder_name(&[&treebank.name, &structure.to_string(), &tokenizer], &hash))
+    });
+    if !files::is_vacant(&out) {
+        ensure!(
+            Manifest::read(&out).is_ok_and(|manifest| manifest.hash == hash),
+            "{} exists, and is not the dataset of these files and settings. Remove it, or choose another --out.",
+            out.display()
+        );
+        eprintln!("The dataset {} is up to date.", out.display());
+        return Ok(out);
+    }
+
+    let tokenizer = match tokenizer {
+        Pending::Loaded(tokenizer) => *tokenizer,
+        Pending::Bpe(size) => train_bpe(&treebank.splits[&Split::Train], &settings, size)?,
+    };
+    let staged = StagedFolder::new(&out)?;
+    let built = Builder::new(staged.path(), &settings, &tokenizer)?.build(&treebank)?;
+    let synthetic =
+        treebank.splits.values().flatten().map(|source| source.is_synthetic()).collect::<Result<Vec<_>>>()?;
+    let manifest = Manifest {
+        format_version: Manifest::FORMAT_VERSION,
+        hash,
+        corpus: treebank.name.clone(),
+        synthetic: synthetic.contains(&true),
+        language: options.language.or_else(|| ud_language(&treebank.splits[&Split::Train][0])),
+        word_splitting: if treebank.format == Format::Conllu { "ud" } else { "penn" }.to_owned(),
+        settings,
+        sources,
+        start_id: tokenizer.start_id,
+        end_id: tokenizer.end_id,
+        vocabulary_size: tokenizer.vocabulary_size(),
+        labels: built.labels.names,
+        train_labels: built.train_labels,
+        splits: built.splits,
+        distance_histogram: built.distance_histogram,
+        search_limits: built.search_limits,
+    };
+    tokenizer.save(staged.path())?;
+    manifest.write(staged.path())?;
+    staged.commit()?;
+    eprint!("{}", crate::inspect::counts(&manifest));
+    Ok(out)
+}
+
+/// A BPE is trained only once it is known that the dataset is not there yet.
+enum Pending {
+    Loaded(Box<Tokenizer>),
+    Bpe(usize),
+}
+
+fn hashed_sources(treebank: &Treebank) -> Result<Vec<SourceFile>> {
+    let sources: Vec<_> =
+        treebank.splits.iter().flat_map(|(split, files)| files.iter().map(|file| (*split, file))).collect();
+    let hashed = |(split, source): (Split, &Arc<Source>)| {
+        Ok(SourceFile { split, name: source.name.clone(), sha256: hash::of_file(&source.path)? })
+    };
+    sources.into_par_iter().map(hashed).collect::<Vec<_>>().into_iter().collect()
+}
+
+/// Names and paths stay out of it. So does `skip_invalid`, which changes no dataset that can be built without it.
+fn dataset_hash(sources: &[SourceFile], settings: &Settings, tokenizer: &Pending) -> Result<String> {
+    let contents: Vec<_> = sources.iter().map(|source| (source.split, &source.sha256)).collect();
+    let tokenizer = match tokenizer {
+        Pending::Loaded(tokenizer) => tokenizer.hash()?,
+        Pending::Bpe(size) => format!("bpe:{size}"),
+    };
+    hash::of_value(&(contents, settings.structure, tokenizer, settings.min_words, settings.max_words))
+}
+
+/// `en` for `en_ewt-ud-train.conllu`.
+fn ud_language(source: &Source) -> Option<String> {
+    let (treebank, _) = source.path.file_name()?.to_str()?.split_once("-ud-")?;
+    treebank.split('_').next().map(str::to_owned)
+}
+
+fn train_bpe(sources: &[Arc<Source>], settings: &Settings, size: usize) -> Result<Tokenizer> {
+    let mut counts = HashMap::<String, u64>::new();
+    chunks::for_each_wave(sources, "counting words", |wave| {
+        let count_chunk = |chunk: chunks::Chunk| {
+            let mut counts = HashMap::<String, u64>::new();
+            // Faults are reported by the pass that writes the dataset.
+            for sentence in chunk.iter().flat_map(|block| block.parse().unwrap_or_default()) {
+                let words = sentence.tree.words();
+                if skips::length_reason(words.len(), settings).is_none() {
+                    for (index, word) in words.into_iter().enumerate() {
+                        *counts.entry([if index > 0 { " " } else { "" }, word].concat()).or_default() += 1;
+                    }
+                }
+            }
+            counts
+        };
+        for (word, count) in wave.into_par_iter().map(count_chunk).collect::<Vec<_>>().into_iter().flatten() {
+            *counts.entry(word).or_default() += count;
+        }
+        Ok(())
+    })?;
+    let tokenizer = Tokenizer::train_bpe(&counts, size)?;
+    if tokenizer.vocabulary_size() < size && !counts.is_empty() {
+        eprintln!("Every training word is whole at {} tokens, so bpe:{size} stops there.", tokenizer.vocabulary_size());
+    }
+    Ok(tokenizer)
+}

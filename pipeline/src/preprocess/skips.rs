@@ -1,0 +1,74 @@
+//! The sentences that a dataset leaves out.
+
+use std::{
+    fs::File,
+    io::{BufWriter, Write},
+    path::Path,
+    sync::Arc,
+};
+
+use anyhow::{Result, bail};
+use espalier_corpus::{
+    dataset::Settings,
+    treebank::{Fault, Source},
+};
+
+const FAULTS_SHOWN: usize = 5;
+
+pub enum Skip {
+    Invalid(Fault),
+    Unsuited { source: Arc<Source>, line: usize, reason: &'static str },
+}
+
+pub fn length_reason(words: usize, settings: &Settings) -> Option<&'static str> {
+    match words {
+        0 => Some("no words"),
+        _ if words < settings.min_words => Some("under --min-words"),
+        _ if words > settings.max_words => Some("over --max-words"),
+        _ => None,
+    }
+}
+
+/// `skipped.tsv`, and the faults that stop a build.
+pub struct SkipLog {
+    table: BufWriter<File>,
+    first_faults: Vec<String>,
+    faults: usize,
+}
+
+impl SkipLog {
+    pub fn create(folder: &Path) -> Result<Self> {
+        let mut table = BufWriter::new(File::create(folder.join("skipped.tsv"))?);
+        writeln!(table, "file\tline\treason")?;
+        Ok(Self { table, first_faults: Vec::new(), faults: 0 })
+    }
+
+    /// Returns the heading that the skip is counted under.
+    pub fn record(&mut self, skip: &Skip) -> Result<&'static str> {
+        let (source, line, reason, heading) = match skip {
+            Skip::Unsuited { source, line, reason } => (source, line, *reason, *reason),
+            Skip::Invalid(fault) => {
+                self.faults += 1;
+                self.first_faults.extend((self.faults <= FAULTS_SHOWN).then(|| fault.to_string()));
+                (&fault.source, &fault.line, fault.cause.as_str(), "invalid")
+            }
+        };
+        let cell = |text: &str| text.replace(char::is_control, " ");
+        writeln!(self.table, "{}\t{line}\t{}", cell(&source.name), cell(reason))?;
+        Ok(heading)
+    }
+
+    pub fn finish(mut self, skip_invalid: bool) -> Result<()> {
+        if self.faults > 0 && !skip_invalid {
+            let rest = self.faults - self.first_faults.len();
+            self.first_faults.extend((rest > 0).then(|| format!("and {rest} more")));
+            bail!(
+                "the treebank has {} broken sentence(s), so no dataset was written.\n{}\n\
+                 Correct them, or leave them out with --skip-invalid (for make, SKIP_INVALID=1).",
+                self.faults,
+                self.first_faults.join("\n")
+            );
+        }
+        Ok(self.table.flush()?)
+    }
+}
