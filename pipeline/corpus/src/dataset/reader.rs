@@ -33,24 +33,9 @@ impl Dataset {
     pub fn split(&self, split: Split) -> Result<SplitReader> {
         let summary = self.manifest.splits.get(&split);
         let summary = summary.with_context(|| format!("the dataset {} has no {split} split", self.folder.display()))?;
-        let mut reader = SplitReader {
-            parts: Vec::new(),
-            groups: Vec::new(),
-            vocabulary_size: self.manifest.vocabulary_size,
-            has_distances: self.manifest.settings.structure != Structure::None,
-        };
-        let folder = self.folder.join(split.name());
-        for path in files::list(&folder)?.into_iter().filter(|path| path.extension().is_some_and(|e| e == "parquet")) {
-            // Without the embedded Arrow schema, a part that polars wrote again has the same types as ours.
-            let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-            let footer =
-                File::open(&path).map_err(Into::into).and_then(|file| ArrowReaderMetadata::load(&file, options));
-            let footer = footer.with_context(|| damaged(&path))?;
-            for (index, group) in footer.metadata().row_groups().iter().enumerate() {
-                reader.groups.push(Group { part: reader.parts.len(), index, rows: group.num_rows() as usize });
-            }
-            reader.parts.push((path, footer));
-        }
+        let (folder, has_distances) =
+            (self.folder.join(split.name()), self.manifest.settings.structure != Structure::None);
+        let reader = SplitReader::open(&folder, self.manifest.vocabulary_size, has_distances)?;
         let (found, due) = (reader.sentences(), summary.sentences);
         ensure!(found == due, "{}: it holds {found} sentences, and the manifest lists {due}", damaged(&folder));
         Ok(reader)
@@ -83,6 +68,22 @@ pub struct SplitReader {
 }
 
 impl SplitReader {
+    pub fn open(folder: &Path, vocabulary_size: usize, has_distances: bool) -> Result<Self> {
+        let (mut parts, mut groups) = (Vec::new(), Vec::new());
+        for path in files::list(folder)?.into_iter().filter(|path| path.extension().is_some_and(|e| e == "parquet")) {
+            // Without the embedded Arrow schema, a part that polars wrote again has the same types as ours.
+            let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+            let footer =
+                File::open(&path).map_err(Into::into).and_then(|file| ArrowReaderMetadata::load(&file, options));
+            let footer = footer.with_context(|| damaged(&path))?;
+            for (index, group) in footer.metadata().row_groups().iter().enumerate() {
+                groups.push(Group { part: parts.len(), index, rows: group.num_rows() as usize });
+            }
+            parts.push((path, footer));
+        }
+        Ok(Self { parts, groups, vocabulary_size, has_distances })
+    }
+
     pub fn group_sizes(&self) -> Vec<usize> {
         self.groups.iter().map(|group| group.rows).collect()
     }

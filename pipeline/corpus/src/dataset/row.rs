@@ -171,3 +171,9 @@ pub(super) fn from_batch(batch: &RecordBatch, row: usize) -> Result<Row> {
         actions: cells.numbers::<Int32Type>("actions")?,
     })
 }
+
+impl AsRef<Tokens> for Row {
+    fn as_ref(&self) -> &Tokens {
+        &self.tokens
+    }
+}

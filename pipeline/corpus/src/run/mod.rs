@@ -67,6 +67,12 @@ pub struct Finished {
     pub skipped_sentences: usize,
 }
 
+impl Finished {
+    pub fn tokens_a_second(&self) -> f64 {
+        self.tokens as f64 / self.seconds
+    }
+}
+
 impl Run {
     pub const FORMAT_VERSION: u32 = 1;
     const FILE: &str = "run.json";

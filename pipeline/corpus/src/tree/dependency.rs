@@ -1,7 +1,9 @@
+use serde::{Deserialize, Serialize};
+
 use super::distances;
 
 /// `heads` count words from 1, and the root word's head is 0.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct DependencyTree {
     pub words: Vec<String>,
     pub tags: Vec<String>,

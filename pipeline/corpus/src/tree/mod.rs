@@ -7,6 +7,8 @@ mod distances;
 mod phrase;
 mod structure;
 
+use serde::{Deserialize, Serialize};
+
 pub use clean::clean;
 pub use dependency::{DependencyTree, HeadError};
 pub use distances::triangle_index;
@@ -14,7 +16,8 @@ pub use phrase::{Item, PhraseTree};
 pub use structure::Structure;
 
 /// A sentence's words, with the tree that a structure gives them.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Tree {
     Dependency(DependencyTree),
     Phrase(PhraseTree),

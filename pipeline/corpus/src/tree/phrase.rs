@@ -1,8 +1,11 @@
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use super::distances;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Item {
     Open(String),
     Word(String),
@@ -10,7 +13,7 @@ pub enum Item {
 }
 
 /// A bracketed tree, as the balanced sequence in which it is written.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PhraseTree(pub Vec<Item>);
 
 impl PhraseTree {

@@ -1,0 +1,27 @@
+//! Compiles the C++ shim against the libtorch that tch uses.
+
+use std::{env, path::Path};
+
+use anyhow::{Context, Result};
+use espalier_libtorch::Libtorch;
+
+const SOURCES: [&str; 2] = ["src/torch/shim.cpp", "src/torch/attention.cpp"];
+
+fn main() -> Result<()> {
+    let lib = env::var("DEP_TCH_LIBTORCH_LIB")?;
+    let libtorch = Libtorch::at(Path::new(&lib).parent().context("libtorch's lib folder has no parent")?)?;
+    let mut build = cc::Build::new();
+    build.cpp(true).std("c++17").opt_level(3).debug(false).files(SOURCES);
+    build.flag("-isystem").flag(libtorch.root.join("include"));
+    if env::var("CARGO_CFG_TARGET_OS")? == "linux" {
+        build.flag("-fopenmp");
+    }
+    build.try_compile("espalier_shim")?;
+    for source in SOURCES.into_iter().chain(["src/torch/shim.h"]) {
+        println!("cargo:rerun-if-changed={source}");
+    }
+    println!("cargo:rustc-env=ESPALIER_BUILT_WITH={}", libtorch.root.display());
+    // Tests start without the launcher.
+    println!("cargo:rustc-link-arg=-Wl,-rpath,{lib}");
+    Ok(())
+}

@@ -1,0 +1,75 @@
+//! From a dataset's rows to the batches of each step.
+
+mod order;
+mod pieces;
+
+use std::{
+    sync::mpsc::{self, Receiver},
+    thread::Scope,
+};
+
+use anyhow::Result;
+use espalier_corpus::dataset::Row;
+use rand::SeedableRng;
+use rand_chacha::ChaCha8Rng;
+
+pub use order::Order;
+pub use pieces::{Totals, for_each_piece, pieces};
+
+const STEPS_AHEAD: usize = 2;
+
+/// Turns rows into one model's input. It runs on the loader's thread.
+pub trait Batcher: Send {
+    type Batch: Send;
+
+    /// Whether the model can take the sentence at all.
+    fn fits(&self, row: &Row) -> bool;
+
+    /// `rows` are a piece of a batch with these `totals`. The pieces' losses must add up to the batch's.
+    fn batch(&self, rows: &[&Row], totals: &Totals) -> Self::Batch;
+}
+
+/// What each random stream is for. The numbers are part of what a seed means, and never change.
+#[derive(Clone, Copy)]
+pub enum Purpose {
+    GroupOrder = 0,
+    RowOrder = 1,
+    Dropout = 2,
+    RandomDistances = 3,
+}
+
+/// A stream that depends on its arguments alone, so that it can be had again at any point of a run.
+pub fn random_stream(seed: u64, purpose: Purpose, place: [u64; 2]) -> ChaCha8Rng {
+    let mut key = [0; 32];
+    key.copy_from_slice([seed, purpose as u64, place[0], place[1]].map(u64::to_le_bytes).as_flattened());
+    ChaCha8Rng::from_seed(key)
+}
+
+pub struct Step<B> {
+    /// From 1.
+    pub number: usize,
+    pub pieces: Vec<B>,
+    pub totals: Totals,
+    /// Sentences that the model cannot take.
+    pub skipped: usize,
+}
+
+/// Makes the batches of `steps` on another thread, a few steps ahead.
+pub fn prefetch<'scope, B: Batcher + 'scope>(
+    scope: &'scope Scope<'scope, '_>,
+    mut order: Order,
+    batcher: B,
+    steps: impl Iterator<Item = usize> + Send + 'scope,
+    micro_batch_tokens: usize,
+) -> Receiver<Result<Step<B::Batch>>> {
+    let (sender, receiver) = mpsc::sync_channel(STEPS_AHEAD);
+    let make = move |number| {
+        let (rows, skipped): (Vec<Row>, Vec<Row>) = order.rows(number)?.into_iter().partition(|row| batcher.fits(row));
+        let totals = Totals::of(&rows);
+        let pieces = pieces(&rows, micro_batch_tokens).iter().map(|piece| batcher.batch(piece, &totals)).collect();
+        Ok(Step { number, pieces, totals, skipped: skipped.len() })
+    };
+    // Sending fails once training has stopped, which ends this thread too.
+    scope.spawn(move || steps.map(make).try_for_each(|step| sender.send(step)).is_ok());
+    receiver
+}

@@ -1,0 +1,67 @@
+//! Splitting a batch into pieces that fit in memory, while its means stay those of the whole.
+
+use anyhow::Result;
+use espalier_corpus::{dataset::Row, tokenize::Tokens};
+
+/// What a batch's losses are divided by.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Totals {
+    pub sentences: usize,
+    pub sentences_of_several_words: usize,
+    pub words: usize,
+    pub predicted_tokens: usize,
+}
+
+impl Totals {
+    pub fn of(rows: &[Row]) -> Self {
+        rows.iter().fold(Self::default(), Self::with)
+    }
+
+    fn with(self, row: &Row) -> Self {
+        Self {
+            sentences: self.sentences + 1,
+            sentences_of_several_words: self.sentences_of_several_words + usize::from(row.tokens.word_count() > 1),
+            words: self.words + row.tokens.word_count(),
+            predicted_tokens: self.predicted_tokens + row.tokens.predicted(),
+        }
+    }
+}
+
+/// Pieces of about even size and at most `limit` tokens, longest sentences first. A longer sentence goes alone.
+pub fn pieces<T: AsRef<Tokens>>(sentences: &[T], limit: usize) -> Vec<Vec<&T>> {
+    let length = |sentence: &T| sentence.as_ref().predicted();
+    let mut sorted: Vec<&T> = sentences.iter().collect();
+    sorted.sort_by_key(|sentence| std::cmp::Reverse(length(sentence)));
+    let total: usize = sentences.iter().map(length).sum();
+    let even = total.div_ceil(total.div_ceil(limit).max(1));
+    let (mut pieces, mut filled) = (Vec::<Vec<&T>>::new(), 0);
+    for sentence in sorted {
+        match pieces.last_mut() {
+            Some(piece) if filled < even && filled + length(sentence) <= limit => piece.push(sentence),
+            _ => {
+                pieces.push(vec![sentence]);
+                filled = 0;
+            }
+        }
+        filled += length(sentence);
+    }
+    pieces
+}
+
+/// Treats all the rows that `groups` gives as one batch. It reads them twice, so as not to hold them.
+pub fn for_each_piece<G: Iterator<Item = Result<Vec<Row>>>>(
+    groups: impl Fn() -> G,
+    fits: impl Fn(&Row) -> bool,
+    limit: usize,
+    mut visit: impl FnMut(&[&Row], &Totals),
+) -> Result<Totals> {
+    let mut totals = Totals::default();
+    for rows in groups() {
+        totals = rows?.iter().filter(|row| fits(row)).fold(totals, Totals::with);
+    }
+    for rows in groups() {
+        let rows: Vec<Row> = rows?.into_iter().filter(&fits).collect();
+        pieces(&rows, limit).iter().for_each(|piece| visit(piece, &totals));
+    }
+    Ok(totals)
+}

@@ -1,0 +1,89 @@
+//! The attention loss on a split, and the attention on a few of its sentences for the report to draw.
+
+use std::ops::RangeInclusive;
+
+use anyhow::Result;
+use espalier_corpus::{
+    dataset::{Columns, Row, SplitReader},
+    run::{ATTENTION_MAPS_FILE, Attention, Planting},
+    tokenize::{Encoder, Tokenizer},
+};
+use tch::Kind;
+
+use super::table::Table;
+use crate::{
+    data::{self, Batcher, Totals},
+    models::{
+        Mode, Trainable,
+        tpt::{Teacher, Tpt},
+    },
+    progress::Progress,
+};
+
+const DRAWN_SENTENCES: usize = 3;
+const DRAWN_WORDS: RangeInclusive<usize> = 8..=13;
+
+pub struct Sentences<'a> {
+    pub reader: &'a SplitReader,
+    pub labels: &'a [String],
+    /// The model's, which need not be the dataset's.
+    pub tokenizer: &'a Tokenizer,
+}
+
+impl Sentences<'_> {
+    fn groups(&self) -> impl Iterator<Item = Result<Vec<Row>>> {
+        let mut encoder = Encoder::new(self.tokenizer);
+        self.reader.groups(Columns::All).map(move |rows| {
+            rows?.into_iter().map(|row| Ok(Row { tokens: encoder.encode(&row.words)?, ..row })).collect()
+        })
+    }
+}
+
+pub fn measure(
+    model: &Tpt,
+    planting: &Planting,
+    sentences: &Sentences,
+    limit: usize,
+) -> Result<(Attention, Vec<Table>)> {
+    let _no_gradients = tch::no_grad_guard();
+    let (batcher, teacher) = (model.batcher(Mode::Measure), Teacher::of_trees(planting));
+    let (mut progress, mut done, mut attention_loss) =
+        (Progress::new("sentence", sentences.reader.sentences()), 0, 0.0);
+    let add = |rows: &[&Row], totals: &Totals| {
+        let batch = batcher.batch(rows, totals);
+        if let (Some(targets), (_, Some(log_student))) = (&batch.targets, model.forward(&batch, Mode::Measure)) {
+            attention_loss += targets.loss(&log_student).double_value(&[]);
+        }
+        done += rows.len();
+        progress.update(done, "");
+    };
+    data::for_each_piece(|| sentences.groups(), |row| batcher.fits(row), limit, add)?;
+
+    let first_group = sentences.groups().next().transpose()?.unwrap_or_default();
+    let drawn = drawn(first_group.into_iter().filter(|row| batcher.fits(row)).collect());
+    let (mut trees, mut teachers, mut students) = (Vec::new(), Vec::new(), Vec::new());
+    for row in &drawn {
+        trees.push(serde_json::to_string(&row.tree(sentences.labels)?)?);
+        teachers.push(teacher.log_probabilities(row).iter().map(|cell| cell.exp() as f32).collect());
+        let (_, log_student) =
+            model.forward(&batcher.batch(&[row], &Totals::of(std::slice::from_ref(row))), Mode::Measure);
+        students.extend(
+            log_student.map(|groups| Vec::<f32>::try_from(groups.exp().mean_dim(0, false, Kind::Float))).transpose()?,
+        );
+    }
+    let table = Table::new(ATTENTION_MAPS_FILE)
+        .texts("sentence_id", drawn.iter().map(|row| &row.sentence_id))
+        .texts("tree", trees.iter())
+        .number_lists("teacher", teachers.iter())
+        .number_lists("attention", students.iter());
+    Ok((Attention { attention_loss, planting: teacher.planting }, vec![table]))
+}
+
+/// A few sentences, evenly spread, of a length that is pleasant to draw. The words alone decide, so runs agree.
+fn drawn(mut rows: Vec<Row>) -> Vec<Row> {
+    let misfit = |row: &Row| row.words.len().abs_diff(row.words.len().clamp(*DRAWN_WORDS.start(), *DRAWN_WORDS.end()));
+    let least = rows.iter().map(misfit).min();
+    rows.retain(|row| Some(misfit(row)) == least);
+    let stride = (rows.len() / DRAWN_SENTENCES).max(1);
+    rows.into_iter().step_by(stride).take(DRAWN_SENTENCES).collect()
+}

@@ -1,0 +1,71 @@
+//! Perplexity for each word. The sentence's end is left out.
+
+use std::rc::Rc;
+
+use anyhow::{Result, ensure};
+use espalier_corpus::{
+    dataset::{Columns, SplitReader},
+    hash::WordsHash,
+    run::Perplexity,
+};
+
+use super::{scoring::score_all, table::Table};
+use crate::{
+    models::{ScoredWord, Scorer},
+    progress::Progress,
+};
+
+struct Word {
+    sentence_id: Rc<str>,
+    number: usize,
+    text: String,
+    scored: ScoredWord,
+}
+
+pub fn measure(scorer: &dyn Scorer, reader: &SplitReader) -> Result<(Perplexity, Vec<Table>)> {
+    let (mut words, mut words_hash, mut seen, mut sentences) = (Vec::new(), WordsHash::default(), 0, 0);
+    let mut progress = Progress::new("sentence", reader.sentences());
+    for rows in reader.groups(Columns::All) {
+        let rows = rows?;
+        let texts: Vec<&[String]> = rows.iter().map(|row| &row.words[..]).collect();
+        let scored = score_all(scorer, &texts, |done| progress.update(seen + done, ""))?;
+        seen += rows.len();
+        for (row, scored) in rows.into_iter().zip(scored).filter_map(|(row, scored)| Some((row, scored?))) {
+            sentences += 1;
+            words_hash.add(&row.words);
+            let id: Rc<str> = row.sentence_id.into();
+            let numbered = (1..).zip(row.words).zip(scored);
+            words.extend(numbered.map(|((number, text), scored)| Word {
+                sentence_id: id.clone(),
+                number,
+                text,
+                scored,
+            }));
+        }
+    }
+    ensure!(sentences > 0, "every sentence is longer than the model's context, so there is no perplexity");
+    let mean =
+        |value: fn(&ScoredWord) -> f64| words.iter().map(|word| value(&word.scored)).sum::<f64>() / words.len() as f64;
+    let unknown_share = mean(|word| word.unknown.into());
+    let result = Perplexity {
+        perplexity: mean(|word| word.bits).exp2(),
+        words: words.len(),
+        words_hash: words_hash.finish(),
+        unknown_share,
+        vocabulary_hash: (unknown_share > 0.0).then(|| scorer.vocabulary_hash()).transpose()?,
+        sentences,
+        skipped_sentences: seen - sentences,
+    };
+    ensure!(
+        result.perplexity.is_finite(),
+        "the perplexity overflows, so the model has diverged. Train it again with a lower --lr."
+    );
+    let table = Table::new("words.parquet")
+        .texts("sentence_id", words.iter().map(|word| &word.sentence_id))
+        .integers("token_id", words.iter().map(|word| word.number))
+        .texts("token", words.iter().map(|word| &word.text))
+        .numbers("surprisal", words.iter().map(|word| word.scored.bits))
+        .integers("pieces", words.iter().map(|word| word.scored.pieces))
+        .flags("unknown", words.iter().map(|word| word.scored.unknown));
+    Ok((result, vec![table]))
+}

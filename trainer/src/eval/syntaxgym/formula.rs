@@ -1,0 +1,161 @@
+//! A suite's predictions, such as `[(6;%match%) < (6;%mismatch%)] & [(*;%a%) - (*;%b%) > 0]`.
+
+use anyhow::{Result, anyhow, bail, ensure};
+use winnow::{
+    ModalResult, Parser,
+    ascii::{digit1, float, multispace0},
+    combinator::{alt, cut_err, delimited, preceded, repeat, separated_pair, terminated},
+    error::{ContextError, ErrMode},
+    token::{one_of, take_till},
+};
+
+/// Parsing and evaluation recurse, and no real formula comes near this.
+const MOST_NESTING: usize = 64;
+
+#[derive(Clone, Debug)]
+pub enum Formula {
+    Number(f64),
+    /// With no number, all regions.
+    Region {
+        number: Option<usize>,
+        condition: String,
+    },
+    /// Applied left to right.
+    Chain(Box<Formula>, Vec<(char, Formula)>),
+}
+
+#[derive(Clone, Copy)]
+enum Value {
+    Number(f64),
+    Truth(bool),
+}
+
+type Lookup<'a> = &'a dyn Fn(Option<usize>, &str) -> Result<f64>;
+
+fn spaced<'a, T>(
+    parser: impl Parser<&'a str, T, ErrMode<ContextError>>,
+) -> impl Parser<&'a str, T, ErrMode<ContextError>> {
+    delimited(multispace0, parser, multispace0)
+}
+
+fn chain(
+    input: &mut &str,
+    operand: fn(&mut &str) -> ModalResult<Formula>,
+    operators: &[char],
+    most: usize,
+) -> ModalResult<Formula> {
+    let (first, rest): (_, Vec<_>) =
+        (operand, repeat(0..=most, (one_of(operators), cut_err(operand)))).parse_next(input)?;
+    Ok(if rest.is_empty() { first } else { Formula::Chain(Box::new(first), rest) })
+}
+
+fn test(input: &mut &str) -> ModalResult<Formula> {
+    chain(input, compare, &['&', '|'], usize::MAX)
+}
+
+fn compare(input: &mut &str) -> ModalResult<Formula> {
+    chain(input, sum, &['<', '>', '='], 1)
+}
+
+fn sum(input: &mut &str) -> ModalResult<Formula> {
+    chain(input, atom, &['+', '-'], usize::MAX)
+}
+
+fn atom(input: &mut &str) -> ModalResult<Formula> {
+    let number = spaced(alt(('*'.value(None), digit1.parse_to().map(Some))));
+    let condition = terminated(spaced(delimited('%', take_till(1.., '%'), '%')), ')');
+    let region = preceded('(', separated_pair(number, ';', cut_err(condition)));
+    spaced(alt((
+        region.map(|(number, condition): (_, &str)| Formula::Region { number, condition: condition.to_owned() }),
+        preceded('(', cut_err(terminated(test, ')'))),
+        preceded('[', cut_err(terminated(test, ']'))),
+        float.verify(|number: &f64| number.is_finite()).map(Formula::Number),
+    )))
+    .parse_next(input)
+}
+
+impl Formula {
+    pub fn parse(text: &str) -> Result<Self> {
+        let mut depths = text.chars().scan(0usize, |depth, c| {
+            *depth = (*depth + usize::from("([".contains(c))).saturating_sub(")]".contains(c).into());
+            Some(*depth)
+        });
+        ensure!(depths.all(|depth| depth <= MOST_NESTING), "its brackets are nested over {MOST_NESTING} deep");
+        test.parse(text).map_err(|error| {
+            let column = text[..error.offset()].chars().count();
+            anyhow!(
+                "it cannot be read from character {} on. Correct it:\n    {text}\n    {}^",
+                column + 1,
+                " ".repeat(column)
+            )
+        })
+    }
+
+    pub fn holds(&self, region: Lookup) -> Result<bool> {
+        match self.value(region)? {
+            Value::Truth(truth) => Ok(truth),
+            Value::Number(_) => bail!("it compares nothing. Give it a <, > or =."),
+        }
+    }
+
+    fn value(&self, region: Lookup) -> Result<Value> {
+        use Value::{Number, Truth};
+        match self {
+            Self::Number(number) => Ok(Number(*number)),
+            Self::Region { number, condition } => region(*number, condition).map(Number),
+            Self::Chain(first, rest) => rest.iter().try_fold(first.value(region)?, |left, (operator, right)| {
+                Ok(match (left, operator, right.value(region)?) {
+                    (Number(a), '+', Number(b)) => Number(a + b),
+                    (Number(a), '-', Number(b)) => Number(a - b),
+                    (Number(a), '<', Number(b)) => Truth(a < b),
+                    (Number(a), '>', Number(b)) => Truth(a > b),
+                    (Number(a), '=', Number(b)) => Truth((a - b).abs() <= 0.001 + 0.00001 * b.abs()),
+                    (Truth(a), '&', Truth(b)) => Truth(a && b),
+                    (Truth(a), '|', Truth(b)) => Truth(a || b),
+                    (_, '&' | '|', _) => bail!("{operator} joins a number. Put a comparison on each side of it."),
+                    _ => bail!("{operator} is applied to a comparison. Put a number on each side of it."),
+                })
+            }),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn holds(text: &str) -> Result<bool> {
+        let region = |number: Option<usize>, condition: &str| Ok(number.unwrap_or(100) as f64 * condition.len() as f64);
+        Formula::parse(text)?.holds(&region)
+    }
+
+    #[test]
+    fn formulas_follow_the_grammar() {
+        for (text, verdict) in [
+            ("(2;%a%) < (2;%a-b%)", true),
+            ("(2;%a%)<(1;%ab%)", false),
+            (" [ (5;%a%) - (2;%a%) - 1 ] = 2.0005 ", true),
+            ("(*;%a%) = 100.003", false),
+            ("(1) - [2 - 3] > 1.5", true),
+            ("1 < 2 | 1 < 2 & 2 < 1", false),
+            ("1 < 2 | (1 < 2 & 2 < 1)", true),
+        ] {
+            assert_eq!(holds(text).unwrap(), verdict, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_bad_formula_says_where_or_why() {
+        for (text, message) in [
+            ("(1;%a%) < (1;%b)", "character 17"),
+            ("1 < 2 < 3", "character 7"),
+            ("[1 < 2", "character 7"),
+            ("(1;%a%) + 1", "compares nothing"),
+            ("1 < 2 & 3", "joins a number"),
+            (&"[".repeat(100_000), "nested"),
+        ] {
+            let error = holds(text).unwrap_err().to_string();
+            assert!(error.contains(message), "{error}");
+        }
+    }
+}

@@ -1,0 +1,34 @@
+//! The program `espalier-trainer`. Its commands are the interface; this library is internal.
+#![doc(hidden)]
+#![deny(unsafe_code)]
+
+mod data;
+mod eval;
+mod models;
+mod progress;
+#[allow(unsafe_code)]
+mod torch;
+mod train;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use espalier_corpus::files;
+
+/// Trains and evaluates language models along syntax trees.
+#[derive(Parser)]
+#[command(name = "espalier-trainer", version)]
+enum Command {
+    /// Train a model on a dataset, and print the run folder's path
+    Train(Box<train::Arguments>),
+    /// Measure a model's perplexity, attention loss and SyntaxGym accuracy
+    Evaluate(eval::Arguments),
+}
+
+pub fn main() -> ExitCode {
+    let command = Command::parse();
+    files::exit_code(torch::catching_errors(|| match command {
+        Command::Train(arguments) => files::print(train::run(&arguments)?.display()),
+        Command::Evaluate(arguments) => eval::run(&arguments),
+    }))
+}

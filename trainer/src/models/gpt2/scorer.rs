@@ -1,0 +1,65 @@
+//! Word surprisals from a Transformer of words alone.
+
+use std::f64::consts::LN_2;
+
+use anyhow::Result;
+use espalier_corpus::tokenize::{Encoder, Tokenizer, Tokens};
+
+use super::{Gpt2, Packed};
+use crate::{
+    data::pieces,
+    models::{Mode, ScoredWord, Scorer},
+};
+
+pub struct Gpt2Scorer<'a> {
+    pub model: &'a Gpt2,
+    pub tokenizer: &'a Tokenizer,
+    /// Without it, a sentence's first token is only read, and counts as 0 bits.
+    pub start_token: bool,
+    pub micro_batch_tokens: usize,
+}
+
+struct Sentence {
+    index: usize,
+    tokens: Tokens,
+}
+
+impl AsRef<Tokens> for Sentence {
+    fn as_ref(&self) -> &Tokens {
+        &self.tokens
+    }
+}
+
+impl Scorer for Gpt2Scorer<'_> {
+    fn score(&self, sentences: &[&[String]]) -> Result<Vec<Option<Vec<ScoredWord>>>> {
+        let (mut encoder, mut fitting) = (Encoder::new(self.tokenizer), Vec::new());
+        for (index, words) in sentences.iter().enumerate() {
+            let tokens = encoder.encode(words)?;
+            fitting.extend((tokens.predicted() <= self.model.context()).then_some(Sentence { index, tokens }));
+        }
+        let (first_read, mut scored) = (usize::from(!self.start_token), vec![None; sentences.len()]);
+        for piece in pieces(&fitting, self.micro_batch_tokens) {
+            let read: Vec<&[u32]> = piece.iter().map(|sentence| &sentence.tokens.ids[first_read..]).collect();
+            let packed = Packed::new(&read, self.model.parameters.device());
+            let nats = tch::no_grad(|| {
+                self.model.token_losses(&self.model.forward(&packed, &[], Mode::Measure).hidden, &packed.targets)
+            });
+            let mut nats = Vec::<f32>::try_from(nats)?.into_iter().map(f64::from);
+            for Sentence { index, tokens } in piece {
+                let by_token: Vec<f64> =
+                    std::iter::repeat_n(0.0, first_read + 1).chain(&mut nats).take(tokens.ids.len()).collect();
+                let word = |span: std::ops::Range<usize>| ScoredWord {
+                    bits: by_token[span.clone()].iter().sum::<f64>() / LN_2,
+                    pieces: span.len(),
+                    unknown: self.tokenizer.unknown_id.is_some_and(|unknown| tokens.ids[span].contains(&unknown)),
+                };
+                scored[*index] = Some((1..=tokens.word_count()).map(|position| word(tokens.span(position))).collect());
+            }
+        }
+        Ok(scored)
+    }
+
+    fn vocabulary_hash(&self) -> Result<String> {
+        self.tokenizer.vocabulary_hash()
+    }
+}

@@ -1,0 +1,94 @@
+//! The attention that planting asks for.
+
+use std::ops::RangeInclusive;
+
+use anyhow::{Context, Result};
+use espalier_corpus::{
+    dataset::Row,
+    run::{Distances, Planting, Rows},
+    tree::triangle_index,
+};
+use rand::distr::{Distribution, weighted::WeightedIndex};
+
+use crate::data::{Purpose, Totals, random_stream};
+
+#[derive(Clone)]
+pub struct Teacher {
+    pub planting: Planting,
+    source: Source,
+}
+
+#[derive(Clone)]
+enum Source {
+    Tree,
+    Sequential,
+    Random { histogram: WeightedIndex<u64>, seed: u64 },
+}
+
+impl Teacher {
+    /// `histogram` counts the training set's distances.
+    pub fn new(planting: &Planting, histogram: &[u64], seed: u64) -> Result<Self> {
+        let source = match planting.distances {
+            Distances::Tree => Source::Tree,
+            Distances::Sequential => Source::Sequential,
+            Distances::Random => Source::Random {
+                histogram: WeightedIndex::new(histogram).context("the manifest has no distances to draw from")?,
+                seed,
+            },
+        };
+        Ok(Self { planting: planting.clone(), source })
+    }
+
+    /// The controls replace the trees only in training.
+    pub fn of_trees(planting: &Planting) -> Self {
+        Self { planting: Planting { distances: Distances::Tree, ..planting.clone() }, source: Source::Tree }
+    }
+
+    /// The rows of a sentence of `words` that count. Row i covers the positions from the first row's number to i.
+    pub fn rows(&self, words: usize) -> RangeInclusive<usize> {
+        match self.planting.rows {
+            Rows::All => 0..=words,
+            Rows::Words => 1..=words - 1,
+        }
+    }
+
+    /// Each row's share in the batch's mean.
+    pub fn row_weight(&self, words: usize, totals: &Totals) -> f64 {
+        1.0 / match self.planting.rows {
+            Rows::All => totals.words + totals.sentences,
+            Rows::Words => (words - 1) * totals.sentences_of_several_words,
+        } as f64
+    }
+
+    fn distances(&self, row: &Row) -> Vec<u16> {
+        match &self.source {
+            Source::Tree => row.distances.clone(),
+            Source::Sequential => (1..=row.tokens.word_count() as u16 + 1).flat_map(|i| (1..=i).rev()).collect(),
+            // Like its tree, a sentence's random distances are the same in every epoch.
+            Source::Random { histogram, seed } => {
+                let sentence = row
+                    .tokens
+                    .ids
+                    .iter()
+                    .fold(0u64, |sum, &id| sum.wrapping_mul(0x100_0000_01b3).wrapping_add(id.into()));
+                let random = random_stream(*seed, Purpose::RandomDistances, [sentence, 0]);
+                histogram.sample_iter(random).take(row.distances.len()).map(|distance| distance as u16).collect()
+            }
+        }
+    }
+
+    /// The logarithms of each counted row's probabilities, row after row.
+    pub fn log_probabilities(&self, row: &Row) -> Vec<f64> {
+        let (distances, rows) = (self.distances(row), self.rows(row.tokens.word_count()));
+        let mut cells = Vec::with_capacity(distances.len());
+        for i in rows.clone() {
+            let to_next = &distances[triangle_index(i + 1, *rows.start())..=triangle_index(i + 1, i)];
+            // Measured from the nearest position, since exp(-d) underflows on long sentences.
+            let nearest = to_next.iter().copied().min().unwrap_or(0);
+            let logits = to_next.iter().map(|distance| -f64::from(distance - nearest) / self.planting.temperature);
+            let normalizer = logits.clone().map(f64::exp).sum::<f64>().ln();
+            cells.extend(logits.map(|logit| logit - normalizer));
+        }
+        cells
+    }
+}

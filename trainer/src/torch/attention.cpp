@@ -1,0 +1,177 @@
+// Causal attention over packed sentences on a CPU. libtorch's own needs padding, and with dropout it writes out
+// every weight. This holds one query's weights at a time, and computes them again on the way back.
+//
+// A pair is a query and one of its keys. Pairs are numbered by sentence, then query, then key.
+
+#include <ATen/Parallel.h>
+#include <ATen/ops/empty.h>
+#include <ATen/ops/zeros.h>
+#include <torch/csrc/autograd/custom_function.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+
+#include "shim.h"
+
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
+#define VECTORIZED __attribute__((target_clones("fma", "default")))
+#else
+#define VECTORIZED
+#endif
+#define INLINED inline __attribute__((always_inline))
+
+namespace {
+
+using at::Tensor;
+using torch::autograd::AutogradContext;
+using torch::autograd::variable_list;
+
+INLINED float dot(const float* a, const float* b, int64_t size) {
+  float sum = 0;
+#pragma omp simd reduction(+ : sum)
+  for (int64_t i = 0; i < size; ++i) sum += a[i] * b[i];
+  return sum;
+}
+
+INLINED void add_scaled(float* __restrict to, float factor, const float* __restrict from, int64_t size) {
+  for (int64_t i = 0; i < size; ++i) to[i] += factor * from[i];
+}
+
+// One head of one sentence.
+struct Head {
+  const float* qkv;
+  int64_t length, width, size;  // tokens of the sentence; floats of a token, and of a head
+  int64_t in, out, pair;        // where it starts in [token, 3 * width], [token, width] and [head, pair]
+  float dropout;
+  uint64_t seed;
+
+  // Offsets in [token, 3 * width].
+  INLINED int64_t query(int64_t token) const { return in + 3 * width * token; }
+  INLINED int64_t key(int64_t token) const { return query(token) + width; }
+  INLINED int64_t value(int64_t token) const { return query(token) + 2 * width; }
+  INLINED float scale() const { return 1 / std::sqrt(static_cast<float>(size)); }
+
+  INLINED void softmax(int64_t q, float* weights) const {
+    float largest = -INFINITY, sum = 0;
+    for (int64_t k = 0; k <= q; ++k) {
+      weights[k] = scale() * dot(qkv + query(q), qkv + key(k), size);
+      largest = std::max(largest, weights[k]);
+    }
+    // Weights under e^-60 change nothing in f32, and their products would be denormal and slow.
+    for (int64_t k = 0; k <= q; ++k) sum += weights[k] = std::exp(std::max(weights[k] - largest, -60.0f));
+    for (int64_t k = 0; k <= q; ++k) weights[k] /= sum;
+  }
+
+  // Dropout's factor is a SplitMix64 hash of the pair's number, so no mask is stored.
+  INLINED float kept(int64_t number) const {
+    uint64_t bits = seed + 0x9e3779b97f4a7c15 * static_cast<uint64_t>(number);
+    bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
+    bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
+    return static_cast<int32_t>(bits >> 40) * 0x1p-24f < dropout ? 0 : 1 / (1 - dropout);
+  }
+};
+
+VECTORIZED void mix(const Head head, float* mixed, float* all_weights) {
+  std::vector<float> row(head.length);
+  for (int64_t q = 0, pair = head.pair; q < head.length; pair += ++q) {
+    float* weights = all_weights ? all_weights + pair : row.data();
+    head.softmax(q, weights);
+    for (int64_t k = 0; k <= q; ++k) {
+      add_scaled(mixed + head.out + q * head.width, weights[k] * head.kept(pair + k), head.qkv + head.value(k), head.size);
+    }
+  }
+}
+
+VECTORIZED void mix_backward(const Head head, const float* d_mixed, const float* d_all_weights, float* d_qkv) {
+  std::vector<float> weights(head.length), d_weights(head.length);
+  for (int64_t q = 0, pair = head.pair; q < head.length; pair += ++q) {
+    const float* d_out = d_mixed + head.out + q * head.width;
+    head.softmax(q, weights.data());
+    for (int64_t k = 0; k <= q; ++k) {
+      const float kept = head.kept(pair + k);
+      d_weights[k] = kept * dot(d_out, head.qkv + head.value(k), head.size) + (d_all_weights ? d_all_weights[pair + k] : 0);
+      add_scaled(d_qkv + head.value(k), kept * weights[k], d_out, head.size);
+    }
+    const float mean = dot(weights.data(), d_weights.data(), q + 1);
+    for (int64_t k = 0; k <= q; ++k) {
+      const float d_score = head.scale() * weights[k] * (d_weights[k] - mean);
+      add_scaled(d_qkv + head.query(q), d_score, head.qkv + head.key(k), head.size);
+      add_scaled(d_qkv + head.key(k), d_score, head.qkv + head.query(q), head.size);
+    }
+  }
+}
+
+struct Batch {
+  std::vector<Head> heads;
+  int64_t pairs = 0;
+
+  Batch(const Tensor& qkv, const Tensor& lengths, int64_t head_count, double dropout, int64_t seed) {
+    TORCH_CHECK(qkv.is_cpu() && qkv.dim() == 2 && qkv.is_contiguous() && qkv.size(1) % (3 * head_count) == 0);
+    TORCH_CHECK(lengths.is_cpu() && lengths.is_contiguous());
+    const at::IntArrayRef sentences(lengths.const_data_ptr<int64_t>(), lengths.numel());
+    const int64_t width = qkv.size(1) / 3, size = width / head_count;
+    for (const int64_t length : sentences) pairs += length * (length + 1) / 2;
+    int64_t token = 0, pair = 0;
+    for (const int64_t length : sentences) {
+      TORCH_CHECK(length > 0);
+      for (int64_t h = 0; h < head_count; ++h) {
+        heads.push_back({qkv.const_data_ptr<float>(), length, width, size, 3 * width * token + h * size,
+                         width * token + h * size, h * pairs + pair, static_cast<float>(dropout),
+                         static_cast<uint64_t>(seed)});
+      }
+      token += length;
+      pair += length * (length + 1) / 2;
+    }
+    TORCH_CHECK(token == qkv.size(0), "the sentences' lengths do not add up to the tokens");
+  }
+
+  // Costs differ widely, so each thread takes the next head. Heads write apart, so the order changes nothing.
+  template <typename Work>
+  void for_each_head(Work work) const {
+    std::atomic<size_t> next = 0;
+    at::parallel_for(0, at::get_num_threads(), 1, [&](int64_t, int64_t) {
+      for (size_t i; (i = next++) < heads.size();) work(heads[i]);
+    });
+  }
+};
+
+struct Attention : torch::autograd::Function<Attention> {
+  static variable_list forward(AutogradContext* context, const Tensor& qkv, const Tensor& lengths, int64_t heads,
+                               double dropout, bool keep_weights) {
+    const int64_t seed = dropout > 0 ? at::empty({}, at::kLong).random_().item<int64_t>() : 0;
+    const Batch batch(qkv, lengths, heads, dropout, seed);
+    Tensor mixed = at::zeros({qkv.size(0), qkv.size(1) / 3}, qkv.options());
+    Tensor weights = at::empty({heads, keep_weights ? batch.pairs : 0}, qkv.options());
+    float *to_mixed = mixed.data_ptr<float>(), *to_weights = keep_weights ? weights.data_ptr<float>() : nullptr;
+    batch.for_each_head([&](const Head& head) { mix(head, to_mixed, to_weights); });
+    context->save_for_backward({qkv, lengths});
+    context->saved_data["dropout"] = dropout;
+    context->saved_data["seed"] = seed;
+    return {mixed, weights};
+  }
+
+  static variable_list backward(AutogradContext* context, const variable_list& gradients) {
+    const variable_list saved = context->get_saved_variables();
+    const Tensor d_mixed = gradients[0].contiguous(), d_weights = gradients[1].contiguous();
+    const Batch batch(saved[0], saved[1], d_weights.size(0), context->saved_data["dropout"].toDouble(),
+                      context->saved_data["seed"].toInt());
+    Tensor d_qkv = at::zeros(saved[0].sizes(), saved[0].options());
+    const float* from_mixed = d_mixed.const_data_ptr<float>();
+    const float* from_weights = d_weights.numel() > 0 ? d_weights.const_data_ptr<float>() : nullptr;
+    float* to_qkv = d_qkv.data_ptr<float>();
+    batch.for_each_head([&](const Head& head) { mix_backward(head, from_mixed, from_weights, to_qkv); });
+    return {d_qkv, Tensor(), Tensor(), Tensor(), Tensor()};
+  }
+};
+
+}  // namespace
+
+extern "C" const char* espalier_cpu_attention(const Tensor* qkv, const Tensor* lengths, int64_t heads, double dropout,
+                                              bool keep_weights, Tensor** out) {
+  return guarded([&] {
+    const variable_list results = Attention::apply(qkv->contiguous(), *lengths, heads, dropout, keep_weights);
+    out[0] = new Tensor(results[0]);
+    out[1] = new Tensor(results[1]);
+  });
+}

@@ -1,0 +1,112 @@
+//! Safe calls into `shim.cpp` and `attention.cpp`. Like tch's own, they panic when libtorch throws.
+
+use std::{
+    ffi::{CStr, c_char},
+    ptr,
+};
+
+use tch::{Device, Tensor};
+use torch_sys::C_tensor;
+
+type Borrowed = *const C_tensor;
+type Owned = *mut C_tensor;
+/// Null, or an exception's message.
+type Failure = *const c_char;
+
+#[repr(C)]
+pub struct AdamwStep {
+    pub lr: f64,
+    pub beta1: f64,
+    pub beta2: f64,
+    pub epsilon: f64,
+    pub weight_decay: f64,
+}
+
+unsafe extern "C" {
+    safe fn espalier_keep_freed_memory();
+    fn espalier_upload(tensor: Borrowed, device: i32, out: *mut Owned) -> Failure;
+    fn espalier_clear_gradients(parameters: *const Borrowed, count: usize) -> Failure;
+    fn espalier_gradient_norm(parameters: *const Borrowed, count: usize, out: *mut Owned) -> Failure;
+    fn espalier_adamw_step(
+        triples: *const Borrowed,
+        count: usize,
+        step: Borrowed,
+        divisor: Borrowed,
+        settings: &AdamwStep,
+    ) -> Failure;
+    fn espalier_cpu_attention(
+        qkv: Borrowed,
+        lengths: Borrowed,
+        heads: i64,
+        dropout: f64,
+        keep_weights: bool,
+        out: *mut [Owned; 2],
+    ) -> Failure;
+}
+
+fn check(failure: Failure) {
+    if !failure.is_null() {
+        // SAFETY: the shim keeps the message alive until this thread's next call.
+        let message = unsafe { CStr::from_ptr(failure) }.to_string_lossy().into_owned();
+        panic!("{:?}", tch::TchError::Torch(message));
+    }
+}
+
+fn borrowed<'a>(tensors: impl IntoIterator<Item = &'a Tensor>) -> Vec<Borrowed> {
+    tensors.into_iter().map(Tensor::as_ptr).collect()
+}
+
+// SAFETY, for all calls below: borrowed tensors outlive the call, counts are those of their arrays, and a call that
+// does not fail leaves a new tensor in each of its outputs.
+
+/// Stops the allocator from handing large blocks back to the system, only to fault them in again a step later.
+pub fn keep_freed_memory() {
+    espalier_keep_freed_memory();
+}
+
+/// On CUDA it copies from pinned memory on a stream of its own, so only the calling thread waits.
+pub fn upload(tensor: Tensor, device: Device) -> Tensor {
+    let Device::Cuda(index) = device else { return tensor.to_device(device) };
+    let mut out = ptr::null_mut();
+    unsafe {
+        check(espalier_upload(tensor.as_ptr(), index as i32, &mut out));
+        Tensor::from_ptr(out)
+    }
+}
+
+/// Frees the gradients, so that the next backward pass need not add to zeros.
+pub fn clear_gradients(parameters: &[Tensor]) {
+    check(unsafe { espalier_clear_gradients(borrowed(parameters).as_ptr(), parameters.len()) });
+}
+
+/// The norm of all gradients together, left on the device.
+pub fn gradient_norm(parameters: &[Tensor]) -> Tensor {
+    let mut out = ptr::null_mut();
+    unsafe {
+        check(espalier_gradient_norm(borrowed(parameters).as_ptr(), parameters.len(), &mut out));
+        Tensor::from_ptr(out)
+    }
+}
+
+/// One fused update of each parameter and its two moments. Gradients are first divided by `divisor`.
+pub fn adamw_step(triples: &[[Tensor; 3]], step: &Tensor, divisor: Option<&Tensor>, settings: &AdamwStep) {
+    let (tensors, divisor) = (borrowed(triples.as_flattened()), divisor.map_or(ptr::null(), Tensor::as_ptr));
+    check(unsafe { espalier_adamw_step(tensors.as_ptr(), triples.len(), step.as_ptr(), divisor, settings) });
+}
+
+/// Causal attention inside each of the sentences whose `lengths` tile `qkv`, which is [token, 3 * width].
+/// Gives [token, width] and, if they are kept, the weights before dropout as [head, pair].
+pub fn cpu_attention(
+    qkv: &Tensor,
+    lengths: &Tensor,
+    heads: i64,
+    dropout: f64,
+    keep_weights: bool,
+) -> (Tensor, Option<Tensor>) {
+    let mut out = [ptr::null_mut(); 2];
+    let [mixed, weights] = unsafe {
+        check(espalier_cpu_attention(qkv.as_ptr(), lengths.as_ptr(), heads, dropout, keep_weights, &mut out));
+        out.map(|tensor| Tensor::from_ptr(tensor))
+    };
+    (mixed, keep_weights.then_some(weights))
+}

@@ -1,0 +1,210 @@
+//! The flags of `train`, and the settings that they come to.
+
+use std::{num::NonZeroUsize, path::PathBuf};
+
+use anyhow::{Result, bail, ensure};
+use clap::{ArgGroup, Args};
+use espalier_corpus::{
+    run::{Distances, Init, Length, ModelKind, Planting, Reduce, Rows, Schedule, Settings, Size},
+    tree::Structure,
+};
+
+use crate::{
+    models::{gpt2::Config, tpt},
+    torch::HardwareArguments,
+};
+
+/// Defaults come from the size and from the structure's recipe.
+#[derive(Args)]
+#[command(group(ArgGroup::new("output").args(["out", "out_in"]).required(true)), allow_negative_numbers = true)]
+pub struct Arguments {
+    model: ModelKind,
+    /// The dataset's folder
+    #[arg(long, value_name = "DATASET")]
+    pub data: PathBuf,
+    /// The run's folder
+    #[arg(long, value_name = "RUN")]
+    pub out: Option<PathBuf>,
+    /// Put the run in this folder, named after its dataset and settings
+    #[arg(long, value_name = "FOLDER")]
+    pub out_in: Option<PathBuf>,
+    /// small has 4 layers of width 256; base is GPT-2's 124M in the paper's setting [default: small]
+    #[arg(long)]
+    pub size: Option<Size>,
+    /// Start from this run folder, GPT-2 folder or hub model
+    #[arg(long, value_name = "MODEL")]
+    pub init: Option<String>,
+    /// Passes over the train split
+    #[arg(long, value_name = "N", conflicts_with = "steps")]
+    epochs: Option<NonZeroUsize>,
+    /// Updates, in place of epochs
+    #[arg(long, value_name = "N")]
+    steps: Option<NonZeroUsize>,
+    /// Sentences in a step
+    #[arg(long, value_name = "SENTENCES")]
+    batch_size: Option<NonZeroUsize>,
+    /// AdamW's highest learning rate
+    #[arg(long, value_name = "X", value_parser = positive)]
+    lr: Option<f64>,
+    /// How the learning rate falls after the warm-up
+    #[arg(long)]
+    schedule: Option<Schedule>,
+    /// Steps in which the learning rate rises
+    #[arg(long, value_name = "STEPS")]
+    warmup: Option<usize>,
+    /// The largest gradient norm
+    #[arg(long, value_name = "X|none", value_parser = clip)]
+    clip: Option<Clip>,
+    /// AdamW's decay of matrices and embeddings
+    #[arg(long, value_name = "X", value_parser = not_negative)]
+    weight_decay: Option<f64>,
+    /// Dropout of embeddings, attention and residuals
+    #[arg(long, value_name = "X", value_parser = rate)]
+    dropout: Option<f64>,
+    /// Decides the first weights, the order of sentences and dropout
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u32,
+    /// Write every Nth step to metrics.jsonl, besides the first and the last
+    #[arg(long, value_name = "N", default_value = "1")]
+    pub log_every: NonZeroUsize,
+    #[command(flatten)]
+    planting: PlantingArguments,
+    #[command(flatten)]
+    pub hardware: HardwareArguments,
+}
+
+#[derive(Args, Default, PartialEq)]
+#[command(next_help_heading = "Tree planting")]
+struct PlantingArguments {
+    /// The attention loss's weight; 0 trains the baseline [default: 0.05 for dependency, else 0.1]
+    #[arg(long, value_name = "X", value_parser = not_negative)]
+    lambda: Option<f64>,
+    /// Planted layers, from 0 [default: the top three]
+    #[arg(long, value_name = "N,N", value_delimiter = ',')]
+    layers: Vec<usize>,
+    /// Planted heads, from 0 [default: all]
+    #[arg(long, value_name = "N,N", value_delimiter = ',')]
+    heads: Vec<usize>,
+    /// How layers and heads make one loss [default: layer-sum for dependency, else pooled]
+    #[arg(long)]
+    reduce: Option<Reduce>,
+    /// The tree's distances, or a control [default: tree]
+    #[arg(long)]
+    distances: Option<Distances>,
+    /// Divides the distances [default: 1]
+    #[arg(long, value_name = "X", value_parser = positive)]
+    temperature: Option<f64>,
+    /// Whether the start and the end count [default: all]
+    #[arg(long)]
+    rows: Option<Rows>,
+}
+
+#[derive(Clone, Copy)]
+struct Clip(Option<f64>);
+
+fn number(text: &str, allowed: impl Fn(f64) -> bool, range: &str) -> Result<f64, String> {
+    let value = text.parse().ok().filter(|value: &f64| value.is_finite() && allowed(*value));
+    value.map(f64::abs).ok_or(format!("give a number {range}, with a point for decimals"))
+}
+
+fn positive(text: &str) -> Result<f64, String> {
+    number(text, |value| value > 0.0, "above 0")
+}
+
+fn not_negative(text: &str) -> Result<f64, String> {
+    number(text, |value| value >= 0.0, "of 0 or more")
+}
+
+fn rate(text: &str) -> Result<f64, String> {
+    number(text, |value| (0.0..1.0).contains(&value), "from 0 to under 1")
+}
+
+fn clip(text: &str) -> Result<Clip, String> {
+    Ok(Clip(if text == "none" { None } else { Some(positive(text)?) }))
+}
+
+/// `base` is the paper's setting. `docs/results.md` has the experiments behind `small`'s.
+pub fn defaults(size: Size, structure: Structure, config: &Config) -> Settings {
+    let paper = Settings {
+        model: ModelKind::Tpt,
+        size,
+        init: None,
+        length: Length::Epochs(10),
+        batch_size: 256,
+        lr: 5e-5,
+        schedule: Schedule::Linear,
+        warmup: 0,
+        clip: None,
+        weight_decay: 0.0,
+        dropout: 0.1,
+        seed: 0,
+        planting: tpt::recipe(structure, config),
+    };
+    match size {
+        Size::Base => paper,
+        Size::Small => Settings {
+            length: Length::Epochs(8),
+            batch_size: 32,
+            lr: 1e-3,
+            warmup: 100,
+            clip: Some(1.0),
+            weight_decay: 0.1,
+            ..paper
+        },
+    }
+}
+
+impl Arguments {
+    pub fn settings(&self, defaults: &Settings, init: Option<Init>, config: &Config) -> Result<Settings> {
+        let length = self
+            .steps
+            .map(|steps| Length::Steps(steps.get()))
+            .or(self.epochs.map(|epochs| Length::Epochs(epochs.get())));
+        Ok(Settings {
+            model: self.model,
+            size: defaults.size,
+            length: length.unwrap_or(defaults.length),
+            batch_size: self.batch_size.map_or(defaults.batch_size, usize::from),
+            lr: self.lr.unwrap_or(defaults.lr),
+            schedule: self.schedule.unwrap_or(defaults.schedule),
+            warmup: self.warmup.unwrap_or(defaults.warmup),
+            clip: self.clip.map_or(defaults.clip, |clip| clip.0),
+            weight_decay: self.weight_decay.unwrap_or(defaults.weight_decay),
+            dropout: self.dropout.unwrap_or(if init.is_some() { config.resid_pdrop } else { defaults.dropout }),
+            seed: self.seed.into(),
+            planting: self.planting.over(defaults.planting.as_ref(), config)?,
+            init,
+        })
+    }
+}
+
+impl PlantingArguments {
+    fn over(&self, recipe: Option<&Planting>, config: &Config) -> Result<Option<Planting>> {
+        let Some(recipe) = recipe else {
+            let unplanted = *self == Self { lambda: self.lambda.and(Some(0.0)), ..Self::default() };
+            ensure!(
+                unplanted,
+                "the dataset has no trees to plant. Build it with a structure, or give only --lambda 0."
+            );
+            return Ok(None);
+        };
+        Ok(Some(Planting {
+            lambda: self.lambda.unwrap_or(recipe.lambda),
+            layers: chosen("layers", &self.layers, &recipe.layers, config.n_layer)?,
+            heads: chosen("heads", &self.heads, &recipe.heads, config.n_head as usize)?,
+            reduce: self.reduce.unwrap_or(recipe.reduce),
+            distances: self.distances.unwrap_or(recipe.distances),
+            temperature: self.temperature.unwrap_or(recipe.temperature),
+            rows: self.rows.unwrap_or(recipe.rows),
+        }))
+    }
+}
+
+fn chosen(what: &str, given: &[usize], default: &[usize], count: usize) -> Result<Vec<usize>> {
+    if let Some(absent) = given.iter().find(|&&index| index >= count) {
+        bail!("--{what} names {absent}, and the model's {what} are 0 to {}", count - 1);
+    }
+    let set: std::collections::BTreeSet<usize> =
+        if given.is_empty() { default } else { given }.iter().copied().collect();
+    Ok(set.into_iter().collect())
+}

@@ -1,0 +1,117 @@
+//! The command `train`: from flags to a finished run folder.
+
+mod arguments;
+mod metrics;
+mod optimizer;
+mod steps;
+
+use std::{
+    collections::BTreeMap,
+    path::{self, Path, PathBuf},
+};
+
+use anyhow::{Result, bail, ensure};
+use espalier_corpus::{
+    dataset::Dataset,
+    files,
+    run::{DatasetUsed, Execution, Init, Run, Settings, Size},
+    tokenize::Tokenizer,
+};
+
+use crate::models::{
+    Trainable,
+    gpt2::{Config, Gpt2, ModelFiles},
+    tpt::{Teacher, Tpt},
+};
+pub use arguments::Arguments;
+
+pub fn run(arguments: &Arguments) -> Result<PathBuf> {
+    let dataset = Dataset::open(&arguments.data)?;
+    let tokenizer = dataset.tokenizer()?;
+    let start = arguments.init.as_deref().map(|name| starting_model(name, &tokenizer)).transpose()?;
+    let (start, init) = start.unzip();
+    let size = arguments.size.or(start.as_ref().map(|start| start.config.nearest_size())).unwrap_or(Size::Small);
+    let config = start.as_ref().map_or_else(|| Config::new(size, &tokenizer), |start| start.config.clone());
+    let defaults = arguments::defaults(size, dataset.manifest.settings.structure, &config);
+    let settings = arguments.settings(&defaults, init, &config)?;
+
+    let hardware = arguments.hardware.choose()?;
+    let versions = [("espalier", env!("CARGO_PKG_VERSION")), ("libtorch", espalier_libtorch::VERSION)];
+    let execution = Execution {
+        device: hardware.to_string(),
+        precision: hardware.precision.to_owned(),
+        threads: hardware.threads,
+        micro_batch_tokens: hardware.micro_batch_tokens,
+        log_every: arguments.log_every.get(),
+        versions: BTreeMap::from(versions.map(|(name, version)| (name.to_owned(), version.to_owned()))),
+    };
+    let mut run = Run::new(settings, DatasetUsed::new(path::absolute(&dataset.folder)?, &dataset.manifest), execution)?;
+    let folder =
+        arguments.out.clone().unwrap_or_else(|| arguments.out_in.clone().unwrap_or_default().join(run.folder_name()));
+    if is_finished(&folder, &run)? {
+        eprintln!("The run {} is up to date.", folder.display());
+        return Ok(folder);
+    }
+    announce(&run, &defaults, &tokenizer);
+
+    let settings = &run.settings;
+    tch::manual_seed(settings.seed as i64);
+    let mut gpt2 = start.map_or_else(|| Ok(Gpt2::new(config, hardware.device)), |start| start.load(hardware.device))?;
+    gpt2.config = gpt2.config.with_dropout(settings.dropout);
+    let histogram = &dataset.manifest.distance_histogram;
+    let teacher =
+        settings.planting.as_ref().map(|planting| Teacher::new(planting, histogram, settings.seed)).transpose()?;
+    let model = Tpt { gpt2, teacher };
+
+    run.write(&folder)?;
+    run.finished = Some(steps::train(&model, &dataset, &run, &folder)?);
+    tokenizer.save(&folder)?;
+    model.save(&folder)?;
+    run.write(&folder)?;
+    Ok(folder)
+}
+
+fn starting_model(name: &str, tokenizer: &Tokenizer) -> Result<(ModelFiles, Init)> {
+    let files = ModelFiles::open(name)?;
+    ensure!(
+        files.tokenizer.hash()? == tokenizer.hash()?,
+        "the dataset's tokenizer is not that of {name}. Build the dataset with --tokenizer {name} (for make, TOKENIZER=)."
+    );
+    let init = Init { name: name.to_owned(), hash: files.hash()? };
+    Ok((files, init))
+}
+
+/// A folder that holds anything but this run is refused.
+fn is_finished(folder: &Path, run: &Run) -> Result<bool> {
+    if files::is_vacant(folder) {
+        return Ok(false);
+    }
+    ensure!(Run::is_in(folder), "{} exists, and is not a run folder. Choose another --out.", folder.display());
+    let earlier = Run::read(folder)?;
+    if earlier.hash != run.hash {
+        let mut differences = earlier.settings.flags_unlike(&run.settings);
+        differences.extend((earlier.dataset.hash != run.dataset.hash).then(|| "another dataset".to_owned()));
+        let differences = if differences.is_empty() { "another --init".to_owned() } else { differences.join(", ") };
+        bail!("{} holds a run with {differences}. Choose another --out, or remove that folder.", folder.display());
+    }
+    if earlier.finished.is_none() {
+        eprintln!("The run {} did not finish, and starts again.", folder.display());
+    }
+    Ok(earlier.finished.is_some())
+}
+
+fn announce(run: &Run, defaults: &Settings, tokenizer: &Tokenizer) {
+    let DatasetUsed { corpus, structure, synthetic, .. } = &run.dataset;
+    let flags: Vec<_> = run.settings.flags().iter().map(|(name, value)| format!("--{name} {value}")).collect();
+    let synthetic = if *synthetic { "synthetic, " } else { "" };
+    eprintln!("Training {} on {corpus} ({synthetic}{structure}): {}", run.settings.model, flags.join(" "));
+    if defaults.size == Size::Base {
+        let mut departures = run.settings.flags_unlike(&Settings { seed: run.settings.seed, ..defaults.clone() });
+        if tokenizer.vocabulary_size() as i64 != Config::default().vocab_size {
+            departures.push(format!("the tokenizer {}", run.dataset.tokenizer));
+        }
+        if !departures.is_empty() {
+            eprintln!("This departs from the paper's setting in {}.", departures.join(", "));
+        }
+    }
+}

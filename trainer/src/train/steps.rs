@@ -1,0 +1,108 @@
+//! The one training loop.
+
+use std::{path::Path, sync::mpsc, thread};
+
+use anyhow::{Result, ensure};
+use espalier_corpus::{
+    dataset::{Columns, Dataset, Split, SplitReader},
+    run::{Finished, Length, Run},
+};
+use rand::RngCore;
+use tch::Tensor;
+
+use super::{
+    metrics::{Event, Recorder},
+    optimizer::{Optimizer, lr_share},
+};
+use crate::{
+    data::{self, Batcher, Order, Purpose},
+    models::{Losses, Mode, Trainable},
+};
+
+/// How far the steps may run ahead of the thread that reads their losses.
+const UNREAD_STEPS: usize = 8;
+
+/// The sum of a batch's pieces.
+#[derive(Default)]
+pub struct LossSums {
+    pub next_word: Option<Tensor>,
+    pub attention: Option<Tensor>,
+}
+
+impl LossSums {
+    fn add(&mut self, losses: Losses) {
+        for (sum, share) in [(&mut self.next_word, Some(losses.next_word)), (&mut self.attention, losses.attention)] {
+            *sum = sum.take().into_iter().chain(share.map(|share| share.detach())).reduce(|sum, share| sum + share);
+        }
+    }
+}
+
+pub fn train<M: Trainable>(model: &M, dataset: &Dataset, run: &Run, folder: &Path) -> Result<Finished> {
+    let (settings, limit) = (&run.settings, run.execution.micro_batch_tokens);
+    let order = Order::new(dataset.split(Split::Train)?, settings.seed, settings.batch_size);
+    let dev = dataset.has(Split::Dev).then(|| dataset.split(Split::Dev)).transpose()?;
+    let epoch_steps = order.steps_in_an_epoch();
+    let steps = match settings.length {
+        Length::Epochs(epochs) => epochs.saturating_mul(epoch_steps),
+        Length::Steps(steps) => steps,
+    };
+    let mut optimizer = Optimizer::new(model.parameters(), settings);
+    let recorder = Recorder::create(folder, steps, epoch_steps, run.execution.log_every)?;
+
+    let finished = thread::scope(|scope| -> Result<_> {
+        let (events, inbox) = mpsc::sync_channel(UNREAD_STEPS);
+        let recording = scope.spawn(move || recorder.record(inbox));
+        let mut skipped = 0;
+        for step in data::prefetch(scope, order, model.batcher(Mode::Train), 1..=steps, limit) {
+            let step = step?;
+            let number = step.number;
+            skipped += if number <= epoch_steps { step.skipped } else { 0 };
+            if !step.pieces.is_empty() {
+                tch::manual_seed(
+                    data::random_stream(settings.seed, Purpose::Dropout, [number as u64, 0]).next_u32().into(),
+                );
+                let mut losses = LossSums::default();
+                for piece in &step.pieces {
+                    let share = model.losses(piece, Mode::Train);
+                    share.objective.backward();
+                    losses.add(share);
+                }
+                let lr = settings.lr * lr_share(settings.schedule, settings.warmup, number, steps);
+                let gradient_norm = optimizer.step(lr);
+                let tokens = step.totals.predicted_tokens;
+                // A failed send means that the recorder has stopped, with an error of its own.
+                if events.send(Event::Step { number, losses, gradient_norm, lr, tokens }).is_err() {
+                    break;
+                }
+            }
+            if let Some(dev) = dev.as_ref().filter(|_| number % epoch_steps == 0)
+                && events.send(Event::Dev { number, losses: measure(model, dev, limit)? }).is_err()
+            {
+                break;
+            }
+        }
+        drop(events);
+        let recorded = recording.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+        Ok(Finished { skipped_sentences: skipped, ..recorded })
+    })?;
+
+    ensure!(
+        finished.tokens > 0,
+        "every training sentence is longer than the model's context. Give a model with a longer one."
+    );
+    if finished.skipped_sentences > 0 {
+        eprintln!(
+            "warning: skipped {} training sentence(s) longer than the model's context",
+            finished.skipped_sentences
+        );
+    }
+    Ok(finished)
+}
+
+fn measure<M: Trainable>(model: &M, split: &SplitReader, limit: usize) -> Result<LossSums> {
+    let (batcher, mut sums) = (model.batcher(Mode::Measure), LossSums::default());
+    let _no_gradients = tch::no_grad_guard();
+    let add = |rows: &[&_], totals: &_| sums.add(model.losses(&batcher.batch(rows, totals), Mode::Measure));
+    data::for_each_piece(|| split.groups(Columns::Numbers), |row| batcher.fits(row), limit, add)?;
+    Ok(sums)
+}
