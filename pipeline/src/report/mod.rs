@@ -1,3 +1,39 @@
-pub fn run(_: &std::path::Path) -> anyhow::Result<std::path::PathBuf> {
-    todo!()
+//! The report: one HTML file, with its figures inline.
+
+mod attention;
+mod figures;
+mod groups;
+mod runs;
+mod scores;
+mod section;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use askama::Template;
+use espalier_corpus::files;
+
+use section::Section;
+
+#[derive(Template)]
+#[template(path = "report.html")]
+struct Page {
+    sections: Vec<Section>,
+    notes: Vec<String>,
+    runs: usize,
+}
+
+pub fn run(outputs: &Path) -> Result<PathBuf> {
+    let (runs, notes) = runs::read_all(&outputs.join("runs"))?;
+    notes.iter().for_each(|note| eprintln!("warning: {note}"));
+    if runs.is_empty() {
+        eprintln!(
+            "There is no run to report yet. Type `make demo`, or `make preprocess CORPUS=FOLDER` and `make train-tpt`."
+        );
+    }
+    let sections =
+        groups::by_words(&runs).iter().map(|experiments| Section::new(experiments)).collect::<Result<_>>()?;
+    let path = outputs.join("report").join("index.html");
+    files::write(&path, Page { sections, notes, runs: runs.len() }.render()?)?;
+    Ok(path)
 }

@@ -87,8 +87,8 @@ impl Recorder {
                     totals.seconds += std::mem::replace(&mut last_event, Instant::now()).elapsed().as_secs_f64();
                     ensure_finite(number, losses, gradient_norm)?;
                     if number % self.log_every == 0 || number == 1 || number == self.steps {
-                        let ([next_word_loss, attention_loss], Finished { tokens, seconds, .. }) =
-                            (losses, totals.clone());
+                        let ([next_word_loss, attention_loss], tokens, seconds) =
+                            (losses, totals.tokens, totals.seconds);
                         self.write(&StepLine {
                             step: number,
                             next_word_loss,

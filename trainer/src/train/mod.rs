@@ -14,7 +14,8 @@ use anyhow::{Result, bail, ensure};
 use espalier_corpus::{
     dataset::Dataset,
     files,
-    run::{DatasetUsed, Execution, Init, Run, Settings, Size},
+    hub::Location,
+    run::{DatasetUsed, Execution, Finished, Init, Run, Settings, Size},
     tokenize::Tokenizer,
 };
 
@@ -64,9 +65,11 @@ pub fn run(arguments: &Arguments) -> Result<PathBuf> {
     let model = Tpt { gpt2, teacher };
 
     run.write(&folder)?;
-    run.finished = Some(steps::train(&model, &dataset, &run, &folder)?);
+    let finished = steps::train(&model, &dataset, &run, &folder)?;
     tokenizer.save(&folder)?;
     model.save(&folder)?;
+    let model_hash = ModelFiles::read(&Location::Folder(folder.clone()), None)?.hash()?;
+    run.finished = Some(Finished { model_hash, ..finished });
     run.write(&folder)?;
     Ok(folder)
 }

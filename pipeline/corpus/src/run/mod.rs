@@ -11,7 +11,11 @@ use std::{
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use crate::{dataset::Manifest, files, hash, tree::Structure};
+use crate::{
+    dataset::{Manifest, Split},
+    files, hash,
+    tree::Structure,
+};
 pub use results::*;
 pub use settings::*;
 
@@ -38,12 +42,22 @@ pub struct DatasetUsed {
     pub structure: Structure,
     pub tokenizer: String,
     pub synthetic: bool,
+    pub words_hashes: BTreeMap<Split, String>,
 }
 
 impl DatasetUsed {
     pub fn new(path: PathBuf, manifest: &Manifest) -> Self {
-        let Manifest { hash, corpus, synthetic, settings, .. } = manifest.clone();
-        Self { path, hash, corpus, structure: settings.structure, tokenizer: settings.tokenizer, synthetic }
+        let Manifest { hash, corpus, synthetic, settings, splits, .. } = manifest.clone();
+        let words_hashes = splits.into_iter().map(|(split, summary)| (split, summary.words_hash)).collect();
+        Self {
+            path,
+            hash,
+            corpus,
+            structure: settings.structure,
+            tokenizer: settings.tokenizer,
+            synthetic,
+            words_hashes,
+        }
     }
 }
 
@@ -65,6 +79,8 @@ pub struct Finished {
     pub seconds: f64,
     /// Training sentences that outgrew the model's context.
     pub skipped_sentences: usize,
+    /// Tells the results of this run's model from any other's under `eval/`.
+    pub model_hash: String,
 }
 
 impl Finished {

@@ -28,6 +28,16 @@ choice!(Reduce { Pooled, LayerSum, HeadMean });
 choice!(Distances { Tree, Sequential, Random });
 choice!(Rows { All, Words });
 
+impl Rows {
+    /// The teacher's rows for a sentence of `words`. Row i covers the positions from the first row's number to i.
+    pub fn counted(self, words: usize) -> std::ops::RangeInclusive<usize> {
+        match self {
+            Self::All => 0..=words,
+            Self::Words => 1..=words.saturating_sub(1),
+        }
+    }
+}
+
 /// A field added later must be skipped when it has the earlier behaviour's value, so that old runs keep their names.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

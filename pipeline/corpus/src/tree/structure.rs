@@ -6,7 +6,7 @@ use super::Tree;
 use crate::treebank::Format;
 
 /// Which tree a dataset gives each sentence.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub enum Structure {
     Dependency,

@@ -23,10 +23,16 @@ impl ModelFiles {
         let run = Run::is_in(name.as_ref()).then(|| Run::read(name.as_ref())).transpose()?;
         let unfinished = run.as_ref().is_some_and(|run| run.finished.is_none());
         ensure!(!unfinished, "the run {name} has not finished. Give its training command again.");
-        let location = Location::find(name)?;
-        let (config, tokenizer) = (Config::read(&location)?, Tokenizer::load(&location)?);
+        Self::read(&Location::find(name)?, run)
+    }
+
+    pub fn read(location: &Location, run: Option<Run>) -> Result<Self> {
+        let (config, tokenizer) = (Config::read(location)?, Tokenizer::load(location)?);
         let (tokens, rows) = (tokenizer.vocabulary_size(), config.vocab_size);
-        ensure!(tokens as i64 <= rows, "the tokenizer of {name} has {tokens} tokens, and its model only {rows}");
+        ensure!(
+            tokens as i64 <= rows,
+            "the model has {rows} tokens, and its tokenizer {tokens}. Give the tokenizer that it was trained with."
+        );
         Ok(Self { config, tokenizer, run, weights: location.file(WEIGHTS_FILE)? })
     }
 

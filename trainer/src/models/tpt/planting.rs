@@ -35,7 +35,7 @@ impl Targets {
         let (mut negative_entropy, mut rows) = (0.0, 0);
         for sentence in sentences {
             let (tokens, words) = (&sentence.tokens, sentence.tokens.word_count());
-            let (counted, weight) = (teacher.rows(words), teacher.row_weight(words, totals));
+            let (counted, weight) = (teacher.planting.rows.counted(words), teacher.row_weight(words, totals));
             let first = *counted.start();
             let position_of: Vec<usize> =
                 (0..words + 2).flat_map(|position| tokens.span(position).map(move |_| position)).collect();

@@ -1,7 +1,5 @@
 //! The attention that planting asks for.
 
-use std::ops::RangeInclusive;
-
 use anyhow::{Context, Result};
 use espalier_corpus::{
     dataset::Row,
@@ -44,14 +42,6 @@ impl Teacher {
         Self { planting: Planting { distances: Distances::Tree, ..planting.clone() }, source: Source::Tree }
     }
 
-    /// The rows of a sentence of `words` that count. Row i covers the positions from the first row's number to i.
-    pub fn rows(&self, words: usize) -> RangeInclusive<usize> {
-        match self.planting.rows {
-            Rows::All => 0..=words,
-            Rows::Words => 1..=words - 1,
-        }
-    }
-
     /// Each row's share in the batch's mean.
     pub fn row_weight(&self, words: usize, totals: &Totals) -> f64 {
         1.0 / match self.planting.rows {
@@ -79,7 +69,7 @@ impl Teacher {
 
     /// The logarithms of each counted row's probabilities, row after row.
     pub fn log_probabilities(&self, row: &Row) -> Vec<f64> {
-        let (distances, rows) = (self.distances(row), self.rows(row.tokens.word_count()));
+        let (distances, rows) = (self.distances(row), self.planting.rows.counted(row.tokens.word_count()));
         let mut cells = Vec::with_capacity(distances.len());
         for i in rows.clone() {
             let to_next = &distances[triangle_index(i + 1, *rows.start())..=triangle_index(i + 1, i)];

@@ -1,0 +1,131 @@
+# The programs decide what is up to date, by content. So every target is phony, and no user's path is a target.
+
+define HELP
+Targets
+  make demo             a baseline and a planted model on the synthetic sample, and their report
+  make preprocess       build a dataset, and remember its corpus, structure and tokenizer
+  make train-tpt        train a Tree-Planted Transformer and evaluate it; LAMBDA=0 is the baseline
+  make report           write outputs/report/index.html
+  make setup            get libtorch, the crates and GPT-2's tokenizer, to work offline: TORCH=auto|cpu|cuda
+  make build            build target/release/espalier-pipeline and espalier-trainer
+  make test             run the tests
+  make test-reference   check against independently computed values: REFERENCE=FOLDER
+  make test-transformers   check that Transformers loads a run folder and gives the same surprisals
+  make bench            time training beside the PyTorch baseline: CORPUS=FOLDER
+
+Variables, given on the command line: make train-tpt LAMBDA=0.1 SEED=1
+  CORPUS       a treebank's folder, or a name under data/raw (at first: sample)
+  STRUCTURE    dependency, constituency, binary or none
+  TOKENIZER    gpt2 or another hub name, a folder, or bpe:N
+  SYNTAXGYM    a folder of test suites (default: data/raw/syntaxgym, if it is there)
+  Data         SKIP_INVALID=1 MIN_WORDS MAX_WORDS
+  Training     SIZE SEED EPOCHS STEPS BATCH_SIZE LR SCHEDULE WARMUP CLIP WEIGHT_DECAY DROPOUT INIT LOG_EVERY
+  Planting     LAMBDA LAYERS HEADS REDUCE DISTANCES TEMPERATURE ROWS
+  Hardware     DEVICE PRECISION THREADS MICRO_BATCH_TOKENS
+  Any flag     PREPROCESS_FLAGS TRAIN_FLAGS EVALUATE_FLAGS
+  Folders      DATA (data) and OUTPUTS (outputs)
+
+docs/commands.md explains each.
+endef
+
+# Each variable with the flag that it becomes.
+DATA_FLAGS := DATA:data-folder CORPUS:corpus STRUCTURE:structure TOKENIZER:tokenizer SIZE:size \
+  MIN_WORDS:min-words MAX_WORDS:max-words THREADS:threads
+MODEL_FLAGS := SIZE:size SEED:seed EPOCHS:epochs STEPS:steps BATCH_SIZE:batch-size LR:lr SCHEDULE:schedule \
+  WARMUP:warmup CLIP:clip WEIGHT_DECAY:weight-decay DROPOUT:dropout INIT:init LOG_EVERY:log-every LAMBDA:lambda \
+  LAYERS:layers HEADS:heads REDUCE:reduce DISTANCES:distances TEMPERATURE:temperature ROWS:rows
+HARDWARE_FLAGS := DEVICE:device PRECISION:precision THREADS:threads MICRO_BATCH_TOKENS:micro-batch-tokens
+
+half = $(word $1,$(subst :, ,$2))
+SETTINGS := $(foreach pair,$(DATA_FLAGS) $(MODEL_FLAGS) $(HARDWARE_FLAGS),$(call half,1,$(pair))) SKIP_INVALID \
+  SYNTAXGYM OUTPUTS TORCH REFERENCE PYTHON PREPROCESS_FLAGS TRAIN_FLAGS EVALUATE_FLAGS
+
+# Settings come from the command line alone, since names such as SIZE are often in the environment. They are
+# never expanded, by make or by the shell.
+unexport $(SETTINGS)
+MAKEOVERRIDES :=
+typed = $(if $(findstring command line,$(origin $1)),$(value $1))
+escape = '$(subst ','\'',$1)'
+# Not every shell expands the ~ in CORPUS=~/treebank.
+quote = $(if $(filter ~/%,$(firstword $1)),"$$HOME"$(call escape,$(subst ^~/,/,^$1)),$(call escape,$1))
+setting = $(call quote,$(or $(call typed,$1),$2))
+flag = $(if $(call typed,$1),--$2=$(call setting,$1))
+flags = $(foreach pair,$1,$(call flag,$(call half,1,$(pair)),$(call half,2,$(pair))))
+
+# A mistyped setting would run another experiment than the one that was meant.
+TYPED := $(foreach name,$(.VARIABLES),$(if $(findstring command line,$(origin $(name))),$(name)))
+UNKNOWN := $(filter-out $(SETTINGS) LIBTORCH% ESPALIER_% CARGO% RUST% HF_% CUDA_% OMP_% CC CXX%,$(TYPED))
+$(if $(UNKNOWN),$(error There is no variable $(UNKNOWN). `make help` lists them))
+
+CARGO ?= cargo
+BIN := $(call escape,$(or $(CARGO_TARGET_DIR),target)/release)
+PIPELINE := $(BIN)/espalier-pipeline
+TRAINER := $(BIN)/espalier-trainer
+# Naming the whole workspace every time keeps the crates' features alike, so that nothing is built twice.
+WORKSPACE := --release --locked --workspace
+GET_LIBTORCH := $(PIPELINE) setup --cargo-config .cargo/libtorch.toml $(call flag,TORCH,torch)
+RUNS := $(call setting,OUTPUTS,outputs)/runs
+RAW := $(call setting,DATA,data)/raw
+HARDWARE := $(call flags,$(HARDWARE_FLAGS))
+
+PREPARE := $(PIPELINE) prepare $(call flags,$(DATA_FLAGS)) $(call typed,PREPROCESS_FLAGS) \
+  $(if $(filter-out 0 no false,$(call typed,SKIP_INVALID)),--skip-invalid) \
+  $(if $(call typed,TOKENIZER),,$(call flag,INIT,tokenizer))
+
+# Trains the model $1 on the dataset $$data, and evaluates it. The sample's models get the sample's suites.
+define train_and_evaluate
+suites=$(call setting,SYNTAXGYM); \
+if [ -n "$$suites" ]; then [ -e "$$suites" ] || { echo "error: there are no suites at $$suites" >&2; exit 1; }; \
+elif grep -q '"synthetic": true' "$$data/manifest.json"; then suites=$(RAW)/sample/syntaxgym; \
+else suites=$(RAW)/syntaxgym; fi; \
+run=$$($(TRAINER) train $1 --data="$$data" --out-in=$(RUNS) $(HARDWARE)); \
+evaluate() { $(TRAINER) evaluate "$$run" $(HARDWARE) $(call typed,EVALUATE_FLAGS) "$$@"; }; \
+for split in dev test; do if [ -d "$$data/$$split" ]; then evaluate --data="$$data" --split $$split; fi; done; \
+if [ -e "$$suites" ]; then evaluate --syntaxgym="$$suites"; \
+else echo "No SyntaxGym score: put the suites in $$suites, or add SYNTAXGYM=FOLDER to this command." >&2; fi; \
+echo "$$run"
+endef
+
+.PHONY: help build pipeline setup demo preprocess train-tpt report test test-reference test-transformers bench
+
+help:
+	@: $(info $(HELP))
+
+pipeline:
+	@$(CARGO) build $(WORKSPACE) --bin espalier-pipeline
+
+build: pipeline
+	@$(GET_LIBTORCH) $(if $(call typed,TORCH),,--keep) >&2
+	@$(CARGO) build $(WORKSPACE)
+
+setup: pipeline
+	@$(CARGO) fetch --locked
+	@$(GET_LIBTORCH) --tokenizer gpt2
+
+demo: build
+	@set -e; data=$$($(PIPELINE) prepare --fresh $(call flag,DATA,data-folder) --corpus sample --tokenizer bpe:400); \
+	for lambda in 0 0.1; do $(call train_and_evaluate,tpt --epochs 3 --lambda $$lambda); done
+	@$(PIPELINE) report $(call setting,OUTPUTS,outputs)
+
+preprocess: pipeline
+	@$(PREPARE) --remember
+
+train-tpt: build
+	@set -e; data=$$($(PREPARE)); $(call train_and_evaluate,tpt $(call flags,$(MODEL_FLAGS)) $(call typed,TRAIN_FLAGS))
+
+report: pipeline
+	@$(PIPELINE) report $(call setting,OUTPUTS,outputs)
+
+test: build
+	$(CARGO) test $(WORKSPACE)
+
+test-reference: build
+	ESPALIER_REFERENCE=$$(cd $(call setting,REFERENCE,../shared) && pwd) $(CARGO) test $(WORKSPACE) -- --ignored
+
+PYTORCH := $(if $(call typed,PYTHON),$(call setting,PYTHON),bench/python)
+
+test-transformers: build
+	$(PYTORCH) bench/check_transformers.py $(BIN)
+
+bench: build
+	$(PYTORCH) bench/train_speed.py $(BIN) $(call setting,CORPUS,$(or $(call typed,REFERENCE),../shared)/data/ud-english-ewt)

@@ -1,0 +1,91 @@
+//! Learning curves and accuracy bars.
+
+use super::{
+    colour,
+    svg::{Point, Svg, text_width},
+};
+use crate::report::scores::Spread;
+
+const GRID: &str = "#e2e2e2";
+
+/// Round ticks that enclose some values, and where values fall between two pixels.
+struct Axis {
+    ticks: Vec<f64>,
+    decimals: usize,
+    pixels: Point,
+}
+
+impl Axis {
+    fn new(values: impl Iterator<Item = f64>, pixels: Point) -> Self {
+        let (low, high) = values.fold((f64::MAX, f64::MIN), |(low, high), value| (low.min(value), high.max(value)));
+        let rough = (high - low).max(high.abs() * 0.01).max(1e-6) / 5.0;
+        let power = 10f64.powf(rough.log10().floor());
+        let step = power * [1.0, 2.0, 5.0].into_iter().find(|factor| power * factor >= rough).unwrap_or(10.0);
+        let first = (low / step).floor() as i64;
+        let ticks = (first..=((high / step).ceil() as i64).max(first + 1)).map(|tick| tick as f64 * step).collect();
+        Self { ticks, decimals: (-step.log10().floor()).max(0.0) as usize, pixels }
+    }
+
+    fn at(&self, value: f64) -> f64 {
+        let (low, high) = (self.ticks[0], self.ticks[self.ticks.len() - 1]);
+        self.pixels.0 + (self.pixels.1 - self.pixels.0) * (value - low) / (high - low)
+    }
+
+    fn labelled(&self) -> impl Iterator<Item = (f64, String)> {
+        self.ticks.iter().map(|&tick| (self.at(tick), format!("{tick:.*}", self.decimals)))
+    }
+
+    fn draw_across(&self, svg: &mut Svg, (top, bottom): Point, title: &str) {
+        for (x, label) in self.labelled() {
+            svg.line(&[(x, top), (x, bottom)], "thin", GRID);
+            svg.text((x, bottom + 11.0), "middle", &label);
+        }
+        svg.text(((self.pixels.0 + self.pixels.1) / 2.0, bottom + 27.0), "middle muted", title);
+    }
+}
+
+/// Each line is an experiment's index with one run's steps and losses. `None` if there is nothing to draw.
+pub fn curves(lines: &[(usize, &[Point])]) -> Option<String> {
+    const MOST_DOTS: usize = 25;
+    let points = || lines.iter().flat_map(|(_, points)| points.iter());
+    points().next()?;
+    let (mut svg, (left, right, top, bottom)) = (Svg::default(), (42.0, 250.0, 22.0, 190.0));
+    let steps = Axis::new(points().map(|(step, _)| *step).chain([0.0, 5.0]), (left, right));
+    let losses = Axis::new(points().map(|(_, loss)| *loss), (bottom, top));
+    steps.draw_across(&mut svg, (top, bottom), "step");
+    svg.text((left - 5.0, 7.0), "end muted", "nats");
+    for (y, label) in losses.labelled() {
+        svg.line(&[(left, y), (right, y)], "thin", GRID);
+        svg.text((left - 5.0, y), "end", &label);
+    }
+    for (experiment, points) in lines {
+        let points: Vec<Point> = points.iter().map(|&(step, loss)| (steps.at(step), losses.at(loss))).collect();
+        svg.line(&points, "curve", colour(*experiment));
+        points.iter().filter(|_| points.len() <= MOST_DOTS).for_each(|&point| svg.dot(point, colour(*experiment)));
+    }
+    Some(svg.finish((right + 20.0, bottom + 36.0), "Loss by step"))
+}
+
+/// Each row is a name with each experiment's accuracy. Whiskers span one standard deviation each way.
+pub fn bars(rows: &[(&str, Vec<Option<Spread>>)]) -> String {
+    const BAR: f64 = 13.0;
+    let left = 12.0 + rows.iter().map(|(name, _)| text_width(name)).fold(0.0, f64::max);
+    let row_height = 12.0 + BAR * rows.first().map_or(0, |(_, spreads)| spreads.len()) as f64;
+    let (mut svg, bottom) = (Svg::default(), row_height * rows.len() as f64);
+    let axis = Axis::new([0.0, 100.0].into_iter(), (left, left + 400.0));
+    axis.draw_across(&mut svg, (0.0, bottom), "accuracy (%)");
+    for (row, (name, spreads)) in rows.iter().enumerate() {
+        let top = row as f64 * row_height;
+        svg.text((left - 8.0, top + row_height / 2.0), "end", name);
+        for (experiment, spread) in spreads.iter().enumerate() {
+            let Some(Spread { mean, deviation, .. }) = *spread else { continue };
+            let (y, label) = (top + 6.0 + BAR * (experiment as f64 + 0.5), format!("{mean:.1}"));
+            svg.rectangle((left, y - BAR / 2.0 + 1.0), (axis.at(mean) - left, BAR - 2.0), colour(experiment), &label);
+            let [low, high] =
+                [-1.0, 1.0].map(|side| axis.at((mean + side * deviation.unwrap_or(0.0)).clamp(0.0, 100.0)));
+            svg.line(&[(low, y), (high, y)], "thin", "#222");
+            svg.text((high + 4.0, y), "start", &label);
+        }
+    }
+    svg.finish((left + 440.0, bottom + 36.0), "SyntaxGym accuracy by circuit")
+}

@@ -1,0 +1,22 @@
+//! Inline SVG. The page's style sheet gives the classes their look.
+
+mod charts;
+mod heat_map;
+mod svg;
+mod trees;
+
+pub use charts::{bars, curves};
+pub use heat_map::heat_map;
+pub use trees::tree;
+
+pub struct Figure {
+    pub caption: String,
+    pub svg: String,
+}
+
+/// Okabe and Ito's colours, which colour-blind readers tell apart.
+const COLOURS: [&str; 7] = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"];
+
+pub fn colour(experiment: usize) -> &'static str {
+    COLOURS[experiment % COLOURS.len()]
+}

@@ -1,0 +1,52 @@
+//! The few shapes that the figures need. All text passes through `escaped`.
+
+use std::fmt::Display;
+
+use askama::filters::{Html, escape};
+use unicode_width::UnicodeWidthStr;
+
+pub type Point = (f64, f64);
+
+/// An estimate, on the wide side, for the page's 11px type.
+pub fn text_width(text: &str) -> f64 {
+    6.6 * text.width() as f64
+}
+
+fn escaped(text: &str) -> impl Display {
+    let Ok(text) = escape(text, Html);
+    text
+}
+
+#[derive(Default)]
+pub struct Svg(String);
+
+impl Svg {
+    /// `class` holds the anchor, which is `start`, `middle` or `end`, and may add others.
+    pub fn text(&mut self, (x, y): Point, class: &str, text: &str) {
+        self.0 += &format!(r#"<text x="{x:.1}" y="{y:.1}" class="{class}">{}</text>"#, escaped(text));
+    }
+
+    pub fn slanted_text(&mut self, (x, y): Point, text: &str) {
+        self.0 +=
+            &format!(r#"<text transform="translate({x:.1} {y:.1}) rotate(-60)" class="end">{}</text>"#, escaped(text));
+    }
+
+    pub fn line(&mut self, points: &[Point], class: &str, colour: &str) {
+        let points: String = points.iter().map(|(x, y)| format!("{x:.1},{y:.1} ")).collect();
+        self.0 += &format!(r#"<polyline points="{}" class="{class}" stroke="{colour}"/>"#, points.trim_end());
+    }
+
+    pub fn dot(&mut self, (x, y): Point, colour: &str) {
+        self.0 += &format!(r#"<circle cx="{x:.1}" cy="{y:.1}" r="2.5" fill="{colour}"/>"#);
+    }
+
+    pub fn rectangle(&mut self, (x, y): Point, (width, height): Point, colour: &str, hint: &str) {
+        let shape = format!(r#"x="{x:.1}" y="{y:.1}" width="{width:.1}" height="{height:.1}" fill="{colour}""#);
+        self.0 += &format!("<rect {shape}><title>{}</title></rect>", escaped(hint));
+    }
+
+    pub fn finish(self, (width, height): Point, description: &str) -> String {
+        let size = format!(r#"width="{width:.0}" height="{height:.0}" viewBox="0 0 {width:.0} {height:.0}""#);
+        format!(r#"<svg {size} role="img" aria-label="{}">{}</svg>"#, escaped(description), self.0)
+    }
+}

@@ -1,0 +1,179 @@
+//! Reading run folders, with all that the report draws from them.
+
+use std::{
+    fs::File,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+use espalier_corpus::{
+    dataset::Split,
+    files,
+    run::{
+        ATTENTION_MAPS_FILE, Attention, Basis, EVAL_FOLDER, METRICS_FILE, Measure, Perplexity, Rows, Run,
+        SCORER_VERSION, Scoring, Stored, SyntaxGym,
+    },
+    tree::{Tree, triangle_index},
+};
+use polars::prelude::*;
+
+/// Each curve's title, and its columns of steps and values in `metrics.jsonl`.
+pub const CURVES: [(&str, [&str; 2]); 4] = [
+    ("Next-word loss, train", ["step", "next_word_loss"]),
+    ("Next-word loss, dev", ["after_step", "dev_next_word_loss"]),
+    ("Attention loss, train", ["step", "attention_loss"]),
+    ("Attention loss, dev", ["after_step", "dev_attention_loss"]),
+];
+const POINTS_IN_A_CURVE: usize = 100;
+
+/// One dev sentence. The cells are the rows that count, one after another.
+pub struct AttentionMap {
+    pub sentence_id: String,
+    pub tree: Tree,
+    pub rows: Rows,
+    pub teacher: Vec<f32>,
+    pub attention: Vec<f32>,
+}
+
+pub struct RunFolder {
+    pub name: String,
+    pub run: Run,
+    /// In the order of `CURVES`.
+    pub curves: Vec<Vec<(f64, f64)>>,
+    /// Those on the run's own dataset, scored in the usual way.
+    perplexities: Vec<Stored<Perplexity>>,
+    pub dev_attention: Option<Attention>,
+    pub maps: Vec<AttentionMap>,
+    pub syntaxgym: Vec<Stored<SyntaxGym>>,
+    scored_earlier: bool,
+}
+
+/// The runs, and a note on each folder that is left out or out of date.
+pub fn read_all(folder: &Path) -> Result<(Vec<RunFolder>, Vec<String>)> {
+    let (mut runs, mut notes) = (Vec::<RunFolder>::new(), Vec::new());
+    for path in entries(folder)?.into_iter().filter(|path| !path.is_file()) {
+        let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        match RunFolder::read(&path, name.clone()) {
+            Err(error) => notes.push(format!("The run {name} is left out: {error:#}")),
+            Ok(run) => match runs.iter().find(|earlier| earlier.run.hash == run.run.hash) {
+                Some(twin) => {
+                    notes.push(format!("The run {name} is left out: it repeats {}, seed and all.", twin.name))
+                }
+                None => {
+                    let outdated =
+                        || format!("The run {name} has scores from another version of the scorer. Evaluate it again.");
+                    notes.extend(run.scored_earlier.then(outdated));
+                    runs.push(run);
+                }
+            },
+        }
+    }
+    Ok((runs, notes))
+}
+
+fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
+    if folder.exists() { files::list(folder) } else { Ok(Vec::new()) }
+}
+
+fn results<M: Measure>(run_folder: &Path, scored_earlier: &mut bool) -> Result<Vec<(PathBuf, Stored<M>)>> {
+    let mut folders = entries(&run_folder.join(EVAL_FOLDER))?;
+    folders.retain(|folder| folder.file_name().is_some_and(|name| name.to_string_lossy().starts_with(M::NAME)));
+    let results = folders
+        .into_iter()
+        .map(|folder| Stored::read(&folder).map(|stored| (folder, stored)))
+        .collect::<Result<Vec<_>>>()?;
+    *scored_earlier |= results.iter().any(|(_, stored)| stored.scorer_version != SCORER_VERSION);
+    Ok(results)
+}
+
+impl RunFolder {
+    fn read(folder: &Path, name: String) -> Result<Self> {
+        let run = Run::read(folder)?;
+        let finished = run.finished.as_ref().context("it has not finished")?;
+        let of_this_model = |basis: &Basis| basis.model_hash == finished.model_hash;
+        let is_own = |basis: &Basis| {
+            of_this_model(basis) && basis.data_hash == run.dataset.hash && basis.scoring == Scoring::default()
+        };
+        let mut scored_earlier = false;
+        let perplexities = results(folder, &mut scored_earlier)?
+            .into_iter()
+            .map(|(_, stored)| stored)
+            .filter(|stored| is_own(&stored.basis));
+        let syntaxgym = results(folder, &mut scored_earlier)?
+            .into_iter()
+            .map(|(_, stored)| stored)
+            .filter(|stored| of_this_model(&stored.basis));
+        let mut attention = results::<Attention>(folder, &mut scored_earlier)?.into_iter();
+        let attention = attention.find(|(_, stored)| is_own(&stored.basis) && stored.basis.split == Some(Split::Dev));
+        let maps = match &attention {
+            Some((folder, stored)) => {
+                reading(folder.join(ATTENTION_MAPS_FILE), |file| maps(file, stored.result.planting.rows))?
+            }
+            None => Vec::new(),
+        };
+        Ok(Self {
+            name,
+            curves: reading(folder.join(METRICS_FILE), curves)?,
+            perplexities: perplexities.collect(),
+            dev_attention: attention.map(|(_, stored)| stored.result),
+            maps,
+            syntaxgym: syntaxgym.collect(),
+            scored_earlier,
+            run,
+        })
+    }
+
+    pub fn perplexity(&self, split: Split) -> Option<&Perplexity> {
+        self.perplexities.iter().find(|stored| stored.basis.split == Some(split)).map(|stored| &stored.result)
+    }
+
+    pub fn lambda(&self) -> f64 {
+        self.run.settings.planting.as_ref().map_or(0.0, |planting| planting.lambda)
+    }
+}
+
+fn reading<T>(path: PathBuf, read: impl FnOnce(File) -> Result<T>) -> Result<T> {
+    File::open(&path).map_err(Into::into).and_then(read).with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// Each point is the mean of a stretch of steps.
+fn curves(file: File) -> Result<Vec<Vec<(f64, f64)>>> {
+    let names: std::collections::BTreeSet<_> = CURVES.iter().flat_map(|(_, columns)| *columns).collect();
+    let schema = Schema::from_iter(names.into_iter().map(|name| Field::new(name.into(), DataType::Float64)));
+    let metrics = JsonReader::new(file).with_json_format(JsonFormat::JsonLines).with_schema(schema.into()).finish()?;
+    let curve = |(_, columns): &(&str, [&str; 2])| -> Result<Vec<(f64, f64)>> {
+        let lines = metrics.select(*columns)?.drop_nulls::<String>(None)?;
+        let stretch = lines.height().div_ceil(POINTS_IN_A_CURVE).max(1);
+        let mean = |start: usize, column| {
+            Ok::<_, PolarsError>(lines.column(column)?.f64()?.slice(start as i64, stretch).mean().unwrap_or_default())
+        };
+        (0..lines.height())
+            .step_by(stretch)
+            .map(|start| Ok((mean(start, columns[0])?, mean(start, columns[1])?)))
+            .collect()
+    };
+    CURVES.iter().map(curve).collect()
+}
+
+fn maps(file: File, rows: Rows) -> Result<Vec<AttentionMap>> {
+    let table = ParquetReader::new(file).finish()?;
+    let map = |row: usize| -> Result<AttentionMap> {
+        let text = |column| table.column(column)?.str()?.get(row).context("a text is null");
+        let cells = |column| -> Result<Vec<f32>> {
+            Ok(table
+                .column(column)?
+                .list()?
+                .get_as_series(row)
+                .context("a list is null")?
+                .f32()?
+                .into_no_null_iter()
+                .collect())
+        };
+        let tree: Tree = serde_json::from_str(text("tree")?)?;
+        let (teacher, attention) = (cells("teacher")?, cells("attention")?);
+        let due = triangle_index(rows.counted(tree.words().len()).count() + 1, 0);
+        ensure!(teacher.len() == due && attention.len() == due, "a map does not fit its sentence");
+        Ok(AttentionMap { sentence_id: text("sentence_id")?.to_owned(), tree, rows, teacher, attention })
+    };
+    (0..table.height()).map(map).collect()
+}

@@ -1,0 +1,182 @@
+//! One part of the page: the experiments that were measured on the same words.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use espalier_corpus::{
+    dataset::Split,
+    hash,
+    run::{Stored, SyntaxGym},
+};
+use indicatif::HumanCount;
+
+use super::{
+    attention::{self, Comparison},
+    figures::{self, Figure},
+    groups::{Experiment, group_by},
+    runs::{CURVES, RunFolder},
+    scores::Scores,
+};
+
+const MEASURED_SPLITS: [Split; 2] = [Split::Dev, Split::Test];
+
+pub struct Section {
+    pub title: String,
+    pub synthetic: bool,
+    pub words: String,
+    pub experiments: Vec<ExperimentRow>,
+    pub columns: Vec<Column>,
+    pub curves: Vec<Figure>,
+    pub suite_sets: Vec<SuiteSet>,
+    pub comparisons: Vec<Comparison>,
+}
+
+pub struct ExperimentRow {
+    pub label: String,
+    pub colour: &'static str,
+    pub folders: Vec<String>,
+    pub flags: String,
+}
+
+/// A heading, with a cell for each experiment.
+pub struct Column {
+    pub heading: String,
+    pub cells: Vec<String>,
+}
+
+/// SyntaxGym results on the same suites, scored in the same way.
+pub struct SuiteSet {
+    pub title: String,
+    pub circuits: String,
+    pub suites: Vec<Column>,
+}
+
+impl Section {
+    /// Follows each heading, so that a part copied alone still says what it is.
+    pub fn mark(&self) -> &'static str {
+        if self.synthetic { " (synthetic)" } else { "" }
+    }
+
+    pub fn new(experiments: &[Experiment]) -> Result<Self> {
+        let runs = || experiments.iter().flat_map(|experiment| experiment.runs.iter().copied());
+        let corpora: BTreeSet<&str> = runs().map(|folder| folder.run.dataset.corpus.as_str()).collect();
+        let mut columns = main_columns(experiments)?;
+        let results = runs().flat_map(|folder| &folder.syntaxgym);
+        let sets = group_by(results, |stored| (&stored.basis.data_hash, &stored.basis.scoring));
+        let mut suite_sets = Vec::new();
+        for set in &sets {
+            let (column, suite_set) = suite_set(experiments, set[0], sets.len() > 1)?;
+            columns.push(column);
+            suite_sets.push(suite_set);
+        }
+        Ok(Self {
+            title: Vec::from_iter(corpora).join(", "),
+            synthetic: experiments[0].first().run.dataset.synthetic,
+            words: measured_words(&runs().collect::<Vec<_>>()),
+            experiments: experiments.iter().enumerate().map(experiment_row).collect(),
+            columns,
+            curves: curves(experiments),
+            suite_sets,
+            comparisons: attention::comparisons(experiments),
+        })
+    }
+}
+
+fn experiment_row((index, experiment): (usize, &Experiment)) -> ExperimentRow {
+    let run = &experiment.first().run;
+    let flags = run.settings.flags().into_iter().filter(|(name, _)| *name != "seed");
+    let flags: String = flags.map(|(name, value)| format!(" --{name} {value}")).collect();
+    ExperimentRow {
+        label: experiment.label.clone(),
+        colour: figures::colour(index),
+        folders: experiment.runs.iter().map(|folder| folder.name.clone()).collect(),
+        flags: format!("--tokenizer {}{flags}", run.dataset.tokenizer),
+    }
+}
+
+fn measured_words(runs: &[&RunFolder]) -> String {
+    let described = MEASURED_SPLITS.into_iter().filter_map(|split| {
+        let perplexity = runs.iter().find_map(|folder| folder.perplexity(split))?;
+        let mut text =
+            format!("{} {split} words ({}", HumanCount(perplexity.words as u64), hash::short(&perplexity.words_hash));
+        if perplexity.unknown_share > 0.0 {
+            text += &format!(", {:.1}% unknown", 100.0 * perplexity.unknown_share);
+        }
+        if perplexity.skipped_sentences > 0 {
+            text += &format!(", without {} over-long sentences", perplexity.skipped_sentences);
+        }
+        Some(text + ")")
+    });
+    described.collect::<Vec<_>>().join(" and ")
+}
+
+fn column(heading: &str, experiments: &[Experiment], cell: impl Fn(usize) -> String) -> Column {
+    Column { heading: heading.to_owned(), cells: (0..experiments.len()).map(cell).collect() }
+}
+
+fn main_columns(experiments: &[Experiment]) -> Result<Vec<Column>> {
+    let scores = Scores::new(experiments, |folder| {
+        let perplexities =
+            MEASURED_SPLITS.map(|split| (split.name(), folder.perplexity(split).map(|result| result.perplexity)));
+        let attention = ("attention", folder.dev_attention.as_ref().map(|result| result.attention_loss));
+        perplexities
+            .into_iter()
+            .chain([attention])
+            .filter_map(|(name, value)| Some((name.to_owned(), value?)))
+            .collect()
+    })?;
+    let attention = |index: usize| {
+        let measured = experiments[index].runs.iter().find_map(|folder| folder.dev_attention.as_ref());
+        scores.text(index, "attention", 3)
+            + &measured.map(|result| format!(" ({})", result.planting.reduce)).unwrap_or_default()
+    };
+    Ok(vec![
+        column("Seeds", experiments, |index| experiments[index].runs.len().to_string()),
+        column("Dev perplexity", experiments, |index| scores.text(index, "dev", 1)),
+        column("Test perplexity", experiments, |index| scores.text(index, "test", 1)),
+        column("Dev attention loss", experiments, attention),
+    ])
+}
+
+fn curves(experiments: &[Experiment]) -> Vec<Figure> {
+    let figure = |(curve, (title, _)): (usize, &(&str, _))| {
+        let mut lines = Vec::new();
+        for (index, experiment) in experiments.iter().enumerate() {
+            lines.extend(experiment.runs.iter().map(|folder| (index, &folder.curves[curve][..])));
+        }
+        Some(Figure { caption: (*title).to_owned(), svg: figures::curves(&lines)? })
+    };
+    CURVES.iter().enumerate().filter_map(figure).collect()
+}
+
+fn suite_set(
+    experiments: &[Experiment],
+    example: &Stored<SyntaxGym>,
+    is_one_of_several: bool,
+) -> Result<(Column, SuiteSet)> {
+    let (basis, result) = (&example.basis, &example.result);
+    let scores = |part: fn(&SyntaxGym) -> BTreeMap<String, f64>| {
+        Scores::new(experiments, |folder| {
+            let alike = folder.syntaxgym.iter().filter(|stored| {
+                (&stored.basis.data_hash, &stored.basis.scoring) == (&basis.data_hash, &basis.scoring)
+            });
+            alike.flat_map(|stored| part(&stored.result)).collect()
+        })
+    };
+    const ALL: &str = "All scored suites";
+    let circuits = scores(|result| {
+        result.circuits.clone().into_iter().chain(result.score.map(|score| (ALL.to_owned(), score))).collect()
+    })?;
+    let suites = scores(|result| result.suites.clone())?;
+
+    let mut title =
+        format!("SyntaxGym, {} {}suites", result.scored_suites, if result.synthetic { "synthetic " } else { "" });
+    title.extend((!basis.scoring.start_token).then_some(", no start token"));
+    title.extend(is_one_of_several.then(|| format!(" ({})", hash::short(&basis.data_hash))));
+    let bars = |name| (name, (0..experiments.len()).map(|index| circuits.get(index, name)).collect());
+    let rows: Vec<_> = result.circuits.keys().map(String::as_str).chain([ALL]).map(bars).collect();
+    let suites =
+        result.suites.keys().map(|name| column(name, experiments, |index| suites.text(index, name, 1))).collect();
+    let score = column(&title, experiments, |index| circuits.text(index, ALL, 1));
+    Ok((score, SuiteSet { title, circuits: figures::bars(&rows), suites }))
+}

@@ -1,0 +1,14 @@
+//! Tests that run `espalier-pipeline`.
+
+mod hub;
+mod preprocess;
+mod reference;
+mod setup;
+mod support;
+
+use espalier_corpus::dataset::{Columns, Dataset, Row, Split};
+
+fn rows(scratch: &support::Scratch, dataset: &str, split: Split) -> Vec<Row> {
+    let reader = Dataset::open(&scratch.path(dataset)).unwrap().split(split).unwrap();
+    reader.groups(Columns::All).flat_map(Result::unwrap).collect()
+}

@@ -1,0 +1,63 @@
+//! The Makefile's experiments, on programs that are built already.
+
+use std::{fs, os::unix::fs::symlink, process::Command};
+
+use crate::{
+    support::{Outcome, Scratch, conllu, programs},
+    with_dataset,
+};
+
+fn make(scratch: &Scratch, arguments: &[&str]) -> Outcome {
+    if fs::create_dir(scratch.path("target")).is_ok() {
+        symlink(programs(), scratch.path("target/release")).unwrap();
+    }
+    let mut command = Command::new("make");
+    command.args(["-f", concat!(env!("CARGO_MANIFEST_DIR"), "/../Makefile"), "-o", "build", "-o", "pipeline"]);
+    command.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).env("OMP_NUM_THREADS", "1");
+    // Settings in the environment must be ignored.
+    command.env("SIZE", "80x24").env("LAMBDA", "9").env("HOME", scratch.path(""));
+    Outcome::of(command.args(arguments).current_dir(scratch.path("")))
+}
+
+#[test]
+fn later_targets_use_what_preprocess_was_given_and_do_nothing_twice() {
+    let scratch = with_dataset();
+    let awkward = "my 'trees': $(shell false) `x`, #1 木";
+    fs::rename(scratch.path("t"), scratch.path(awkward)).unwrap();
+    make(&scratch, &["preprocess", &format!("CORPUS=~/{awkward}"), "TOKENIZER=bpe:300"]).ok();
+    let train = ["train-tpt", "STEPS=1", "LAMBDA=0.1", "SYNTAXGYM=s/syntaxgym/number_src_synthetic.json"];
+    let first = make(&scratch, &train).ok();
+    assert!(first.err.contains(&format!("{awkward}, the structure dependency and the tokenizer bpe:300")), "{first:?}");
+    assert!(
+        ["dev perplexity", "test perplexity", "SyntaxGym", "small-lambda0.1-"]
+            .iter()
+            .all(|part| first.out.contains(part))
+    );
+
+    let before = scratch.contents("outputs");
+    let second = make(&scratch, &train).ok();
+    assert!(second.out == first.out && !second.err.contains("Training") && scratch.contents("outputs") == before);
+
+    scratch.write(&format!("{awkward}/test.conllu"), conllu(&["changed"]));
+    assert_ne!(make(&scratch, &train).ok().out.lines().last(), first.out.lines().last());
+    assert!(scratch.read(&make(&scratch, &["report"]).ok().out).contains("2 runs"));
+}
+
+#[test]
+fn a_remembered_structure_gives_way_where_it_does_not_suit() {
+    let scratch = with_dataset();
+    assert!(make(&scratch, &["preprocess", "STRUCTURE=binary"]).ok().out.starts_with("data/processed/sample-binary-"));
+    assert!(make(&scratch, &["train-tpt", "STEPS=1", "CORPUS=t"]).ok().out.contains("tpt-t-dependency-"));
+    make(&scratch, &["train-tpt", "CORPUS=t", "STRUCTURE=binary"]).fails_with("needs brackets");
+}
+
+#[test]
+fn mistakes_stop_make_before_it_trains() {
+    let scratch = with_dataset();
+    make(&scratch, &["train-tpt", "LAMDA=0.1"]).fails_with("no variable LAMDA");
+    make(&scratch, &["train-tpt", "CORPUS=t", "SYNTAXGYM=typo"]).fails_with("no suites at typo");
+    make(&scratch, &["preprocess", "CORPUS=t"]).ok();
+    fs::remove_dir_all(scratch.path("t")).unwrap();
+    make(&scratch, &["train-tpt"]).fails_with("there is no corpus");
+    assert!(!scratch.path("outputs").exists());
+}
