@@ -10,7 +10,8 @@ Targets
   make build            build target/release/espalier-pipeline and espalier-trainer
   make test             run the tests
   make test-reference   check against independently computed values: REFERENCE=FOLDER
-  make test-transformers   check that Transformers loads a run folder and gives the same surprisals
+  make test-transformers
+                        check that Transformers loads a run folder and gives the same surprisals
   make bench            time training beside the PyTorch baseline: CORPUS=FOLDER
 
 Variables, given on the command line: make train-tpt LAMBDA=0.1 SEED=1
@@ -103,7 +104,7 @@ setup: pipeline
 	@$(GET_LIBTORCH) --tokenizer gpt2
 
 demo: build
-	@set -e; data=$$($(PIPELINE) prepare --fresh $(call flag,DATA,data-folder) --corpus sample --tokenizer bpe:400); \
+	@set -e; data=$$($(PIPELINE) prepare --fresh $(call flag,DATA,data-folder) --corpus sample); \
 	for lambda in 0 0.1; do $(call train_and_evaluate,tpt --epochs 3 --lambda $$lambda); done
 	@$(PIPELINE) report $(call setting,OUTPUTS,outputs)
 

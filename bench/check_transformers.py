@@ -15,7 +15,6 @@ from programs import run
 TOLERANCE_BITS = 1e-3
 
 
-@torch.no_grad()
 def transformers_surprisals(folder: Path, dataset: Path) -> list[float]:
     model, loading = AutoModelForCausalLM.from_pretrained(folder, output_loading_info=True)
     if any(loading.values()):
@@ -25,7 +24,7 @@ def transformers_surprisals(folder: Path, dataset: Path) -> list[float]:
         ids = [tokenizer.bos_token_id, *tokenizer.encode(" ".join(row["words"])), tokenizer.eos_token_id]
         if ids != row["token_ids"]:
             sys.exit(f"Transformers tokenizes sentence {row['sentence_id']} as {ids}, and not {row['token_ids']}")
-        logits = model(torch.tensor([ids[:-1]])).logits[0]
+        logits = model(torch.tensor([ids[:-1]])).logits[0].detach()
         bits = torch.nn.functional.cross_entropy(logits, torch.tensor(ids[1:]), reduction="none") / math.log(2)
         starts = row["word_starts"]
         surprisals += [float(bits[start - 1 : end - 1].sum()) for start, end in pairwise(starts[1:-1])]

@@ -5,7 +5,7 @@ use std::path::{self, Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use espalier_corpus::{
-    files,
+    files::{self, StagedFolder},
     run::Size,
     tree::Structure,
     treebank::{self, sample},
@@ -70,7 +70,9 @@ impl Choices {
 fn corpus_folder(corpus: &Path, raw: &Path) -> Result<PathBuf> {
     let named = raw.join(corpus);
     if corpus == Path::new(SAMPLE) && files::is_vacant(&named) {
-        sample::write(&named)?;
+        let staged = StagedFolder::new(&named)?;
+        sample::write(staged.path())?;
+        staged.commit()?;
     }
     let is_name = corpus.components().count() == 1 && corpus.file_name().is_some();
     let folder = if is_name && named.exists() { named } else { corpus.to_owned() };

@@ -26,7 +26,7 @@ use serde::{Deserialize, Serialize};
 
 use split::Builder;
 
-pub const DEFAULT_BPE: &str = "bpe:4096";
+pub const DEFAULT_BPE: &str = "bpe:8192";
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("input").args(["folder", "train"]).required(true).multiple(true)))]
@@ -104,7 +104,7 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
     });
     if !files::is_vacant(&out) {
         ensure!(
-            Manifest::read(&out).is_ok_and(|manifest| manifest.hash == hash),
+            is_dataset(&out, &hash),
             "{} exists, and is not the dataset of these files and settings. Remove it, or choose another --out.",
             out.display()
         );
@@ -140,9 +140,14 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
     };
     tokenizer.save(staged.path())?;
     manifest.write(staged.path())?;
-    staged.commit()?;
+    // Runs that start together each build their dataset, and the first to finish keeps it.
+    staged.commit().or_else(|error| if is_dataset(&out, &manifest.hash) { Ok(()) } else { Err(error) })?;
     eprint!("{}", crate::inspect::counts(&manifest));
     Ok(out)
+}
+
+fn is_dataset(folder: &Path, hash: &str) -> bool {
+    Manifest::read(folder).is_ok_and(|manifest| manifest.hash == hash)
 }
 
 /// A BPE is trained only once it is known that the dataset is not there yet.

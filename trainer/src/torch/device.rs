@@ -51,7 +51,7 @@ pub struct HardwareArguments {
     /// Threads on the CPU [default: one for each core that this process may use]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
-    /// The most tokens in one pass. Larger batches are split, with the same result [default: 2048, on CUDA 8192]
+    /// The most tokens in one pass. Larger batches are split, with the same result [default: 2048, or what fits the GPU]
     #[arg(long, value_name = "N")]
     micro_batch_tokens: Option<NonZeroUsize>,
 }
@@ -93,8 +93,7 @@ impl HardwareArguments {
         let precision = match self.precision {
             Precision::Auto | Precision::F32 => "f32",
         };
-        let micro_batch_tokens =
-            self.micro_batch_tokens.map_or(if device.is_cuda() { 8192 } else { 2048 }, usize::from);
+        let micro_batch_tokens = self.micro_batch_tokens.map_or_else(|| tokens_that_fit(device), usize::from);
         let hardware = Hardware { device, precision, threads, micro_batch_tokens };
         eprintln!("Using {hardware} in {precision} with {threads} thread(s){why}.");
         Ok(hardware)
@@ -108,6 +107,14 @@ impl fmt::Display for Hardware {
             other => f.write_str(&format!("{other:?}").to_lowercase()),
         }
     }
+}
+
+/// Reckoned for `base`: its weights, gradients and moments, and then activations and logits for each token.
+fn tokens_that_fit(device: Device) -> usize {
+    const FIXED_BYTES: usize = 3 << 30;
+    const BYTES_FOR_A_TOKEN: usize = 2 << 20;
+    let free = if let Device::Cuda(index) = device { shim::free_cuda_bytes(index) } else { None };
+    free.map_or(2048, |free| (free.saturating_sub(FIXED_BYTES) / BYTES_FOR_A_TOKEN).clamp(512, 16384))
 }
 
 /// Returns the number of GPUs. The linker drops `libtorch_cuda`, which lets one binary serve machines without it.

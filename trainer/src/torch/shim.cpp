@@ -7,6 +7,7 @@
 #include <ATen/ops/_fused_adamw.h>
 #include <ATen/ops/linalg_vector_norm.h>
 #include <ATen/ops/stack.h>
+#include <c10/core/CachingDeviceAllocator.h>
 #include <c10/core/GradMode.h>
 #include <c10/core/StreamGuard.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
@@ -31,7 +32,11 @@ void espalier_keep_freed_memory() {
 #endif
 }
 
-// c10's generic stream interface needs no CUDA header, so this compiles against the CPU parts alone.
+// c10's generic interfaces need no CUDA header, so these two compile against the CPU parts alone.
+const char* espalier_free_cuda_bytes(int index, size_t* out) {
+  return guarded([&] { *out = c10::getDeviceAllocator(c10::kCUDA)->getMemoryInfo(index).first; });
+}
+
 const char* espalier_upload(const Tensor* tensor, int index, Tensor** out) {
   return guarded([&] {
     const c10::Device device(c10::kCUDA, static_cast<c10::DeviceIndex>(index));

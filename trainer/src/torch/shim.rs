@@ -24,6 +24,7 @@ pub struct AdamwStep {
 
 unsafe extern "C" {
     safe fn espalier_keep_freed_memory();
+    safe fn espalier_free_cuda_bytes(device: i32, out: &mut usize) -> Failure;
     fn espalier_upload(tensor: Borrowed, device: i32, out: *mut Owned) -> Failure;
     fn espalier_clear_gradients(parameters: *const Borrowed, count: usize) -> Failure;
     fn espalier_gradient_norm(parameters: *const Borrowed, count: usize, out: *mut Owned) -> Failure;
@@ -62,6 +63,11 @@ fn borrowed<'a>(tensors: impl IntoIterator<Item = &'a Tensor>) -> Vec<Borrowed> 
 /// Stops the allocator from handing large blocks back to the system, only to fault them in again a step later.
 pub fn keep_freed_memory() {
     espalier_keep_freed_memory();
+}
+
+pub fn free_cuda_bytes(index: usize) -> Option<usize> {
+    let mut bytes = 0;
+    espalier_free_cuda_bytes(index as i32, &mut bytes).is_null().then_some(bytes)
 }
 
 /// On CUDA it copies from pinned memory on a stream of its own, so only the calling thread waits.

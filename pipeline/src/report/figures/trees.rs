@@ -5,6 +5,7 @@ use espalier_corpus::tree::{DependencyTree, Item, PhraseTree, Tree};
 use super::svg::{Svg, text_width};
 
 const INK: &str = "#555";
+const BOLD: f64 = 1.15;
 const GAP: f64 = 10.0;
 
 pub fn tree(tree: &Tree) -> String {
@@ -19,7 +20,7 @@ pub fn tree(tree: &Tree) -> String {
 fn columns<'a>(labelled: impl Iterator<Item = (&'a str, &'a str)>) -> (Vec<f64>, f64) {
     let mut right = GAP;
     let middle = |(word, label)| {
-        let width = text_width(word).max(text_width(label)).max(2.0 * GAP) + GAP;
+        let width = (BOLD * text_width(word)).max(text_width(label)).max(2.0 * GAP) + GAP;
         right += width;
         right - width / 2.0
     };

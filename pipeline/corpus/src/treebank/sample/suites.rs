@@ -6,7 +6,9 @@ use serde_json::{Value, json};
 use super::grammar::{INTRANSITIVES, NOUNS, PAST_TRANSITIVES, PREPOSITIONS, REFLEXIVE, TRANSITIVES, pick};
 
 const ITEMS: usize = 30;
-const PREDICTION: &str = "[(3;%match_sing%) < (3;%mismatch_sing%)] & [(3;%match_plural%) < (3;%mismatch_plural%)]";
+/// The full stop counts too: without it `laugh` could never lose to `laughs`, where that is `laugh` and `s`.
+const PREDICTION: &str = "[(3;%match_sing%) + (4;%match_sing%) < (3;%mismatch_sing%) + (4;%mismatch_sing%)] \
+    & [(3;%match_plural%) + (4;%match_plural%) < (3;%mismatch_plural%) + (4;%mismatch_plural%)]";
 
 #[derive(Clone, Copy)]
 enum Modifier {
