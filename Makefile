@@ -38,7 +38,8 @@ MODEL_FLAGS := SIZE:size SEED:seed EPOCHS:epochs STEPS:steps BATCH_SIZE:batch-si
 HARDWARE_FLAGS := DEVICE:device PRECISION:precision THREADS:threads MICRO_BATCH_TOKENS:micro-batch-tokens
 
 half = $(word $1,$(subst :, ,$2))
-SETTINGS := $(foreach pair,$(DATA_FLAGS) $(MODEL_FLAGS) $(HARDWARE_FLAGS),$(call half,1,$(pair))) SKIP_INVALID \
+names = $(foreach pair,$1,$(call half,1,$(pair)))
+SETTINGS := $(call names,$(DATA_FLAGS) $(MODEL_FLAGS) $(HARDWARE_FLAGS)) SKIP_INVALID \
   SYNTAXGYM OUTPUTS TORCH REFERENCE PYTHON PREPROCESS_FLAGS TRAIN_FLAGS EVALUATE_FLAGS
 
 # Settings come from the command line alone, since names such as SIZE are often in the environment. They are
@@ -58,6 +59,9 @@ TYPED := $(foreach name,$(.VARIABLES),$(if $(findstring command line,$(origin $(
 UNKNOWN := $(filter-out $(SETTINGS) LIBTORCH% ESPALIER_% CARGO% RUST% HF_% CUDA_% OMP_% CC CXX%,$(TYPED))
 $(if $(UNKNOWN),$(error There is no variable $(UNKNOWN). `make help` lists them))
 
+NOT_FOR_DEMO := $(filter-out DATA OUTPUTS TORCH $(call names,$(HARDWARE_FLAGS)),$(filter $(SETTINGS),$(TYPED)))
+$(if $(and $(filter demo,$(MAKECMDGOALS)),$(NOT_FOR_DEMO)),$(error The demo takes no $(NOT_FOR_DEMO). Use `make train-tpt`))
+
 CARGO ?= cargo
 BIN := $(call escape,$(or $(CARGO_TARGET_DIR),target)/release)
 PIPELINE := $(BIN)/espalier-pipeline
@@ -74,16 +78,19 @@ PREPARE := $(PIPELINE) prepare $(call flags,$(DATA_FLAGS)) $(call typed,PREPROCE
   $(if $(call typed,TOKENIZER),,$(call flag,INIT,tokenizer))
 
 # Trains the model $1 on the dataset $$data, and evaluates it. The sample's models get the sample's suites.
+# Suites are checked first, so that a fault in them does not wait for the end of training.
 define train_and_evaluate
 suites=$(call setting,SYNTAXGYM); \
-if [ -n "$$suites" ]; then [ -e "$$suites" ] || { echo "error: there are no suites at $$suites" >&2; exit 1; }; \
-elif grep -q '"synthetic": true' "$$data/manifest.json"; then suites=$(RAW)/sample/syntaxgym; \
-else suites=$(RAW)/syntaxgym; fi; \
+if [ -z "$$suites" ]; then \
+  if grep -q '"synthetic": true' "$$data/manifest.json"; then suites=$(RAW)/sample/syntaxgym; else suites=$(RAW)/syntaxgym; fi; \
+  [ -e "$$suites" ] || suites=; \
+fi; \
+[ -z "$$suites" ] || $(TRAINER) suites -- "$$suites" > /dev/null; \
 run=$$($(TRAINER) train $1 --data="$$data" --out-in=$(RUNS) $(HARDWARE)); \
 evaluate() { $(TRAINER) evaluate "$$run" $(HARDWARE) $(call typed,EVALUATE_FLAGS) "$$@"; }; \
 for split in dev test; do if [ -d "$$data/$$split" ]; then evaluate --data="$$data" --split $$split; fi; done; \
-if [ -e "$$suites" ]; then evaluate --syntaxgym="$$suites"; \
-else echo "No SyntaxGym score: put the suites in $$suites, or add SYNTAXGYM=FOLDER to this command." >&2; fi; \
+if [ -n "$$suites" ]; then evaluate --syntaxgym="$$suites"; \
+else echo "No SyntaxGym score: put the suites in "$(RAW)"/syntaxgym, or add SYNTAXGYM=FOLDER to this command." >&2; fi; \
 echo "$$run"
 endef
 

@@ -10,7 +10,7 @@ mod progress;
 mod torch;
 mod train;
 
-use std::process::ExitCode;
+use std::{path::PathBuf, process::ExitCode};
 
 use clap::Parser;
 use espalier_corpus::files;
@@ -23,6 +23,8 @@ enum Command {
     Train(Box<train::Arguments>),
     /// Measure a model's perplexity, attention loss and SyntaxGym accuracy
     Evaluate(eval::Arguments),
+    /// Check a folder of SyntaxGym suites, and list them
+    Suites { folder: PathBuf },
 }
 
 pub fn main() -> ExitCode {
@@ -30,5 +32,6 @@ pub fn main() -> ExitCode {
     files::exit_code(torch::catching_errors(|| match command {
         Command::Train(arguments) => files::print(train::run(&arguments)?.display()),
         Command::Evaluate(arguments) => eval::run(&arguments),
+        Command::Suites { folder } => eval::list_suites(&folder),
     }))
 }

@@ -77,6 +77,13 @@ pub fn list(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
+/// The entry of `folder` that has the hash which `name` ends with, under whatever slug, or else `name` itself.
+pub fn hashed_entry(folder: &Path, name: &str) -> PathBuf {
+    let ending = &name[name.rfind('-').unwrap_or(0)..];
+    let mut entries = list(folder).unwrap_or_default().into_iter();
+    entries.find(|entry| entry.to_string_lossy().ends_with(ending)).unwrap_or_else(|| folder.join(name))
+}
+
 /// Whether a new folder can take this path with nothing lost.
 pub fn is_vacant(path: &Path) -> bool {
     !path.exists() || fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none())

@@ -35,6 +35,11 @@ impl Location {
             name.split('/').count() <= 2 && name.split('/').all(is_name),
             "there is no folder {name}, and that is not a hub name such as gpt2 or OWNER/MODEL"
         );
+        let typed = Repository::new(name.to_owned())?;
+        // Transformers caches a model under the name that it was asked for.
+        if typed.revision().is_some() {
+            return Ok(Self::Hub(typed));
+        }
         let name = match name {
             "gpt2" | "gpt2-medium" | "gpt2-large" | "gpt2-xl" => format!("openai-community/{name}"),
             "distilgpt2" => format!("distilbert/{name}"),
@@ -78,8 +83,12 @@ impl Repository {
     }
 
     /// The cached revision is never updated, so a cached file needs no network and results do not drift.
+    fn revision(&self) -> Option<String> {
+        fs::read_to_string(self.cache.join("refs/main")).ok().map(|commit| commit.trim().to_owned())
+    }
+
     fn file(&self, file: &str) -> Result<Option<PathBuf>> {
-        let revision = fs::read_to_string(self.cache.join("refs/main")).ok().map(|commit| commit.trim().to_owned());
+        let revision = self.revision();
         if let Some(commit) = &revision {
             if self.snapshot(commit, file).is_file() {
                 return Ok(Some(self.snapshot(commit, file)));
@@ -91,7 +100,7 @@ impl Repository {
         if variable("HF_HUB_OFFLINE").is_some_and(|value| ["1", "true", "yes", "on"].contains(&&*value.to_lowercase()))
         {
             bail!(
-                "{file} of {name} is not in the cache, and HF_HUB_OFFLINE is set. Unset it where there is a network."
+                "{name} is not a folder here, and its {file} is not in the cache. Check the name, or unset HF_HUB_OFFLINE."
             );
         }
         self.download(file, revision).with_context(|| {

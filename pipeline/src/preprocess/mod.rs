@@ -14,7 +14,7 @@ use std::{
 use anyhow::{Result, ensure};
 use clap::{ArgGroup, Args};
 use espalier_corpus::{
-    dataset::{Manifest, Settings, SourceFile, Split},
+    dataset::{Dataset, Manifest, Settings, SourceFile, Split},
     files::{self, StagedFolder},
     hash,
     tokenize::{Tokenizer, TokenizerSpec},
@@ -96,11 +96,12 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
         TokenizerSpec::Pretrained(name) => Pending::Loaded(Box::new(Tokenizer::open(name)?)),
     };
     let sources = hashed_sources(&treebank)?;
-    let hash = dataset_hash(&sources, &settings, &tokenizer)?;
+    let hash = dataset_hash(&sources, &settings, &tokenizer, options.language.as_deref())?;
     let out = out.unwrap_or_else(|| {
         let tokenizer =
             Path::new(&settings.tokenizer).file_name().unwrap_or_default().to_string_lossy().replace(':', "");
-        out_in.unwrap_or_default().join(hash::folder_name(&[&treebank.name, &structure.to_string(), &tokenizer], &hash))
+        let name = hash::folder_name(&[&treebank.name, &structure.to_string(), &tokenizer], &hash);
+        files::hashed_entry(&out_in.unwrap_or_default(), &name)
     });
     if !files::is_vacant(&out) {
         ensure!(
@@ -108,10 +109,12 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
             "{} exists, and is not the dataset of these files and settings. Remove it, or choose another --out.",
             out.display()
         );
+        Dataset::open(&out)?.check()?;
         eprintln!("The dataset {} is up to date.", out.display());
         return Ok(out);
     }
 
+    warn_of_copies(&sources);
     let tokenizer = match tokenizer {
         Pending::Loaded(tokenizer) => *tokenizer,
         Pending::Bpe(size) => train_bpe(&treebank.splits[&Split::Train], &settings, size)?,
@@ -165,14 +168,29 @@ fn hashed_sources(treebank: &Treebank) -> Result<Vec<SourceFile>> {
     sources.into_par_iter().map(hashed).collect::<Vec<_>>().into_iter().collect()
 }
 
+fn warn_of_copies(sources: &[SourceFile]) {
+    let mut seen = HashMap::new();
+    for SourceFile { split, name, sha256 } in sources {
+        if let Some((first_split, first)) = seen.insert(sha256, (split, name)) {
+            eprintln!("warning: {name} ({split}) has the same content as {first} ({first_split})");
+        }
+    }
+}
+
 /// Names and paths stay out of it. So does `skip_invalid`, which changes no dataset that can be built without it.
-fn dataset_hash(sources: &[SourceFile], settings: &Settings, tokenizer: &Pending) -> Result<String> {
+fn dataset_hash(
+    sources: &[SourceFile],
+    settings: &Settings,
+    tokenizer: &Pending,
+    language: Option<&str>,
+) -> Result<String> {
     let contents: Vec<_> = sources.iter().map(|source| (source.split, &source.sha256)).collect();
     let tokenizer = match tokenizer {
         Pending::Loaded(tokenizer) => tokenizer.hash()?,
         Pending::Bpe(size) => format!("bpe:{size}"),
     };
-    hash::of_value(&(contents, settings.structure, tokenizer, settings.min_words, settings.max_words))
+    let inputs = (contents, settings.structure, tokenizer, settings.min_words, settings.max_words);
+    if language.is_some() { hash::of_value(&(inputs, language)) } else { hash::of_value(&inputs) }
 }
 
 /// `en` for `en_ewt-ud-train.conllu`.

@@ -46,15 +46,21 @@ impl SkipLog {
     /// Returns the heading that the skip is counted under.
     pub fn record(&mut self, skip: &Skip) -> Result<&'static str> {
         let (source, line, reason, heading) = match skip {
-            Skip::Unsuited { source, line, reason } => (source, line, *reason, *reason),
+            Skip::Unsuited { source, line, reason } => (source, line, (*reason).to_owned(), *reason),
             Skip::Invalid(fault) => {
                 self.faults += 1;
                 self.first_faults.extend((self.faults <= FAULTS_SHOWN).then(|| fault.to_string()));
-                (&fault.source, &fault.line, fault.cause.as_str(), "invalid")
+                let (first, last) = fault.lost_lines.clone().into_inner();
+                (
+                    &fault.source,
+                    &fault.line,
+                    format!("{} Lines {first} to {last} are left out.", fault.cause),
+                    "invalid",
+                )
             }
         };
         let cell = |text: &str| text.replace(char::is_control, " ");
-        writeln!(self.table, "{}\t{line}\t{}", cell(&source.name), cell(reason))?;
+        writeln!(self.table, "{}\t{line}\t{}", cell(&source.name), cell(&reason))?;
         Ok(heading)
     }
 

@@ -41,12 +41,17 @@ fn comparison(example: &RunFolder, sentence: &AttentionMap, models: &[Drawn]) ->
     let words = sentence.tree.words();
     let mut maps = vec![Figure {
         caption: "Teacher".to_owned(),
+        detail: "from the tree's distances".to_owned(),
         svg: figures::heat_map(&words, sentence.rows, &sentence.teacher),
     }];
     for (label, folder) in models {
         if let Some(map) = folder.maps.iter().find(|map| map.tree.words() == words) {
             let caption = format!("{label} (seed {})", folder.run.settings.seed);
-            maps.push(Figure { caption, svg: figures::heat_map(&words, map.rows, &map.attention) });
+            maps.push(Figure {
+                caption,
+                detail: folder.measured_recipe().unwrap_or_default(),
+                svg: figures::heat_map(&words, map.rows, &map.attention),
+            });
         }
     }
     Comparison {

@@ -9,9 +9,9 @@ mod section;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use askama::Template;
-use espalier_corpus::files;
+use espalier_corpus::{files, run::Run};
 
 use section::Section;
 
@@ -24,6 +24,13 @@ struct Page {
 }
 
 pub fn run(outputs: &Path) -> Result<PathBuf> {
+    let holds_runs =
+        Run::is_in(outputs) || files::list(outputs).unwrap_or_default().iter().any(|entry| Run::is_in(entry));
+    ensure!(
+        !holds_runs || outputs.join("runs").is_dir(),
+        "the report reads the run folders in OUTPUTS/runs, and {} has no runs/. Give the folder above runs/.",
+        outputs.display()
+    );
     let (runs, notes) = runs::read_all(&outputs.join("runs"))?;
     notes.iter().for_each(|note| eprintln!("warning: {note}"));
     if runs.is_empty() {

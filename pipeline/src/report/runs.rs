@@ -10,7 +10,7 @@ use espalier_corpus::{
     dataset::Split,
     files,
     run::{
-        ATTENTION_MAPS_FILE, Attention, Basis, EVAL_FOLDER, METRICS_FILE, Measure, Perplexity, Rows, Run,
+        ATTENTION_MAPS_FILE, Attention, Basis, EVAL_FOLDER, METRICS_FILE, Measure, Perplexity, Planting, Rows, Run,
         SCORER_VERSION, Scoring, Stored, SyntaxGym,
     },
     tree::{Tree, triangle_index},
@@ -125,6 +125,19 @@ impl RunFolder {
 
     pub fn perplexity(&self, split: Split) -> Option<&Perplexity> {
         self.perplexities.iter().find(|stored| stored.basis.split == Some(split)).map(|stored| &stored.result)
+    }
+
+    /// All that decides what the attention loss measures, but the trees.
+    pub fn measured_recipe(&self) -> Option<String> {
+        let Planting { layers, heads, reduce, temperature, rows, .. } = &self.dev_attention.as_ref()?.planting;
+        let list = |items: &[usize]| match items {
+            [first, _, .., last] if last - first + 1 == items.len() => format!("{first}–{last}"),
+            _ => items.iter().map(usize::to_string).collect::<Vec<_>>().join(","),
+        };
+        let mut recipe = format!("{reduce}, layers {}, heads {}", list(layers), list(heads));
+        recipe.extend((*temperature != 1.0).then(|| format!(", temperature {temperature}")));
+        recipe.extend((*rows != Rows::All).then(|| format!(", rows {rows}")));
+        Some(recipe)
     }
 
     pub fn lambda(&self) -> f64 {

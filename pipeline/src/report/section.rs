@@ -41,6 +41,7 @@ pub struct ExperimentRow {
 /// A heading, with a cell for each experiment.
 pub struct Column {
     pub heading: String,
+    pub detail: String,
     pub cells: Vec<String>,
 }
 
@@ -111,31 +112,31 @@ fn measured_words(runs: &[&RunFolder]) -> String {
 }
 
 fn column(heading: &str, experiments: &[Experiment], cell: impl Fn(usize) -> String) -> Column {
-    Column { heading: heading.to_owned(), cells: (0..experiments.len()).map(cell).collect() }
+    Column { heading: heading.to_owned(), detail: String::new(), cells: (0..experiments.len()).map(cell).collect() }
 }
 
 fn main_columns(experiments: &[Experiment]) -> Result<Vec<Column>> {
-    let scores = Scores::new(experiments, |folder| {
-        let perplexities =
-            MEASURED_SPLITS.map(|split| (split.name(), folder.perplexity(split).map(|result| result.perplexity)));
-        let attention = ("attention", folder.dev_attention.as_ref().map(|result| result.attention_loss));
-        perplexities
-            .into_iter()
-            .chain([attention])
-            .filter_map(|(name, value)| Some((name.to_owned(), value?)))
-            .collect()
-    })?;
-    let attention = |index: usize| {
-        let measured = experiments[index].runs.iter().find_map(|folder| folder.dev_attention.as_ref());
-        scores.text(index, "attention", 3)
-            + &measured.map(|result| format!(" ({})", result.planting.reduce)).unwrap_or_default()
+    // Attention losses compare only under one recipe, so each has a column of its own.
+    let attention = |folder: &RunFolder| {
+        let loss = folder.dev_attention.as_ref()?.attention_loss;
+        Some((format!("{}, {}", folder.run.dataset.structure, folder.measured_recipe()?), loss))
     };
-    Ok(vec![
+    let scores = Scores::new(experiments, |folder| {
+        let perplexity = |split: Split| Some((split.to_string(), folder.perplexity(split)?.perplexity));
+        MEASURED_SPLITS.into_iter().filter_map(perplexity).chain(attention(folder)).collect()
+    })?;
+    let mut columns = vec![
         column("Seeds", experiments, |index| experiments[index].runs.len().to_string()),
         column("Dev perplexity", experiments, |index| scores.text(index, "dev", 1)),
         column("Test perplexity", experiments, |index| scores.text(index, "test", 1)),
-        column("Dev attention loss", experiments, attention),
-    ])
+    ];
+    let losses = experiments.iter().flat_map(|experiment| &experiment.runs).filter_map(|folder| attention(folder));
+    for mut losses in group_by(losses, |(recipe, _)| recipe.clone()) {
+        let (recipe, _) = losses.swap_remove(0);
+        let losses = column("Dev attention loss", experiments, |index| scores.text(index, &recipe, 3));
+        columns.push(Column { detail: recipe, ..losses });
+    }
+    Ok(columns)
 }
 
 fn curves(experiments: &[Experiment]) -> Vec<Figure> {
@@ -144,7 +145,7 @@ fn curves(experiments: &[Experiment]) -> Vec<Figure> {
         for (index, experiment) in experiments.iter().enumerate() {
             lines.extend(experiment.runs.iter().map(|folder| (index, &folder.curves[curve][..])));
         }
-        Some(Figure { caption: (*title).to_owned(), svg: figures::curves(&lines)? })
+        Some(Figure { caption: (*title).to_owned(), detail: String::new(), svg: figures::curves(&lines)? })
     };
     CURVES.iter().enumerate().filter_map(figure).collect()
 }

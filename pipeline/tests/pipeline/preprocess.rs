@@ -142,9 +142,28 @@ fn a_newer_format_and_a_damaged_part_are_named() {
     scratch.write("t/train.conllu", conllu(&["a"]));
     scratch.run(&format!("pipeline preprocess t {DEPENDENCY} --out d")).ok();
     scratch.write("d/train/part-00000.parquet", "PAR1");
+    scratch.run(&format!("pipeline preprocess t {DEPENDENCY} --out d")).fails_with("is damaged");
     scratch.run("pipeline inspect d").fails_with("part-00000.parquet is damaged");
     scratch.write("d/manifest.json", r#"{"format_version": 99}"#);
     scratch.run("pipeline inspect d").fails_with("format version 99");
+}
+
+#[test]
+fn a_file_named_for_dev_is_not_also_trained_on() {
+    let scratch = Scratch::new();
+    scratch.write("t/21.conllu", conllu(&["a"]));
+    scratch.write("t/22.conllu", conllu(&["b"]));
+    scratch.run(&format!("pipeline preprocess t --dev ./t/22.conllu {DEPENDENCY} --out d")).ok();
+    assert_eq!([Split::Train, Split::Dev].map(|split| rows(&scratch, "d", split).len()), [1, 1]);
+    let both = scratch.run(&format!("pipeline preprocess --train t/21.conllu --dev t/21.conllu {DEPENDENCY} --out e"));
+    assert!(both.ok().err.contains("same content"));
+}
+
+#[test]
+fn a_comment_that_never_ends_is_an_error() {
+    let scratch = Scratch::new();
+    scratch.write("t.psd", "(S (N a))\n/* note\n(S (N b))\n");
+    scratch.run("pipeline convert t.psd --structure none").fails_with("t.psd:2: the comment");
 }
 
 #[test]

@@ -8,7 +8,10 @@ mod summary;
 mod syntaxgym;
 mod table;
 
-use std::{cell::OnceCell, path::PathBuf};
+use std::{
+    cell::OnceCell,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
@@ -104,6 +107,11 @@ fn measured_planting(dataset: &Dataset, files: &ModelFiles) -> Option<Planting> 
     Some(own.unwrap_or(Planting { lambda: 0.0, ..recipe }))
 }
 
+pub fn list_suites(folder: &Path) -> Result<()> {
+    let suites = syntaxgym::read_suites(folder)?;
+    suites.iter().try_for_each(|suite| files::print(format!("{}: {} items", suite.meta.name, suite.items.len())))
+}
+
 pub fn run(arguments: &Arguments) -> Result<()> {
     let suites = arguments.syntaxgym.as_deref().map(syntaxgym::read_suites).transpose()?;
     let files = ModelFiles::open(&arguments.model)?;
@@ -115,14 +123,22 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let basis =
         |data_hash: String, split| Basis { model_hash: model_hash.clone(), data_hash, split, scoring: scoring.clone() };
 
-    let mut summary =
-        Summary { synthetic: files.run.as_ref().is_some_and(|run| run.dataset.synthetic), ..Summary::default() };
+    if files.run.as_ref().and_then(|run| run.finished.as_ref()).is_some_and(|saved| saved.model_hash != model_hash) {
+        eprintln!(
+            "warning: the model in {} has changed since its run, so the report will not use these scores",
+            arguments.model
+        );
+    }
+
+    let synthetic = files.run.as_ref().is_some_and(|run| run.dataset.synthetic);
+    let mut summary = Summary { synthetic, scoring: scoring.clone(), ..Summary::default() };
     if let Some(dataset) = &dataset {
         let split = arguments.split.unwrap_or(Split::Dev);
         let (reader, basis) = (dataset.split(split)?, basis(dataset.manifest.hash.clone(), Some(split)));
         summary.split = Some(split);
         summary.synthetic |= dataset.manifest.synthetic;
-        summary.perplexity = Some(store.get_or_compute(&basis, || perplexity::measure(&model.scorer()?, &reader))?);
+        summary.perplexity =
+            Some(store.get_or_compute(&basis, || perplexity::measure(&model.scorer()?, &reader, &scoring))?);
         if let Some(planting) = &model.planting {
             // The teacher has a row for the start, so attention is always measured with it.
             summary.attention = Some(store.get_or_compute(&Basis { scoring: Scoring::default(), ..basis }, || {

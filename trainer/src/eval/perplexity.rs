@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use espalier_corpus::{
     dataset::{Columns, SplitReader},
     hash::WordsHash,
-    run::Perplexity,
+    run::{Perplexity, Scoring, WORDS_FILE},
 };
 
 use super::{scoring::score_all, table::Table};
@@ -22,8 +22,10 @@ struct Word {
     scored: ScoredWord,
 }
 
-pub fn measure(scorer: &dyn Scorer, reader: &SplitReader) -> Result<(Perplexity, Vec<Table>)> {
+pub fn measure(scorer: &dyn Scorer, reader: &SplitReader, scoring: &Scoring) -> Result<(Perplexity, Vec<Table>)> {
     let (mut words, mut words_hash, mut seen, mut sentences) = (Vec::new(), WordsHash::default(), 0, 0);
+    // Without a start token a first word has no probability, and counting it as free would flatter the model.
+    let unscored = usize::from(!scoring.start_token);
     let mut progress = Progress::new("sentence", reader.sentences());
     for rows in reader.groups(Columns::All) {
         let rows = rows?;
@@ -32,9 +34,9 @@ pub fn measure(scorer: &dyn Scorer, reader: &SplitReader) -> Result<(Perplexity,
         seen += rows.len();
         for (row, scored) in rows.into_iter().zip(scored).filter_map(|(row, scored)| Some((row, scored?))) {
             sentences += 1;
-            words_hash.add(&row.words);
+            words_hash.add(&row.words[unscored..]);
             let id: Rc<str> = row.sentence_id.into();
-            let numbered = (1..).zip(row.words).zip(scored);
+            let numbered = (1..).zip(row.words).zip(scored).skip(unscored);
             words.extend(numbered.map(|((number, text), scored)| Word {
                 sentence_id: id.clone(),
                 number,
@@ -43,7 +45,7 @@ pub fn measure(scorer: &dyn Scorer, reader: &SplitReader) -> Result<(Perplexity,
             }));
         }
     }
-    ensure!(sentences > 0, "every sentence is longer than the model's context, so there is no perplexity");
+    ensure!(!words.is_empty(), "no word could be scored. Check that the sentences fit the model's context.");
     let mean =
         |value: fn(&ScoredWord) -> f64| words.iter().map(|word| value(&word.scored)).sum::<f64>() / words.len() as f64;
     let unknown_share = mean(|word| word.unknown.into());
@@ -60,7 +62,7 @@ pub fn measure(scorer: &dyn Scorer, reader: &SplitReader) -> Result<(Perplexity,
         result.perplexity.is_finite(),
         "the perplexity overflows, so the model has diverged. Train it again with a lower --lr."
     );
-    let table = Table::new("words.parquet")
+    let table = Table::new(WORDS_FILE)
         .texts("sentence_id", words.iter().map(|word| &word.sentence_id))
         .integers("token_id", words.iter().map(|word| word.number))
         .texts("token", words.iter().map(|word| &word.text))

@@ -4,7 +4,7 @@ use std::fmt;
 
 use espalier_corpus::{
     dataset::Split,
-    run::{Attention, Perplexity, SyntaxGym},
+    run::{Attention, Perplexity, Scoring, SyntaxGym},
 };
 use serde::Serialize;
 
@@ -12,6 +12,8 @@ use serde::Serialize;
 pub struct Summary {
     /// Whether the model or what it was measured on comes from the built-in grammar.
     pub synthetic: bool,
+    #[serde(flatten)]
+    pub scoring: Scoring,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub split: Option<Split>,
     #[serde(flatten)]
@@ -33,6 +35,9 @@ impl Summary {
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (split, synthetic) = (self.split.map_or("", Split::name), if self.synthetic { " (synthetic)" } else { "" });
+        if !self.scoring.start_token {
+            writeln!(f, "Scored with no start token.")?;
+        }
         if let Some(Perplexity { perplexity, words, unknown_share, .. }) = &self.perplexity {
             write!(f, "{split} perplexity{synthetic}: {perplexity:.2} over {words} words")?;
             if *unknown_share > 0.0 {

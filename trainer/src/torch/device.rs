@@ -5,7 +5,7 @@ use std::{fmt, num::NonZeroUsize, str::FromStr, thread};
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::{Args, ValueEnum};
 use espalier_libtorch::{Libtorch, nvidia_gpu_present};
-use tch::{Cuda, Device};
+use tch::{Cuda, Device, Kind, TchError, Tensor};
 
 use super::shim;
 
@@ -70,7 +70,7 @@ impl HardwareArguments {
             Choice::Named(Device::Cuda(index)) => {
                 let count = load_cuda().context("cannot use --device cuda")?;
                 ensure!(index < count, "there is no cuda:{index}. The last GPU here is cuda:{}.", count - 1);
-                (Device::Cuda(index), String::new())
+                (tried_gpu(index)?, String::new())
             }
             Choice::Named(device) => {
                 ensure!(
@@ -80,8 +80,10 @@ impl HardwareArguments {
                 (device, String::new())
             }
             Choice::Auto if !nvidia_gpu_present() => (Device::Cpu, ": there is no NVIDIA GPU".to_owned()),
-            Choice::Auto => match load_cuda() {
-                Ok(_) => (Device::Cuda(0), String::new()),
+            Choice::Auto => match load_cuda()
+                .and_then(|count| (1..count).fold(tried_gpu(0), |found, index| found.or_else(|_| tried_gpu(index))))
+            {
+                Ok(device) => (device, String::new()),
                 Err(reason) => (Device::Cpu, format!(", although there is an NVIDIA GPU: {reason:#}")),
             },
         };
@@ -107,6 +109,14 @@ impl fmt::Display for Hardware {
             other => f.write_str(&format!("{other:?}").to_lowercase()),
         }
     }
+}
+
+/// CUDA also counts a GPU that is too old for its kernels, or that another process holds.
+fn tried_gpu(index: usize) -> Result<Device> {
+    let trial =
+        Tensor::f_ones([2], (Kind::Float, Device::Cuda(index))).and_then(|ones| ones.f_sum(None)?.f_double_value(&[]));
+    let cause = |error: TchError| error.to_string().lines().next().unwrap_or_default().to_owned();
+    trial.map(|_| Device::Cuda(index)).map_err(|error| anyhow!("cuda:{index} cannot compute ({})", cause(error)))
 }
 
 /// Reckoned for `base`: its weights, gradients and moments, and then activations and logits for each token.

@@ -47,13 +47,15 @@ pub fn run(arguments: &Arguments) -> Result<PathBuf> {
         versions: BTreeMap::from(versions.map(|(name, version)| (name.to_owned(), version.to_owned()))),
     };
     let mut run = Run::new(settings, DatasetUsed::new(path::absolute(&dataset.folder)?, &dataset.manifest), execution)?;
-    let folder =
-        arguments.out.clone().unwrap_or_else(|| arguments.out_in.clone().unwrap_or_default().join(run.folder_name()));
+    let folder = arguments
+        .out
+        .clone()
+        .unwrap_or_else(|| files::hashed_entry(&arguments.out_in.clone().unwrap_or_default(), &run.folder_name()));
     if is_finished(&folder, &run)? {
         eprintln!("The run {} is up to date.", folder.display());
         return Ok(folder);
     }
-    announce(&run, &defaults, &tokenizer);
+    announce(&run, &defaults, &config);
 
     let settings = &run.settings;
     tch::manual_seed(settings.seed as i64);
@@ -68,8 +70,7 @@ pub fn run(arguments: &Arguments) -> Result<PathBuf> {
     let finished = steps::train(&model, &dataset, &run, &folder)?;
     tokenizer.save(&folder)?;
     model.save(&folder)?;
-    let model_hash = ModelFiles::read(&Location::Folder(folder.clone()), None)?.hash()?;
-    run.finished = Some(Finished { model_hash, ..finished });
+    run.finished = Some(Finished { model_hash: saved_model_hash(&folder)?, ..finished });
     run.write(&folder)?;
     Ok(folder)
 }
@@ -82,6 +83,10 @@ fn starting_model(name: &str, tokenizer: &Tokenizer) -> Result<(ModelFiles, Init
     );
     let init = Init { name: name.to_owned(), hash: files.hash()? };
     Ok((files, init))
+}
+
+fn saved_model_hash(folder: &Path) -> Result<String> {
+    ModelFiles::read(&Location::Folder(folder.to_owned()), None)?.hash()
 }
 
 /// A folder that holds anything but this run is refused.
@@ -97,20 +102,30 @@ fn is_finished(folder: &Path, run: &Run) -> Result<bool> {
         let differences = if differences.is_empty() { "another --init".to_owned() } else { differences.join(", ") };
         bail!("{} holds a run with {differences}. Choose another --out, or remove that folder.", folder.display());
     }
-    if earlier.finished.is_none() {
+    let Some(finished) = earlier.finished else {
         eprintln!("The run {} did not finish, and starts again.", folder.display());
-    }
-    Ok(earlier.finished.is_some())
+        return Ok(false);
+    };
+    ensure!(
+        saved_model_hash(folder).is_ok_and(|hash| hash == finished.model_hash),
+        "the model in {} is missing or has changed since its run. Remove that folder to train it again.",
+        folder.display()
+    );
+    Ok(true)
 }
 
-fn announce(run: &Run, defaults: &Settings, tokenizer: &Tokenizer) {
+fn announce(run: &Run, defaults: &Settings, config: &Config) {
     let DatasetUsed { corpus, structure, synthetic, .. } = &run.dataset;
     let flags: Vec<_> = run.settings.flags().iter().map(|(name, value)| format!("--{name} {value}")).collect();
     let synthetic = if *synthetic { "synthetic, " } else { "" };
     eprintln!("Training {} on {corpus} ({synthetic}{structure}): {}", run.settings.model, flags.join(" "));
     if defaults.size == Size::Base {
         let mut departures = run.settings.flags_unlike(&Settings { seed: run.settings.seed, ..defaults.clone() });
-        if tokenizer.vocabulary_size() as i64 != Config::default().vocab_size {
+        let paper = Config::default();
+        if (config.n_layer, config.n_embd) != (paper.n_layer, paper.n_embd) {
+            departures.push(format!("{} layers of width {}", config.n_layer, config.n_embd));
+        }
+        if config.vocab_size != paper.vocab_size {
             departures.push(format!("the tokenizer {}", run.dataset.tokenizer));
         }
         if !departures.is_empty() {

@@ -31,10 +31,14 @@ fn perplexity_is_per_word_and_leaves_out_the_end() {
     let (sentences, words) = (text.lines().count() as f64, text.split_whitespace().count() as f64);
     let bytes = text.lines().map(str::len).sum::<usize>() as f64;
     // The dataset d has another tokenizer, which must not matter.
-    for (flags, scored) in [("", bytes), ("--data d", bytes), ("--no-start-token", bytes - sentences)] {
+    let first_bytes = text.lines().map(|line| line.find(' ').unwrap()).sum::<usize>() as f64;
+    for (flags, scored, words) in
+        [("", bytes, words), ("--data d", bytes, words), ("--no-start-token", bytes - first_bytes, words - sentences)]
+    {
         let result = evaluation(&scratch, &format!("m {flags}"));
         assert!((result["perplexity"].as_f64().unwrap().ln() - 257f64.ln() * scored / words).abs() < 1e-4, "{flags}");
-        assert_eq!(result["words_hash"], scratch.json("d/manifest.json")["splits"]["dev"]["words_hash"]);
+        let on_all_words = result["words_hash"] == scratch.json("d/manifest.json")["splits"]["dev"]["words_hash"];
+        assert!(on_all_words == (scored == bytes) && result["start_token"] == on_all_words);
         assert!(
             result["words"].as_f64() == Some(words) && result["unknown_share"] == 0.0 && result["synthetic"] == true
         );
@@ -79,4 +83,9 @@ fn a_stored_score_is_used_until_the_scorer_changes() {
     result["scorer_version"] = 0.into();
     scratch.write(&file, result.to_string());
     assert_eq!(evaluation(&scratch, "r"), computed);
+
+    let table = scratch.path(&file).with_file_name("words.parquet");
+    std::fs::remove_file(&table).unwrap();
+    evaluation(&scratch, "r");
+    assert!(table.exists());
 }

@@ -38,6 +38,10 @@ fn later_targets_use_what_preprocess_was_given_and_do_nothing_twice() {
     let second = make(&scratch, &train).ok();
     assert!(second.out == first.out && !second.err.contains("Training") && scratch.contents("outputs") == before);
 
+    fs::rename(scratch.path(awkward), scratch.path("renamed")).unwrap();
+    assert_eq!(make(&scratch, &[&train[..], &["CORPUS=renamed"]].concat()).ok().out, first.out);
+    fs::rename(scratch.path("renamed"), scratch.path(awkward)).unwrap();
+
     scratch.write(&format!("{awkward}/test.conllu"), conllu(&["changed"]));
     assert_ne!(make(&scratch, &train).ok().out.lines().last(), first.out.lines().last());
     assert!(scratch.read(&make(&scratch, &["report"]).ok().out).contains("2 runs"));
@@ -55,7 +59,9 @@ fn a_remembered_structure_gives_way_where_it_does_not_suit() {
 fn mistakes_stop_make_before_it_trains() {
     let scratch = with_dataset();
     make(&scratch, &["train-tpt", "LAMDA=0.1"]).fails_with("no variable LAMDA");
-    make(&scratch, &["train-tpt", "CORPUS=t", "SYNTAXGYM=typo"]).fails_with("no suites at typo");
+    make(&scratch, &["train-tpt", "CORPUS=t", "SYNTAXGYM=typo"]).fails_with("typo");
+    make(&scratch, &["train-tpt", "CORPUS=t", "SYNTAXGYM=t"]).fails_with("holds no suite");
+    make(&scratch, &["demo", "SEED=3"]).fails_with("takes no SEED");
     make(&scratch, &["preprocess", "CORPUS=t"]).ok();
     fs::remove_dir_all(scratch.path("t")).unwrap();
     make(&scratch, &["train-tpt"]).fails_with("there is no corpus");

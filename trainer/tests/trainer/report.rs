@@ -27,23 +27,30 @@ fn seeds_are_averaged_other_words_stand_apart_and_bad_runs_are_named() {
     scratch.run("trainer evaluate o/runs/baseline --syntaxgym s/syntaxgym/number_prep_synthetic.json").ok();
     scratch.write("own/train.conllu", conllu(&["<script>", "50%_&", "\"x\""]));
     scratch
-        .run("pipeline preprocess own --dev own/train.conllu --structure dependency --tokenizer bpe:300 --out other")
+        .run("pipeline preprocess --train own/train.conllu --dev own/train.conllu --structure dependency --tokenizer bpe:300 --out other")
         .ok();
     add_run(&scratch, "<b>", "--data other");
     add_run(&scratch, "cut", "--data d --seed 2");
     scratch.write("o/runs/cut/metrics.jsonl", "{\"step\": 1, \"next_");
     scratch.write("o/runs/junk/run.json", "{");
+    add_run(&scratch, "one-head", "--data d --layers 3 --heads 0");
+    scratch.run("pipeline report o/runs").fails_with("the folder above runs/");
 
     let page = page(&scratch);
     let [head, own, synthetic] = page.split("<section>").collect::<Vec<_>>()[..] else { panic!("{page}") };
     assert!(head.contains("junk is left out") && head.contains("cut is left out"), "{head}");
     let spread = format!("<td>2</td><td>{:.1} ± {:.1}</td>", (a + b) / 2.0, (a - b).abs() / 2f64.sqrt());
     assert!(synthetic.contains(&spread), "{spread}");
-    for part in
-        ["t (synthetic)", "Agreement", "Teacher", "dependency, baseline (seed 0)", "dependency, λ = 0.05 (seed 0)"]
-    {
+    for part in [
+        "t (synthetic)",
+        "Agreement",
+        "Teacher",
+        "baseline, layers 1,2,3, heads 0,1,2,3 (seed 0)",
+        "λ = 0.05, layers 3, heads 0 (seed 0)",
+    ] {
         assert!(synthetic.contains(part), "{part}");
     }
+    assert_eq!(synthetic.matches("<th>Dev attention loss<").count(), 2);
     assert!(own.contains("&#60;script&#62;") && !own.contains("synthetic"));
     assert!(!["<script", "<b>", "http", "NaN"].iter().any(|text| page.contains(text)));
 }

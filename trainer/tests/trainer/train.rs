@@ -59,6 +59,8 @@ fn a_seed_decides_the_weights_and_a_finished_run_is_left_alone() {
     train("--out a --lr 0.5").fails_with("holds a run with --lr");
     train("--out t").fails_with("not a run folder");
     assert!(scratch.contents("a") == before);
+    std::fs::copy(scratch.path("c/model.safetensors"), scratch.path("a/model.safetensors")).unwrap();
+    train("--out a").fails_with("has changed since its run");
 }
 
 #[test]
@@ -122,7 +124,14 @@ fn impossible_requests_are_refused_before_anything_is_written() {
     let scratch = with_dataset();
     scratch.run(&format!("{TRAIN} --steps 1 --out first")).ok();
     scratch.run("pipeline preprocess t --structure none --tokenizer bpe:300 --out words").ok();
+    let mut tokenizer = scratch.json("d/tokenizer.json");
+    let mut added = tokenizer["added_tokens"][0].clone();
+    (added["id"], added["content"], added["special"]) = (350.into(), "senator".into(), false.into());
+    tokenizer["added_tokens"].as_array_mut().unwrap().push(added);
+    scratch.write("grown.json", tokenizer.to_string());
+    scratch.run("pipeline preprocess t --structure dependency --tokenizer grown.json --out grown").ok();
     for (flags, message) in [
+        ("--data grown --init first", "tokenizer is not that of first"),
         ("--data d --layers 2,4", "layers are 0 to 3"),
         ("--data d --lambda -1", "0 or more"),
         ("--data d --lambda 0,1", "point for decimals"),

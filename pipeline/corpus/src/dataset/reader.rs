@@ -26,6 +26,12 @@ impl Dataset {
         Tokenizer::load(&Location::Folder(self.folder.clone()))
     }
 
+    /// That every split and the tokenizer are there.
+    pub fn check(&self) -> Result<()> {
+        self.manifest.splits.keys().try_for_each(|&split| self.split(split).map(drop))?;
+        self.tokenizer().map(drop).with_context(|| damaged(&self.folder))
+    }
+
     pub fn has(&self, split: Split) -> bool {
         self.manifest.splits.contains_key(&split)
     }
@@ -70,7 +76,11 @@ pub struct SplitReader {
 impl SplitReader {
     pub fn open(folder: &Path, vocabulary_size: usize, has_distances: bool) -> Result<Self> {
         let (mut parts, mut groups) = (Vec::new(), Vec::new());
-        for path in files::list(folder)?.into_iter().filter(|path| path.extension().is_some_and(|e| e == "parquet")) {
+        for path in files::list(folder)
+            .with_context(|| damaged(folder))?
+            .into_iter()
+            .filter(|path| path.extension().is_some_and(|e| e == "parquet"))
+        {
             // Without the embedded Arrow schema, a part that polars wrote again has the same types as ours.
             let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
             let footer =

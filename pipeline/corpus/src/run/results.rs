@@ -10,6 +10,9 @@ use crate::{dataset::Split, files};
 
 pub const EVAL_FOLDER: &str = "eval";
 pub const ATTENTION_MAPS_FILE: &str = "maps.parquet";
+pub const WORDS_FILE: &str = "words.parquet";
+pub const ITEMS_FILE: &str = "items.parquet";
+pub const REGIONS_FILE: &str = "regions.parquet";
 const RESULT_FILE: &str = "result.json";
 
 /// Raise it when a change to scoring can change a number: stored scores are then computed again.
@@ -18,6 +21,8 @@ pub const SCORER_VERSION: u32 = 1;
 pub trait Measure: Serialize + DeserializeOwned {
     /// How the names of its folders start.
     const NAME: &str;
+    /// The files of its tables.
+    const TABLES: &[&str];
 }
 
 /// What a score was computed from, and how.
@@ -101,12 +106,15 @@ pub struct SyntaxGym {
 
 impl Measure for Perplexity {
     const NAME: &str = "perplexity";
+    const TABLES: &[&str] = &[WORDS_FILE];
 }
 
 impl Measure for Attention {
     const NAME: &str = "attention";
+    const TABLES: &[&str] = &[ATTENTION_MAPS_FILE];
 }
 
 impl Measure for SyntaxGym {
     const NAME: &str = "syntaxgym";
+    const TABLES: &[&str] = &[ITEMS_FILE, REGIONS_FILE];
 }

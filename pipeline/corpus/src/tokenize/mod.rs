@@ -4,7 +4,10 @@ mod bpe;
 mod encoder;
 mod spec;
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result, anyhow, bail};
 use serde_json::{Value, json};
@@ -83,13 +86,12 @@ impl Tokenizer {
     /// Covers what decides a word's ids, and not how the file was written.
     pub fn hash(&self) -> Result<String> {
         let inner = &self.inner;
-        hash::of_value(&(
-            inner.get_model(),
-            inner.get_normalizer(),
-            inner.get_pre_tokenizer(),
-            self.start_id,
-            self.end_id,
-        ))
+        let own = (inner.get_model(), inner.get_normalizer(), inner.get_pre_tokenizer(), self.start_id, self.end_id);
+        // A special token of the model's own vocabulary changes nothing, since no word is read as one.
+        let added = inner.get_added_tokens_decoder().into_iter();
+        let added: BTreeMap<_, _> =
+            added.filter(|(id, token)| !token.special || *id as usize >= inner.get_vocab_size(false)).collect();
+        if added.is_empty() { hash::of_value(&own) } else { hash::of_value(&(own, added)) }
     }
 
     pub fn vocabulary_hash(&self) -> Result<String> {

@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, sync::Arc};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use super::{
     Block, Fault, Sentence, Source,
@@ -10,8 +10,25 @@ use super::{
 };
 use crate::tree::{Item, PhraseTree, Tree, clean};
 
-/// How a line between trees may start if it is a comment, a copyright header or markup.
-const COMMENT_STARTS: [&str; 6] = ["*x*", "#", ";", "%", "//", "<"];
+/// How a line between trees may start if it is a comment or a copyright header.
+const COMMENT_STARTS: [&str; 5] = ["*x*", "#", ";", "%", "//"];
+
+/// Markup around a tree on the same line is no comment, or the tree would be lost unseen.
+fn is_comment(text: &str) -> bool {
+    COMMENT_STARTS.iter().any(|start| text.starts_with(start)) || text.starts_with('<') && !text.contains('(')
+}
+
+/// What is left of a line between trees after the `/* */` comments at its start. `open` is the line of one that runs on.
+fn after_comments<'a>(mut line: &'a str, number: usize, open: &mut Option<usize>) -> &'a str {
+    while open.is_some() || line.trim_start().starts_with("/*") {
+        let Some((_, rest)) = line.split_once("*/") else {
+            open.get_or_insert(number);
+            return "";
+        };
+        (line, *open) = (rest.trim_start(), None);
+    }
+    line
+}
 
 fn indent(line: &str) -> usize {
     line.chars().take_while(|c| c.is_whitespace()).count()
@@ -26,16 +43,16 @@ pub(super) struct Cutter {
     lines: Lines,
     /// Lines that were read past the end of a block.
     returned: VecDeque<(usize, String)>,
-    in_comment: bool,
+    open_comment: Option<usize>,
 }
 
 impl Cutter {
     pub fn new(source: Arc<Source>, lines: Lines) -> Self {
-        Self { source, lines, returned: VecDeque::new(), in_comment: false }
+        Self { source, lines, returned: VecDeque::new(), open_comment: None }
     }
 
-    /// A balanced block ends before a line that is indented no deeper than its first. Deeper lines stay, so that a
-    /// tree with one `)` too many is one fault and not a tree and its fragments.
+    /// A block ends where it is balanced. But deeper lines stay with it, unless both are whole trees on one line,
+    /// so that a tree with one `)` too many is one fault and not a tree and its fragments.
     pub fn next_block(&mut self) -> Result<Option<Block>> {
         let (mut block, mut depth, mut first_indent) = (Block::new(&self.source), 0, 0);
         while block.bytes() < MAX_BYTES {
@@ -44,22 +61,25 @@ impl Cutter {
                 Some((number, line)) => Some((*number, line.as_str())),
                 None => self.lines.next_line()?,
             };
-            let Some((number, line)) = next else { break };
-            let text = line.trim();
+            let Some((number, mut line)) = next else { break };
             if block.text.is_empty() {
-                if self.in_comment || text.starts_with("/*") {
-                    self.in_comment = !text.ends_with("*/");
-                    continue;
-                } else if text.is_empty() || COMMENT_STARTS.iter().any(|start| text.starts_with(start)) {
+                line = after_comments(line, number, &mut self.open_comment);
+                if line.trim().is_empty() || is_comment(line.trim()) {
                     continue;
                 }
                 first_indent = indent(line);
-            } else if depth <= 0 && (text.is_empty() || indent(line) <= first_indent && !text.starts_with(')')) {
-                self.returned.push_front((number, line.to_owned()));
-                break;
+            } else if depth <= 0 && !line.trim_start().starts_with(')') {
+                let follows_one_line = number == block.first_line + 1 && depth_change(line) >= 0;
+                if line.trim().is_empty() || indent(line) <= first_indent || follows_one_line {
+                    self.returned.push_front((number, line.to_owned()));
+                    break;
+                }
             }
             depth += depth_change(line);
             block.push(number, line);
+        }
+        if let Some(line) = self.open_comment {
+            bail!("{}:{line}: the comment that starts here never ends. Add its `*/`.", self.source.path.display());
         }
         if depth > 0 {
             self.return_later_trees(&mut block, first_indent);
@@ -151,6 +171,7 @@ pub(crate) mod tests {
         for text in [
             "(S (N a) (V b))\n(S (N c))",
             "(S(N a)(V b)) (S (N c))\n",
+            "<doc>\n/* one */ (S (N a) (V b))\n /* two\n */ /**/ (S (N c))\n</doc>",
             "*x* Copyright (C) 1995 *x*\n/* a (note\n*/\n( (S\n\u{a0} (N a)\n\n  (V b)\n)\n)\n;; two\n(S\n(N c))",
         ] {
             let read: Vec<_> = read_text(Format::Brackets, text).into_iter().map(|s| s.unwrap().tree).collect();
@@ -171,6 +192,8 @@ pub(crate) mod tests {
             ("(S\n  (VBD like(d)))", 3, "(d) has no child"),
             ("(S (N a)\n  ( (V b)))", 3, "no label"),
             ("Some words", 2, "outside a tree"),
+            ("<s> (S (N a)) </s>", 2, "outside a tree"),
+            (" (S (N a)", 2, "never closed"),
         ] {
             let read = read_text(Format::Brackets, format!("(S (N x))\n{broken}\n(S (N y))\n(S (N z))"));
             assert_eq!(read.iter().map(Result::is_ok).collect::<Vec<_>>(), [true, false, true, true], "{broken}");

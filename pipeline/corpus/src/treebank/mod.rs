@@ -130,7 +130,8 @@ impl Block {
         const SHOWN_CHARACTERS: usize = 100;
         let text = self.text.lines().nth(line - self.first_line).unwrap_or_default();
         let text = text.chars().take(SHOWN_CHARACTERS).map(|c| if c.is_control() { ' ' } else { c }).collect();
-        Fault { source: self.source.clone(), line, text, cause: cause.into() }
+        let lost_lines = self.first_line..=self.first_line + self.text.trim_end().matches('\n').count();
+        Fault { source: self.source.clone(), line, lost_lines, text, cause: cause.into() }
     }
 }
 
@@ -148,6 +149,8 @@ pub struct Sentence {
 pub struct Fault {
     pub source: Arc<Source>,
     pub line: usize,
+    /// What skipping it leaves out.
+    pub lost_lines: std::ops::RangeInclusive<usize>,
     text: String,
     pub cause: String,
 }

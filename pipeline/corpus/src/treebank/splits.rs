@@ -58,16 +58,23 @@ fn named_split(path: &Path) -> Option<Split> {
     })
 }
 
-fn files_by_split(folder: &Path, format: Format) -> Result<BTreeMap<Split, Vec<PathBuf>>> {
+/// Files that the user has `named` for a split are in no other.
+fn files_by_split(
+    folder: &Path,
+    format: Format,
+    named: &BTreeMap<Split, Vec<PathBuf>>,
+) -> Result<BTreeMap<Split, Vec<PathBuf>>> {
     let (mut splits, mut unnamed) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
-    for (path, _) in treebank_files(folder)?.into_iter().filter(|(_, held)| *held == format) {
+    let named: HashSet<PathBuf> = named.values().flatten().filter_map(|path| path.canonicalize().ok()).collect();
+    let is_named = |path: &Path| path.canonicalize().is_ok_and(|path| named.contains(&path));
+    for (path, _) in treebank_files(folder)?.into_iter().filter(|(path, held)| *held == format && !is_named(path)) {
         match named_split(path.strip_prefix(folder)?) {
             Some(split) => splits.entry(split).or_default().push(path),
             None => unnamed.push(path),
         }
     }
-    if splits.is_empty() {
-        eprintln!("No file in {} is named train, dev or test, so all of it is for training.", folder.display());
+    if splits.is_empty() && !unnamed.is_empty() {
+        eprintln!("{} file(s) in {} name no split, and are taken for training.", unnamed.len(), folder.display());
         splits.insert(Split::Train, unnamed);
     } else if let Some(first) = unnamed.first() {
         eprintln!(
@@ -96,7 +103,7 @@ impl Treebank {
         };
         let mut splits = match folder {
             Some(folder) if !held.contains(&format) => bail!(mismatch(folder, held[0])),
-            Some(folder) => files_by_split(folder, format)?,
+            Some(folder) => files_by_split(folder, format, &named)?,
             None => BTreeMap::new(),
         };
         splits.extend(named);

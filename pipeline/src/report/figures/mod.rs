@@ -11,6 +11,7 @@ pub use trees::tree;
 
 pub struct Figure {
     pub caption: String,
+    pub detail: String,
     pub svg: String,
 }
 

@@ -6,7 +6,7 @@ mod suite;
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
-use espalier_corpus::run::SyntaxGym;
+use espalier_corpus::run::{ITEMS_FILE, REGIONS_FILE, SyntaxGym};
 
 use super::{scoring::score_all, table::Table};
 use crate::{models::Scorer, progress::Progress};
@@ -90,7 +90,7 @@ fn tables(judged: &[Judged]) -> Vec<Table> {
     let verdicts = || {
         judged.iter().flat_map(|item| (1..).zip(&item.verdicts).map(move |(number, verdict)| (item, number, *verdict)))
     };
-    let items = Table::new("items.parquet")
+    let items = Table::new(ITEMS_FILE)
         .texts("suite", verdicts().map(|(judged, ..)| judged.suite))
         .integers("item", verdicts().map(|(judged, ..)| judged.item.item_number))
         .integers("prediction", verdicts().map(|(_, number, _)| number))
@@ -101,7 +101,7 @@ fn tables(judged: &[Judged]) -> Vec<Table> {
             cells.extend(condition.regions.iter().zip(values).map(|(region, value)| (item, condition, region, *value)));
         }
     }
-    let regions = Table::new("regions.parquet")
+    let regions = Table::new(REGIONS_FILE)
         .texts("suite", cells.iter().map(|(judged, ..)| judged.suite))
         .integers("item", cells.iter().map(|(judged, ..)| judged.item.item_number))
         .texts("condition", cells.iter().map(|(_, condition, ..)| &condition.condition_name))

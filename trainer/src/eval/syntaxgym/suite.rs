@@ -27,8 +27,10 @@ pub struct Meta {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Prediction {
-    formula: String,
+#[serde(untagged, expecting = "a prediction must be a formula, or an object with a \"formula\"")]
+enum Prediction {
+    Object { formula: String },
+    Plain(String),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -103,8 +105,11 @@ impl Suite {
             !self.items.is_empty() && !self.predictions.is_empty(),
             "a suite needs an item and a prediction. Add them."
         );
+        let twice = repeated(self.items.iter().map(|item| item.item_number));
+        ensure!(twice.is_none(), "there are two items numbered {}. Renumber or remove one.", twice.unwrap_or_default());
         let parse = |(number, prediction): (usize, &Prediction)| {
-            Formula::parse(&prediction.formula).with_context(|| format!("prediction {number}"))
+            let (Prediction::Object { formula } | Prediction::Plain(formula)) = prediction;
+            Formula::parse(formula).with_context(|| format!("prediction {number}"))
         };
         self.formulas = (1..).zip(&self.predictions).map(parse).collect::<Result<_>>()?;
         self.items
