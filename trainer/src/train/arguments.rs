@@ -149,6 +149,7 @@ pub fn defaults(size: Size, structure: Structure, config: &Config) -> Settings {
             warmup: 100,
             clip: Some(1.0),
             weight_decay: 0.1,
+            dropout: 0.25,
             ..paper
         },
     }
