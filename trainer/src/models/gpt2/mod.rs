@@ -154,9 +154,9 @@ impl Gpt2 {
             let dropout = if train { config.attn_pdrop } else { 0.0 };
             let (mixed, weights) = packed.layout.attend(&qkv, config.n_head, dropout, attention_of.contains(&layer));
             attention.extend(weights);
-            x = x + block.attn_proj.forward(&mixed).dropout(config.resid_pdrop, train);
+            x = &x + block.attn_proj.forward(&mixed).dropout(config.resid_pdrop, train);
             let inner = block.c_fc.forward(&block.ln_2.forward(&x)).gelu(config.gelu_approximation());
-            x = x + block.mlp_proj.forward(&inner).dropout(config.resid_pdrop, train);
+            x = &x + block.mlp_proj.forward(&inner).dropout(config.resid_pdrop, train);
         }
         Output { hidden: self.ln_f.forward(&x), attention }
     }
