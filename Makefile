@@ -5,6 +5,7 @@ Targets
   make demo             a baseline and a planted model on the synthetic sample, and their report
   make preprocess       build a dataset, and remember its corpus, structure and tokenizer
   make train-tpt        train a Tree-Planted Transformer and evaluate it; LAMBDA=0 is the baseline
+  make train-rnng       train an RNNG and evaluate it by beam search
   make report           write outputs/report/index.html
   make setup            get libtorch, the crates and GPT-2's tokenizer, to work offline: TORCH=auto|cpu|cuda
   make build            build target/release/espalier-pipeline and espalier-trainer
@@ -12,16 +13,18 @@ Targets
   make test-reference   check against independently computed values: REFERENCE=FOLDER
   make test-transformers
                         check that Transformers loads a run folder and gives the same surprisals
-  make bench            time training beside the PyTorch baseline: CORPUS=FOLDER
+  make bench            time training and search, beside their baselines: CORPUS=FOLDER
 
 Variables, given on the command line: make train-tpt LAMBDA=0.1 SEED=1
   CORPUS       a treebank's folder, or a name under data/raw (at first: sample)
-  STRUCTURE    dependency, constituency, binary or none
-  TOKENIZER    gpt2 or another hub name, a folder, or bpe:N
+  STRUCTURE    dependency, constituency, binary, none, or SHAPE-LABELS: flat, left or right with x, pos or dep
+  TOKENIZER    gpt2 or another hub name, a folder, bpe:N or words
   SYNTAXGYM    a folder of test suites (default: data/raw/syntaxgym, if it is there)
-  Data         SKIP_INVALID=1 MIN_WORDS MAX_WORDS
+  Data         SKIP_INVALID=1 LEAF_PHRASES=1 PROJECTIVIZE=1 MIN_WORDS MAX_WORDS
   Training     SIZE SEED EPOCHS STEPS BATCH_SIZE LR SCHEDULE WARMUP CLIP WEIGHT_DECAY DROPOUT INIT LOG_EVERY
   Planting     LAMBDA LAYERS HEADS REDUCE DISTANCES TEMPERATURE ROWS
+  RNNG         ORDER
+  Evaluation   SAMPLE, and for a search BEAM WORD_BEAM FAST_TRACK MAX_OPEN MAX_OPENS_IN_A_ROW RENORMALIZE=1
   Hardware     DEVICE PRECISION THREADS MICRO_BATCH_TOKENS
   Any flag     PREPROCESS_FLAGS TRAIN_FLAGS EVALUATE_FLAGS
   Folders      DATA (data) and OUTPUTS (outputs)
@@ -31,15 +34,17 @@ endef
 
 # Each variable with the flag that it becomes.
 DATA_FLAGS := DATA:data-folder CORPUS:corpus STRUCTURE:structure TOKENIZER:tokenizer SIZE:size \
-  MIN_WORDS:min-words MAX_WORDS:max-words THREADS:threads
+  MIN_WORDS:min-words MAX_WORDS:max-words LEAF_PHRASES:leaf-phrases PROJECTIVIZE:projectivize THREADS:threads
 MODEL_FLAGS := SIZE:size SEED:seed EPOCHS:epochs STEPS:steps BATCH_SIZE:batch-size LR:lr SCHEDULE:schedule \
   WARMUP:warmup CLIP:clip WEIGHT_DECAY:weight-decay DROPOUT:dropout INIT:init LOG_EVERY:log-every LAMBDA:lambda \
-  LAYERS:layers HEADS:heads REDUCE:reduce DISTANCES:distances TEMPERATURE:temperature ROWS:rows
+  LAYERS:layers HEADS:heads REDUCE:reduce DISTANCES:distances TEMPERATURE:temperature ROWS:rows ORDER:order
+SEARCH_FLAGS := BEAM:beam WORD_BEAM:word-beam FAST_TRACK:fast-track MAX_OPEN:max-open \
+  MAX_OPENS_IN_A_ROW:max-opens-in-a-row
 HARDWARE_FLAGS := DEVICE:device PRECISION:precision THREADS:threads MICRO_BATCH_TOKENS:micro-batch-tokens
 
 half = $(word $1,$(subst :, ,$2))
 names = $(foreach pair,$1,$(call half,1,$(pair)))
-SETTINGS := $(call names,$(DATA_FLAGS) $(MODEL_FLAGS) $(HARDWARE_FLAGS)) SKIP_INVALID \
+SETTINGS := $(call names,$(DATA_FLAGS) $(MODEL_FLAGS) $(SEARCH_FLAGS) $(HARDWARE_FLAGS)) SKIP_INVALID RENORMALIZE SAMPLE \
   SYNTAXGYM OUTPUTS TORCH REFERENCE PYTHON PREPROCESS_FLAGS TRAIN_FLAGS EVALUATE_FLAGS
 
 # Settings come from the command line alone, since names such as SIZE are often in the environment. They are
@@ -53,6 +58,7 @@ quote = $(if $(filter ~/%,$(firstword $1)),"$$HOME"$(call escape,$(subst ^~/,/,^
 setting = $(call quote,$(or $(call typed,$1),$2))
 flag = $(if $(call typed,$1),--$2=$(call setting,$1))
 flags = $(foreach pair,$1,$(call flag,$(call half,1,$(pair)),$(call half,2,$(pair))))
+switch = $(if $(filter-out 0 no false,$(call typed,$1)),--$2)
 
 # A mistyped setting would run another experiment than the one that was meant.
 TYPED := $(foreach name,$(.VARIABLES),$(if $(findstring command line,$(origin $(name))),$(name)))
@@ -61,6 +67,8 @@ $(if $(UNKNOWN),$(error There is no variable $(UNKNOWN). `make help` lists them)
 
 NOT_FOR_DEMO := $(filter-out DATA OUTPUTS TORCH $(call names,$(HARDWARE_FLAGS)),$(filter $(SETTINGS),$(TYPED)))
 $(if $(and $(filter demo,$(MAKECMDGOALS)),$(NOT_FOR_DEMO)),$(error The demo takes no $(NOT_FOR_DEMO). Use `make train-tpt`))
+NOT_FOR_TPT := $(filter RENORMALIZE $(call names,$(SEARCH_FLAGS)),$(TYPED))
+$(if $(and $(filter train-tpt,$(MAKECMDGOALS)),$(NOT_FOR_TPT)),$(error A Transformer needs no search. Leave out $(NOT_FOR_TPT)))
 
 CARGO ?= cargo
 BIN := $(call escape,$(or $(CARGO_TARGET_DIR),target)/release)
@@ -74,12 +82,14 @@ RAW := $(call setting,DATA,data)/raw
 HARDWARE := $(call flags,$(HARDWARE_FLAGS))
 
 PREPARE := $(PIPELINE) prepare $(call flags,$(DATA_FLAGS)) $(call typed,PREPROCESS_FLAGS) \
-  $(if $(filter-out 0 no false,$(call typed,SKIP_INVALID)),--skip-invalid) \
+  $(call switch,SKIP_INVALID,skip-invalid) \
   $(if $(call typed,TOKENIZER),,$(call flag,INIT,tokenizer))
+SCORING := $(call flags,$(SEARCH_FLAGS) SAMPLE:sample) $(call switch,RENORMALIZE,renormalize) $(call typed,EVALUATE_FLAGS)
 
 # Trains the model $1 on the dataset $$data, and evaluates it. The sample's models get the sample's suites.
-# Suites are checked first, so that a fault in them does not wait for the end of training.
+# Suites and flags are checked first, so that a fault in them does not wait for the end of training.
 define train_and_evaluate
+$(TRAINER) evaluate $(SCORING) --help > /dev/null; \
 suites=$(call setting,SYNTAXGYM); \
 if [ -z "$$suites" ]; then \
   if grep -q '"synthetic": true' "$$data/manifest.json"; then suites=$(RAW)/sample/syntaxgym; else suites=$(RAW)/syntaxgym; fi; \
@@ -87,14 +97,14 @@ if [ -z "$$suites" ]; then \
 fi; \
 [ -z "$$suites" ] || $(TRAINER) suites -- "$$suites" > /dev/null; \
 run=$$($(TRAINER) train $1 --data="$$data" --out-in=$(RUNS) $(HARDWARE)); \
-evaluate() { $(TRAINER) evaluate "$$run" $(HARDWARE) $(call typed,EVALUATE_FLAGS) "$$@"; }; \
+evaluate() { $(TRAINER) evaluate "$$run" $(HARDWARE) $(SCORING) "$$@"; }; \
 for split in dev test; do if [ -d "$$data/$$split" ]; then evaluate --data="$$data" --split $$split; fi; done; \
 if [ -n "$$suites" ]; then evaluate --syntaxgym="$$suites"; \
 else echo "No SyntaxGym score: put the suites in "$(RAW)"/syntaxgym, or add SYNTAXGYM=FOLDER to this command." >&2; fi; \
 echo "$$run"
 endef
 
-.PHONY: help build pipeline setup demo preprocess train-tpt report test test-reference test-transformers bench
+.PHONY: help build pipeline setup demo preprocess train-tpt train-rnng report test test-reference test-transformers bench
 
 help:
 	@: $(info $(HELP))
@@ -118,8 +128,8 @@ demo: build
 preprocess: pipeline
 	@$(PREPARE) --remember
 
-train-tpt: build
-	@set -e; data=$$($(PREPARE)); $(call train_and_evaluate,tpt $(call flags,$(MODEL_FLAGS)) $(call typed,TRAIN_FLAGS))
+train-tpt train-rnng: train-%: build
+	@set -e; data=$$($(PREPARE) --model $*); $(call train_and_evaluate,$* $(call flags,$(MODEL_FLAGS)) $(call typed,TRAIN_FLAGS))
 
 report: pipeline
 	@$(PIPELINE) report $(call setting,OUTPUTS,outputs)
@@ -135,5 +145,8 @@ PYTORCH := $(if $(call typed,PYTHON),$(call setting,PYTHON),bench/python)
 test-transformers: build
 	$(PYTORCH) bench/check_transformers.py $(BIN)
 
+TIMED_CORPUS := $(call setting,CORPUS,$(or $(call typed,REFERENCE),../shared)/data/ud-english-ewt)
+
 bench: build
-	$(PYTORCH) bench/train_speed.py $(BIN) $(call setting,CORPUS,$(or $(call typed,REFERENCE),../shared)/data/ud-english-ewt)
+	$(PYTORCH) bench/train_speed.py $(BIN) $(TIMED_CORPUS)
+	$(PYTORCH) bench/rnng_speed.py $(BIN) $(TIMED_CORPUS)

@@ -1,5 +1,7 @@
 """Running the programs that are timed and checked."""
 
+import argparse
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -11,3 +13,25 @@ def run(*command: str | Path) -> str:
     if result.returncode != 0:
         sys.exit(result.stderr.strip())
     return result.stdout.strip()
+
+
+def programs_and_corpus(description: str | None) -> tuple[Path, Path]:
+    """A benchmark's command line."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("programs", type=Path, help="the folder with espalier-pipeline and espalier-trainer")
+    parser.add_argument("corpus", type=Path, help="a CoNLL-U treebank's folder")
+    arguments = parser.parse_args()
+    if not arguments.corpus.is_dir():
+        sys.exit(f"There is no treebank at {arguments.corpus}. Give one, such as UD English-EWT, with CORPUS=FOLDER.")
+    return arguments.programs, arguments.corpus
+
+
+def training_rate(folder: Path, warm_up_steps: int) -> tuple[float, str]:
+    """A run's tokens/s after its first steps, and what it ran on."""
+    lines = [line for line in map(json.loads, (folder / "metrics.jsonl").read_text().splitlines()) if "step" in line]
+    if len(lines) <= warm_up_steps:
+        sys.exit("The treebank is too small to time. Give one such as UD English-EWT.")
+    first, last = lines[warm_up_steps - 1], lines[-1]
+    execution = json.loads((folder / "run.json").read_text())["execution"]
+    rate = (last["tokens"] - first["tokens"]) / (last["seconds"] - first["seconds"])
+    return rate, f"{execution['device']} with {execution['threads']} threads"

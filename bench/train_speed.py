@@ -1,12 +1,10 @@
 """Times `base` in f32 beside the PyTorch baseline, one after the other. Use a quiet machine."""
 
-import argparse
-import json
 import sys
 import tempfile
 from pathlib import Path
 
-from programs import run
+from programs import programs_and_corpus, run, training_rate
 
 BATCH_SIZE, TIMED_STEPS = 32, 6
 
@@ -16,11 +14,7 @@ def espalier(programs: Path, dataset: Path, out: Path) -> tuple[float, str]:
     flags = f"--size base --precision f32 --batch-size {BATCH_SIZE} --steps {TIMED_STEPS + 1}"
     flags += " --schedule constant --lambda 0.1 --reduce pooled"
     run(programs / "espalier-trainer", "train", "tpt", "--data", dataset, "--out", out, *flags.split())
-    lines = map(json.loads, (out / "metrics.jsonl").read_text().splitlines())
-    first, *_, last = (line for line in lines if "step" in line)
-    execution = json.loads((out / "run.json").read_text())["execution"]
-    rate = (last["tokens"] - first["tokens"]) / (last["seconds"] - first["seconds"])
-    return rate, f"{execution['device']} with {execution['threads']} threads"
+    return training_rate(out, 1)
 
 
 def baseline(dataset: Path, recipe: str) -> float:
@@ -29,18 +23,13 @@ def baseline(dataset: Path, recipe: str) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("programs", type=Path, help="the folder with espalier-pipeline and espalier-trainer")
-    parser.add_argument("corpus", type=Path, help="a CoNLL-U treebank's folder")
-    arguments = parser.parse_args()
-    if not arguments.corpus.is_dir():
-        sys.exit(f"There is no treebank at {arguments.corpus}. Give one, such as UD English-EWT, with CORPUS=FOLDER.")
+    programs, corpus = programs_and_corpus(__doc__)
     with tempfile.TemporaryDirectory() as scratch:
         dataset = Path(scratch, "dataset")
         flags = ["--structure", "dependency", "--tokenizer", "gpt2"]
-        run(arguments.programs / "espalier-pipeline", "preprocess", arguments.corpus, *flags, "--out", dataset)
-        ours, hardware = espalier(arguments.programs, dataset, Path(scratch, "run"))
-        print(f"base, f32, {BATCH_SIZE} sentences a batch, {arguments.corpus.name}, {hardware}")
+        run(programs / "espalier-pipeline", "preprocess", corpus, *flags, "--out", dataset)
+        ours, hardware = espalier(programs, dataset, Path(scratch, "run"))
+        print(f"base, f32, {BATCH_SIZE} sentences a batch, {corpus.name}, {hardware}")
         print(f"  Espalier          {ours:9.1f} tokens/s", flush=True)
         for recipe in ("authors", "tuned"):
             theirs = baseline(dataset, recipe)

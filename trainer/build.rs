@@ -5,19 +5,22 @@ use std::{env, path::Path};
 use anyhow::{Context, Result};
 use espalier_libtorch::Libtorch;
 
-const SOURCES: [&str; 2] = ["src/torch/shim.cpp", "src/torch/attention.cpp"];
+const SOURCES: [&str; 4] =
+    ["src/torch/shim.cpp", "src/torch/attention.cpp", "src/torch/product.cpp", "src/torch/lstm.cpp"];
 
 fn main() -> Result<()> {
     let lib = env::var("DEP_TCH_LIBTORCH_LIB")?;
     let libtorch = Libtorch::at(Path::new(&lib).parent().context("libtorch's lib folder has no parent")?)?;
     let mut build = cc::Build::new();
     build.cpp(true).std("c++17").opt_level(3).debug(false).files(SOURCES);
+    // Loops with comparisons are vectorized only if no one watches for floating-point traps.
+    build.flag("-fno-trapping-math");
     build.flag("-isystem").flag(libtorch.root.join("include"));
     if env::var("CARGO_CFG_TARGET_OS")? == "linux" {
         build.flag("-fopenmp");
     }
     build.try_compile("espalier_shim")?;
-    for source in SOURCES.into_iter().chain(["src/torch/shim.h"]) {
+    for source in SOURCES.into_iter().chain(["src/torch/shim.h", "src/torch/product.h"]) {
         println!("cargo:rerun-if-changed={source}");
     }
     println!("cargo:rustc-env=ESPALIER_BUILT_WITH={}", libtorch.root.display());

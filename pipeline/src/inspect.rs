@@ -7,7 +7,7 @@ use clap::Args;
 use espalier_corpus::{
     dataset::{Columns, Dataset, Manifest, Row, Split},
     files,
-    tokenize::Tokenizer,
+    tokenize::{Tokenizer, TokenizerSpec},
     tree::{Item, Tree, triangle_index},
 };
 use indicatif::HumanCount;
@@ -68,8 +68,18 @@ pub fn counts(manifest: &Manifest) -> String {
         row.push(if skipped.is_empty() { "0".to_owned() } else { skipped.join(", ") });
         rows.push(row);
     }
-    let heading =
-        format!("{corpus}{synthetic}: {}, {} ({vocabulary_size} tokens)", settings.structure, settings.tokenizer);
+    let vocabulary = match settings.tokenizer.parse() {
+        Ok(TokenizerSpec::Words) => {
+            format!("{} and the unknown word", HumanCount(vocabulary_size.saturating_sub(3) as u64))
+        }
+        _ => format!("{vocabulary_size} tokens"),
+    };
+
+    let heading = format!(
+        "{corpus}{synthetic}: {}, {} ({vocabulary})",
+        settings.conversion.after(settings.structure),
+        settings.tokenizer
+    );
     format!("{heading}\n{}", table(&rows, |column| (1..=3).contains(&column)))
 }
 

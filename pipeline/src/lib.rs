@@ -1,6 +1,7 @@
 //! The program `espalier-pipeline`. Its commands are the interface; this library is internal.
 #![doc(hidden)]
 
+mod conversion_flags;
 mod convert;
 mod inspect;
 mod prepare;

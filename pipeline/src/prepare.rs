@@ -6,9 +6,9 @@ use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use espalier_corpus::{
     files::{self, StagedFolder},
-    run::Size,
-    tree::Structure,
-    treebank::{self, sample},
+    run::{ModelKind, Size},
+    tree::{Labelling, Shape, Structure},
+    treebank::{self, Format, sample},
 };
 use serde::{Deserialize, Serialize};
 
@@ -23,6 +23,9 @@ pub struct Arguments {
     data_folder: PathBuf,
     #[command(flatten)]
     choices: Choices,
+    /// The model to train, which picks the default structure and tokenizer
+    #[arg(long, default_value = "tpt")]
+    model: ModelKind,
     /// The size of the model to train, which picks the default tokenizer
     #[arg(long, default_value = "small")]
     size: Size,
@@ -39,10 +42,10 @@ struct Choices {
     /// A name under raw/ or a folder's path [default: sample]
     #[arg(long)]
     corpus: Option<PathBuf>,
-    /// dependency, constituency, binary or none [default: dependency, or constituency for brackets]
+    /// As for preprocess [default: constituency for brackets, else dependency, or flat-pos for the RNNG]
     #[arg(long)]
     structure: Option<Structure>,
-    /// As for preprocess [default: a trained BPE at small, gpt2 at base]
+    /// As for preprocess [default: a trained BPE at small, gpt2 at base, words for the RNNG]
     #[arg(long)]
     tokenizer: Option<String>,
     #[command(flatten)]
@@ -60,6 +63,7 @@ impl Choices {
                 skip_invalid: given.skip_invalid || earlier.skip_invalid,
                 min_words: given.min_words.or(earlier.min_words),
                 max_words: given.max_words.or(earlier.max_words),
+                conversion: given.conversion.or(earlier.conversion),
                 language: given.language.or(earlier.language),
                 threads: given.threads,
             },
@@ -86,7 +90,7 @@ fn corpus_folder(corpus: &Path, raw: &Path) -> Result<PathBuf> {
 }
 
 pub fn run(arguments: Arguments) -> Result<PathBuf> {
-    let Arguments { data_folder, choices: given, size, remember, fresh } = arguments;
+    let Arguments { data_folder, choices: given, model, size, remember, fresh } = arguments;
     let (raw, processed) = (data_folder.join("raw"), data_folder.join("processed"));
     let memory = processed.join("remembered.json");
     // Preprocessing a corpus starts afresh, so that no choice made for another lingers.
@@ -100,11 +104,24 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
         remembered.options = Options::default();
     }
     let formats = treebank::formats_in(&folder)?;
-    remembered.structure.take_if(|structure| structure.format().is_some_and(|format| !formats.contains(&format)));
+    remembered.structure.take_if(|structure| {
+        structure.format().is_some_and(|format| !formats.contains(&format))
+            || model == ModelKind::Rnng && !structure.has_phrases()
+    });
+    let structure = given.structure.or(remembered.structure).unwrap_or(match (model, formats[0]) {
+        (ModelKind::Rnng, Format::Conllu) => Structure::Converted(Shape::Flat, Labelling::Pos),
+        (_, format) => Structure::native(format),
+    });
+    if !structure.is_converted() {
+        remembered.options.conversion = Default::default();
+    }
 
     let choices = Choices { corpus: Some(path::absolute(&folder)?), ..given.or(remembered) };
-    let structure = choices.structure.unwrap_or(Structure::native(formats[0]));
-    let tokenizer = choices.tokenizer.as_deref().unwrap_or(if size == Size::Small { DEFAULT_BPE } else { "gpt2" });
+    let tokenizer = choices.tokenizer.as_deref().unwrap_or(match (model, size) {
+        (ModelKind::Rnng, _) => "words",
+        (_, Size::Small) => DEFAULT_BPE,
+        (_, Size::Base) => "gpt2",
+    });
     eprintln!("Using the corpus {}, the structure {structure} and the tokenizer {tokenizer}.", folder.display());
     let dataset = preprocess::run(preprocess::Arguments {
         folder: Some(folder),

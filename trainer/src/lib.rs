@@ -2,10 +2,12 @@
 #![doc(hidden)]
 #![deny(unsafe_code)]
 
+mod chain;
 mod data;
 mod eval;
 mod models;
 mod progress;
+mod search;
 #[allow(unsafe_code)]
 mod torch;
 mod train;
@@ -21,8 +23,10 @@ use espalier_corpus::files;
 enum Command {
     /// Train a model on a dataset, and print the run folder's path
     Train(Box<train::Arguments>),
-    /// Measure a model's perplexity, attention loss and SyntaxGym accuracy
+    /// Measure a model's perplexity, attention loss, bracket F1 and SyntaxGym accuracy
     Evaluate(eval::Arguments),
+    /// Print the best tree of each line of text, in brackets
+    Parse(eval::parse::Arguments),
     /// Check a folder of SyntaxGym suites, and list them
     Suites { folder: PathBuf },
 }
@@ -32,6 +36,7 @@ pub fn main() -> ExitCode {
     files::exit_code(torch::catching_errors(|| match command {
         Command::Train(arguments) => files::print(train::run(&arguments)?.display()),
         Command::Evaluate(arguments) => eval::run(&arguments),
+        Command::Parse(arguments) => eval::parse::run(&arguments),
         Command::Suites { folder } => eval::list_suites(&folder),
     }))
 }

@@ -31,8 +31,17 @@ impl Progress {
         self.bar.set_position(done);
     }
 
+    pub fn advance(&mut self, by: usize) {
+        self.update(self.bar.position() as usize + by, "");
+    }
+
     pub fn note(&self, text: &str) {
-        self.bar.suspend(|| eprintln!("{text}"));
+        self.aside(|| eprintln!("{text}"));
+    }
+
+    /// Takes the bar off the terminal meanwhile.
+    pub fn aside<T>(&self, print: impl FnOnce() -> T) -> T {
+        self.bar.suspend(print)
     }
 }
 

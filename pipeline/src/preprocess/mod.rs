@@ -3,6 +3,7 @@
 mod chunks;
 mod skips;
 mod split;
+mod vocabulary;
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -24,6 +25,7 @@ use espalier_corpus::{
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use crate::conversion_flags::ConversionFlags;
 use split::Builder;
 
 pub const DEFAULT_BPE: &str = "bpe:8192";
@@ -43,10 +45,10 @@ pub struct Arguments {
     /// The test split's files
     #[arg(long, num_args = 1.., value_name = "FILE")]
     pub test: Vec<PathBuf>,
-    /// dependency, constituency, binary or none
+    /// dependency, constituency, binary, none, or a conversion: flat, left or right with -x, -pos or -dep
     #[arg(long)]
     pub structure: Structure,
-    /// gpt2 or another hub name, a folder or tokenizer.json, or bpe:N to train one of N tokens
+    /// gpt2 or another hub name, a folder or tokenizer.json, bpe:N to train one of N tokens, or words
     #[arg(long)]
     pub tokenizer: TokenizerSpec,
     /// The dataset's folder
@@ -70,6 +72,9 @@ pub struct Options {
     /// Leave out longer sentences [default: 1000]
     #[arg(long, value_name = "N")]
     pub max_words: Option<NonZeroUsize>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub conversion: ConversionFlags,
     /// The language's code, for the manifest [default: from a UD file's name]
     #[arg(long, value_name = "CODE")]
     pub language: Option<String>,
@@ -86,6 +91,7 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
     let treebank = Treebank::find(folder.as_deref(), named, structure)?;
     let settings = Settings {
         structure,
+        conversion: options.conversion.options(structure)?,
         tokenizer: spec.to_string(),
         min_words: options.min_words.map_or(1, usize::from),
         max_words: options.max_words.map_or(1000, usize::from),
@@ -93,6 +99,7 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
     };
     let tokenizer = match &spec {
         TokenizerSpec::Bpe(size) => Pending::Bpe(*size),
+        TokenizerSpec::Words => Pending::Words,
         TokenizerSpec::Pretrained(name) => Pending::Loaded(Box::new(Tokenizer::open(name)?)),
     };
     let sources = hashed_sources(&treebank)?;
@@ -117,7 +124,8 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
     warn_of_copies(&sources);
     let tokenizer = match tokenizer {
         Pending::Loaded(tokenizer) => *tokenizer,
-        Pending::Bpe(size) => train_bpe(&treebank.splits[&Split::Train], &settings, size)?,
+        Pending::Bpe(size) => vocabulary::train_bpe(&treebank.splits[&Split::Train], &settings, size)?,
+        Pending::Words => vocabulary::train_words(&treebank.splits[&Split::Train], &settings)?,
     };
     let staged = StagedFolder::new(&out)?;
     let built = Builder::new(staged.path(), &settings, &tokenizer)?.build(&treebank)?;
@@ -153,10 +161,11 @@ fn is_dataset(folder: &Path, hash: &str) -> bool {
     Manifest::read(folder).is_ok_and(|manifest| manifest.hash == hash)
 }
 
-/// A BPE is trained only once it is known that the dataset is not there yet.
+/// A tokenizer is trained only once it is known that the dataset is not there yet.
 enum Pending {
     Loaded(Box<Tokenizer>),
     Bpe(usize),
+    Words,
 }
 
 fn hashed_sources(treebank: &Treebank) -> Result<Vec<SourceFile>> {
@@ -187,42 +196,18 @@ fn dataset_hash(
     let contents: Vec<_> = sources.iter().map(|source| (source.split, &source.sha256)).collect();
     let tokenizer = match tokenizer {
         Pending::Loaded(tokenizer) => tokenizer.hash()?,
-        Pending::Bpe(size) => format!("bpe:{size}"),
+        Pending::Bpe(_) | Pending::Words => settings.tokenizer.clone(),
     };
     let inputs = (contents, settings.structure, tokenizer, settings.min_words, settings.max_words);
-    if language.is_some() { hash::of_value(&(inputs, language)) } else { hash::of_value(&inputs) }
+    match language {
+        _ if settings.conversion != Default::default() => hash::of_value(&(inputs, language, settings.conversion)),
+        Some(_) => hash::of_value(&(inputs, language)),
+        None => hash::of_value(&inputs),
+    }
 }
 
 /// `en` for `en_ewt-ud-train.conllu`.
 fn ud_language(source: &Source) -> Option<String> {
     let (treebank, _) = source.path.file_name()?.to_str()?.split_once("-ud-")?;
     treebank.split('_').next().map(str::to_owned)
-}
-
-fn train_bpe(sources: &[Arc<Source>], settings: &Settings, size: usize) -> Result<Tokenizer> {
-    let mut counts = HashMap::<String, u64>::new();
-    chunks::for_each_wave(sources, "counting words", |wave| {
-        let count_chunk = |chunk: chunks::Chunk| {
-            let mut counts = HashMap::<String, u64>::new();
-            // Faults are reported by the pass that writes the dataset.
-            for sentence in chunk.iter().flat_map(|block| block.parse().unwrap_or_default()) {
-                let words = sentence.tree.words();
-                if skips::length_reason(words.len(), settings).is_none() {
-                    for (index, word) in words.into_iter().enumerate() {
-                        *counts.entry([if index > 0 { " " } else { "" }, word].concat()).or_default() += 1;
-                    }
-                }
-            }
-            counts
-        };
-        for (word, count) in wave.into_par_iter().map(count_chunk).collect::<Vec<_>>().into_iter().flatten() {
-            *counts.entry(word).or_default() += count;
-        }
-        Ok(())
-    })?;
-    let tokenizer = Tokenizer::train_bpe(&counts, size)?;
-    if tokenizer.vocabulary_size() < size && !counts.is_empty() {
-        eprintln!("Every training word is whole at {} tokens, so bpe:{size} stops there.", tokenizer.vocabulary_size());
-    }
-    Ok(tokenizer)
 }

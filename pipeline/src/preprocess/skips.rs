@@ -10,6 +10,7 @@ use std::{
 use anyhow::{Result, bail};
 use espalier_corpus::{
     dataset::Settings,
+    tree::{NotProjective, Tree},
     treebank::{Fault, Source},
 };
 
@@ -20,12 +21,13 @@ pub enum Skip {
     Unsuited { source: Arc<Source>, line: usize, reason: &'static str },
 }
 
-pub fn length_reason(words: usize, settings: &Settings) -> Option<&'static str> {
-    match words {
-        0 => Some("no words"),
-        _ if words < settings.min_words => Some("under --min-words"),
-        _ if words > settings.max_words => Some("over --max-words"),
-        _ => None,
+/// The tree in the dataset's structure, or why its sentence is left out.
+pub fn kept(tree: Tree, settings: &Settings) -> Result<Tree, &'static str> {
+    match tree.words().len() {
+        0 => Err("no words"),
+        words if words < settings.min_words => Err("under --min-words"),
+        words if words > settings.max_words => Err("over --max-words"),
+        _ => settings.structure.apply(tree, settings.conversion).map_err(NotProjective::reason),
     }
 }
 

@@ -20,6 +20,7 @@ use super::{
     chunks::{self, Chunk},
     skips::{self, Skip, SkipLog},
 };
+use crate::conversion_flags::warn_of_heavy_loss;
 
 /// What the manifest says about the rows.
 #[derive(Default)]
@@ -61,6 +62,11 @@ impl<'a> Builder<'a> {
             self.write_split(split, sources)?;
         }
         self.skips.finish(self.settings.skip_invalid)?;
+        let summaries = || self.built.splits.values();
+        warn_of_heavy_loss(
+            |reason| summaries().filter_map(|summary| summary.skipped.get(reason)).sum(),
+            summaries().map(|summary| summary.sentences).sum(),
+        );
         for (split, summary) in &self.built.splits {
             let skipped: String =
                 summary.skipped.iter().map(|(reason, count)| format!(" ({count} skipped: {reason})")).collect();
@@ -70,6 +76,12 @@ impl<'a> Builder<'a> {
         ensure!(
             self.built.has_words,
             "every word of {} is `_`: it is distributed without its text. Restore the words as its README says.",
+            treebank.name
+        );
+        let (structure, labels) = (self.settings.structure, &self.built.labels.names);
+        ensure!(
+            !structure.is_converted() || !labels.iter().all(|label| ["_", "_P"].contains(&label.as_str())),
+            "the column that {structure} takes its labels from is `_` throughout {}. Choose other labels, such as -x.",
             treebank.name
         );
         Ok(self.built)
@@ -122,15 +134,17 @@ impl<'a> Builder<'a> {
             });
             for sentence in sentences {
                 let unsuited = |reason| Skip::Unsuited { source: block.source.clone(), line: sentence.line, reason };
-                let words = sentence.tree.words();
-                if let Some(reason) = skips::length_reason(words.len(), self.settings) {
-                    converted.skips.push(unsuited(reason));
-                    continue;
-                }
+                let tree = match skips::kept(sentence.tree, self.settings) {
+                    Ok(tree) => tree,
+                    Err(reason) => {
+                        converted.skips.push(unsuited(reason));
+                        continue;
+                    }
+                };
                 let tokens = encoder
-                    .encode(&words)
+                    .encode(&tree.words())
                     .with_context(|| format!("{}:{}", block.source.path.display(), sentence.line))?;
-                match Row::new(self.settings.structure.apply(sentence.tree), tokens, &mut converted.labels) {
+                match Row::new(tree, tokens, &mut converted.labels) {
                     Some(row) => {
                         converted.rows.push(Row { sentence_id: sentence.id, document_id: sentence.document_id, ..row })
                     }

@@ -1,6 +1,10 @@
 //! Which runs are averaged, which may stand in one table, and what they are called.
 
-use espalier_corpus::{dataset::Split, hash, run::Settings};
+use espalier_corpus::{
+    dataset::Split,
+    hash,
+    run::{ModelKind, Settings},
+};
 
 use super::runs::RunFolder;
 
@@ -35,10 +39,11 @@ pub fn group_by<T, K: PartialEq>(items: impl IntoIterator<Item = T>, key: impl F
 fn measured_words(folder: &RunFolder) -> impl PartialEq + use<'_> {
     let (dataset, splits) = (&folder.run.dataset, [Split::Dev, Split::Test]);
     let words = splits.map(|split| match folder.perplexity(split) {
-        Some(perplexity) => Some((&perplexity.words_hash, perplexity.vocabulary_hash.as_ref())),
-        None => dataset.words_hashes.get(&split).map(|words| (words, None)),
+        Some(perplexity) => Some(&perplexity.words_hash),
+        None => dataset.words_hashes.get(&split),
     });
-    (words, (words == [None; 2]).then(|| dataset.words_hashes.get(&Split::Train)), dataset.synthetic)
+    let vocabulary = folder.perplexities.iter().find_map(|stored| stored.result.vocabulary_hash.as_ref());
+    (words, vocabulary, (words == [None; 2]).then(|| dataset.words_hashes.get(&Split::Train)), dataset.synthetic)
 }
 
 /// The experiments of each table. Their order goes by their settings, and never by their scores.
@@ -46,7 +51,14 @@ pub fn by_words(runs: &[RunFolder]) -> Vec<Vec<Experiment<'_>>> {
     let mut runs: Vec<&RunFolder> = runs.iter().collect();
     runs.sort_by_key(|folder| {
         let dataset = &folder.run.dataset;
-        (dataset.synthetic, &dataset.corpus, dataset.structure, folder.lambda().to_bits(), folder.run.settings.seed)
+        (
+            dataset.synthetic,
+            &dataset.corpus,
+            folder.run.settings.order.map(|order| order as u8),
+            dataset.structure,
+            folder.lambda().to_bits(),
+            folder.run.settings.seed,
+        )
     });
     let without_seed =
         |folder: &&RunFolder| Settings { seed: 0, ..folder.run.settings.clone() }.hash(&folder.run.dataset.hash).ok();
@@ -66,18 +78,25 @@ pub fn by_words(runs: &[RunFolder]) -> Vec<Vec<Experiment<'_>>> {
     group_by(runs, |folder| measured_words(folder)).into_iter().map(experiments).collect()
 }
 
-fn facts(folder: &RunFolder) -> Vec<(&'static str, String)> {
+pub fn facts(folder: &RunFolder) -> Vec<(&'static str, String)> {
     let dataset = &folder.run.dataset;
     let mut facts = vec![("corpus", dataset.corpus.clone()), ("tokenizer", dataset.tokenizer.clone())];
     facts.extend(folder.run.settings.flags().into_iter().filter(|(name, _)| !["seed", "lambda"].contains(name)));
     facts
 }
 
-/// The structure and lambda, then whatever sets the run apart from the others in its table.
+pub fn model_name(folder: &RunFolder) -> String {
+    match (folder.run.settings.model, folder.lambda()) {
+        (ModelKind::Rnng, _) => "RNNG".to_owned(),
+        (ModelKind::Tpt, 0.0) => "baseline".to_owned(),
+        (ModelKind::Tpt, lambda) => format!("λ = {lambda}"),
+    }
+}
+
+/// The structure and the model, then whatever sets the run apart from the others in its table.
 fn label(folder: &RunFolder, table: &[&RunFolder]) -> String {
-    let (structure, lambda) = (folder.run.dataset.structure, folder.lambda());
-    let mut label =
-        if lambda == 0.0 { format!("{structure}, baseline") } else { format!("{structure}, λ = {lambda}") };
+    let structure = folder.run.dataset.structure;
+    let mut label = format!("{}, {}", folder.run.dataset.conversion.after(structure), model_name(folder));
     for fact @ (name, value) in &facts(folder) {
         // A recipe comes with its structure and size, so that alone is no difference.
         let is_peer = |other: &&&RunFolder| {
@@ -85,7 +104,10 @@ fn label(folder: &RunFolder, table: &[&RunFolder]) -> String {
                 (other.run.dataset.structure, other.run.settings.size) == (structure, folder.run.settings.size);
             let unplanted =
                 other.run.settings.planting.is_none() && ["distances", "temperature", "rows"].contains(name);
-            !unplanted && (same_recipe || !PLANTING_RECIPE.contains(name))
+            // Each kind of model has its own usual settings, so those are no difference either.
+            let same_model =
+                other.run.settings.model == folder.run.settings.model || ["corpus", "tokenizer"].contains(name);
+            same_model && !unplanted && (same_recipe || !PLANTING_RECIPE.contains(name))
         };
         if table.iter().filter(is_peer).any(|other| !facts(other).contains(fact)) {
             label += &format!(", {name} {value}");

@@ -1,8 +1,10 @@
 //! The report: one HTML file, with its figures inline.
 
 mod attention;
+mod conversions;
 mod figures;
 mod groups;
+mod perplexities;
 mod runs;
 mod scores;
 mod section;

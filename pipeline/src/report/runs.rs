@@ -10,19 +10,21 @@ use espalier_corpus::{
     dataset::Split,
     files,
     run::{
-        ATTENTION_MAPS_FILE, Attention, Basis, EVAL_FOLDER, METRICS_FILE, Measure, Perplexity, Planting, Rows, Run,
-        SCORER_VERSION, Scoring, Stored, SyntaxGym,
+        ATTENTION_MAPS_FILE, Attention, Basis, DRAWN_TREES_FILE, EVAL_FOLDER, METRICS_FILE, Measure, Perplexity,
+        Planting, Rows, Run, SCORER_VERSION, Stored, SyntaxGym,
     },
     tree::{Tree, triangle_index},
 };
 use polars::prelude::*;
 
 /// Each curve's title, and its columns of steps and values in `metrics.jsonl`.
-pub const CURVES: [(&str, [&str; 2]); 4] = [
+pub const CURVES: [(&str, [&str; 2]); 6] = [
     ("Next-word loss, train", ["step", "next_word_loss"]),
     ("Next-word loss, dev", ["after_step", "dev_next_word_loss"]),
     ("Attention loss, train", ["step", "attention_loss"]),
     ("Attention loss, dev", ["after_step", "dev_attention_loss"]),
+    ("Action loss, train", ["step", "action_loss"]),
+    ("Action loss, dev", ["after_step", "dev_action_loss"]),
 ];
 const POINTS_IN_A_CURVE: usize = 100;
 
@@ -40,10 +42,12 @@ pub struct RunFolder {
     pub run: Run,
     /// In the order of `CURVES`.
     pub curves: Vec<Vec<(f64, f64)>>,
-    /// Those on the run's own dataset, scored in the usual way.
-    perplexities: Vec<Stored<Perplexity>>,
+    /// Those on the run's own dataset, with the start token.
+    pub perplexities: Vec<Stored<Perplexity>>,
     pub dev_attention: Option<Attention>,
     pub maps: Vec<AttentionMap>,
+    /// The treebank's trees of a few dev sentences, with their ids.
+    pub trees: Vec<(String, Tree)>,
     pub syntaxgym: Vec<Stored<SyntaxGym>>,
     scored_earlier: bool,
 }
@@ -91,14 +95,11 @@ impl RunFolder {
         let run = Run::read(folder)?;
         let finished = run.finished.as_ref().context("it has not finished")?;
         let of_this_model = |basis: &Basis| basis.model_hash == finished.model_hash;
-        let is_own = |basis: &Basis| {
-            of_this_model(basis) && basis.data_hash == run.dataset.hash && basis.scoring == Scoring::default()
-        };
+        let is_own =
+            |basis: &Basis| of_this_model(basis) && basis.data_hash == run.dataset.hash && basis.scoring.start_token;
         let mut scored_earlier = false;
-        let perplexities = results(folder, &mut scored_earlier)?
-            .into_iter()
-            .map(|(_, stored)| stored)
-            .filter(|stored| is_own(&stored.basis));
+        let mut perplexities = results::<Perplexity>(folder, &mut scored_earlier)?;
+        perplexities.retain(|(_, stored)| is_own(&stored.basis));
         let syntaxgym = results(folder, &mut scored_earlier)?
             .into_iter()
             .map(|(_, stored)| stored)
@@ -111,10 +112,18 @@ impl RunFolder {
             }
             None => Vec::new(),
         };
+        let parsed = perplexities
+            .iter()
+            .find(|(_, stored)| stored.basis.split == Some(Split::Dev) && stored.result.parsing.is_some());
+        let trees = match parsed {
+            Some((folder, _)) => reading(folder.join(DRAWN_TREES_FILE), trees)?,
+            None => maps.iter().map(|map| (map.sentence_id.clone(), map.tree.clone())).collect(),
+        };
         Ok(Self {
             name,
+            trees,
             curves: reading(folder.join(METRICS_FILE), curves)?,
-            perplexities: perplexities.collect(),
+            perplexities: perplexities.into_iter().map(|(_, stored)| stored).collect(),
             dev_attention: attention.map(|(_, stored)| stored.result),
             maps,
             syntaxgym: syntaxgym.collect(),
@@ -123,8 +132,10 @@ impl RunFolder {
         })
     }
 
+    /// One of the whole split. Whatever its search, it tells which words were measured.
     pub fn perplexity(&self, split: Split) -> Option<&Perplexity> {
-        self.perplexities.iter().find(|stored| stored.basis.split == Some(split)).map(|stored| &stored.result)
+        let is_whole = |basis: &Basis| basis.split == Some(split) && basis.scoring.sample.is_none();
+        self.perplexities.iter().find(|stored| is_whole(&stored.basis)).map(|stored| &stored.result)
     }
 
     /// All that decides what the attention loss measures, but the trees.
@@ -168,10 +179,22 @@ fn curves(file: File) -> Result<Vec<Vec<(f64, f64)>>> {
     CURVES.iter().map(curve).collect()
 }
 
+fn text<'a>(table: &'a DataFrame, column: &str, row: usize) -> Result<&'a str> {
+    table.column(column)?.str()?.get(row).context("a text is null")
+}
+
+fn named_tree(table: &DataFrame, row: usize) -> Result<(String, Tree)> {
+    Ok((text(table, "sentence_id", row)?.to_owned(), serde_json::from_str(text(table, "tree", row)?)?))
+}
+
+fn trees(file: File) -> Result<Vec<(String, Tree)>> {
+    let table = ParquetReader::new(file).finish()?;
+    (0..table.height()).map(|row| named_tree(&table, row)).collect()
+}
+
 fn maps(file: File, rows: Rows) -> Result<Vec<AttentionMap>> {
     let table = ParquetReader::new(file).finish()?;
     let map = |row: usize| -> Result<AttentionMap> {
-        let text = |column| table.column(column)?.str()?.get(row).context("a text is null");
         let cells = |column| -> Result<Vec<f32>> {
             Ok(table
                 .column(column)?
@@ -182,11 +205,11 @@ fn maps(file: File, rows: Rows) -> Result<Vec<AttentionMap>> {
                 .into_no_null_iter()
                 .collect())
         };
-        let tree: Tree = serde_json::from_str(text("tree")?)?;
+        let (sentence_id, tree) = named_tree(&table, row)?;
         let (teacher, attention) = (cells("teacher")?, cells("attention")?);
         let due = triangle_index(rows.counted(tree.words().len()).count() + 1, 0);
         ensure!(teacher.len() == due && attention.len() == due, "a map does not fit its sentence");
-        Ok(AttentionMap { sentence_id: text("sentence_id")?.to_owned(), tree, rows, teacher, attention })
+        Ok(AttentionMap { sentence_id, tree, rows, teacher, attention })
     };
     (0..table.height()).map(map).collect()
 }

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use espalier_corpus::{
-    dataset::Split,
     hash,
     run::{Stored, SyntaxGym},
 };
@@ -12,13 +11,13 @@ use indicatif::HumanCount;
 
 use super::{
     attention::{self, Comparison},
+    conversions::{self, Grid},
     figures::{self, Figure},
     groups::{Experiment, group_by},
+    perplexities::{MEASURED_SPLITS, Measurement},
     runs::{CURVES, RunFolder},
     scores::Scores,
 };
-
-const MEASURED_SPLITS: [Split; 2] = [Split::Dev, Split::Test];
 
 pub struct Section {
     pub title: String,
@@ -26,6 +25,10 @@ pub struct Section {
     pub words: String,
     pub experiments: Vec<ExperimentRow>,
     pub columns: Vec<Column>,
+    pub has_attention: bool,
+    pub has_search: bool,
+    pub grids: Vec<Grid>,
+    pub conversions: Vec<Figure>,
     pub curves: Vec<Figure>,
     pub suite_sets: Vec<SuiteSet>,
     pub comparisons: Vec<Comparison>,
@@ -45,9 +48,16 @@ pub struct Column {
     pub cells: Vec<String>,
 }
 
+impl Column {
+    pub fn new(heading: &str, experiments: &[Experiment], cell: impl Fn(usize) -> String) -> Self {
+        Self { heading: heading.to_owned(), detail: String::new(), cells: (0..experiments.len()).map(cell).collect() }
+    }
+}
+
 /// SyntaxGym results on the same suites, scored in the same way.
 pub struct SuiteSet {
     pub title: String,
+    pub detail: String,
     pub circuits: String,
     pub suites: Vec<Column>,
 }
@@ -61,12 +71,16 @@ impl Section {
     pub fn new(experiments: &[Experiment]) -> Result<Self> {
         let runs = || experiments.iter().flat_map(|experiment| experiment.runs.iter().copied());
         let corpora: BTreeSet<&str> = runs().map(|folder| folder.run.dataset.corpus.as_str()).collect();
-        let mut columns = main_columns(experiments)?;
+        let measurements = Measurement::all(experiments)?;
+        let mut columns = vec![Column::new("Seeds", experiments, |index| experiments[index].runs.len().to_string())];
+        columns.extend(measurements.iter().flat_map(|measurement| measurement.columns(experiments)));
+        columns.extend(attention_columns(experiments)?);
         let results = runs().flat_map(|folder| &folder.syntaxgym);
         let sets = group_by(results, |stored| (&stored.basis.data_hash, &stored.basis.scoring));
         let mut suite_sets = Vec::new();
         for set in &sets {
-            let (column, suite_set) = suite_set(experiments, set[0], sets.len() > 1)?;
+            let is_one_of_several = sets.iter().any(|other| other[0].basis.data_hash != set[0].basis.data_hash);
+            let (column, suite_set) = suite_set(experiments, set[0], is_one_of_several)?;
             columns.push(column);
             suite_sets.push(suite_set);
         }
@@ -76,6 +90,10 @@ impl Section {
             words: measured_words(&runs().collect::<Vec<_>>()),
             experiments: experiments.iter().enumerate().map(experiment_row).collect(),
             columns,
+            has_attention: runs().any(|folder| folder.dev_attention.is_some()),
+            has_search: runs().any(|folder| folder.run.settings.order.is_some()),
+            grids: conversions::grids(experiments, &measurements),
+            conversions: conversions::one_sentence(experiments),
             curves: curves(experiments),
             suite_sets,
             comparisons: attention::comparisons(experiments),
@@ -111,29 +129,25 @@ fn measured_words(runs: &[&RunFolder]) -> String {
     described.collect::<Vec<_>>().join(" and ")
 }
 
-fn column(heading: &str, experiments: &[Experiment], cell: impl Fn(usize) -> String) -> Column {
-    Column { heading: heading.to_owned(), detail: String::new(), cells: (0..experiments.len()).map(cell).collect() }
-}
-
-fn main_columns(experiments: &[Experiment]) -> Result<Vec<Column>> {
+fn attention_columns(experiments: &[Experiment]) -> Result<Vec<Column>> {
     // Attention losses compare only under one recipe, so each has a column of its own.
     let attention = |folder: &RunFolder| {
         let loss = folder.dev_attention.as_ref()?.attention_loss;
-        Some((format!("{}, {}", folder.run.dataset.structure, folder.measured_recipe()?), loss))
+        Some((
+            format!(
+                "{}, {}",
+                folder.run.dataset.conversion.after(folder.run.dataset.structure),
+                folder.measured_recipe()?
+            ),
+            loss,
+        ))
     };
-    let scores = Scores::new(experiments, |folder| {
-        let perplexity = |split: Split| Some((split.to_string(), folder.perplexity(split)?.perplexity));
-        MEASURED_SPLITS.into_iter().filter_map(perplexity).chain(attention(folder)).collect()
-    })?;
-    let mut columns = vec![
-        column("Seeds", experiments, |index| experiments[index].runs.len().to_string()),
-        column("Dev perplexity", experiments, |index| scores.text(index, "dev", 1)),
-        column("Test perplexity", experiments, |index| scores.text(index, "test", 1)),
-    ];
+    let scores = Scores::new(experiments, |folder| attention(folder).into_iter().collect())?;
+    let mut columns = Vec::new();
     let losses = experiments.iter().flat_map(|experiment| &experiment.runs).filter_map(|folder| attention(folder));
     for mut losses in group_by(losses, |(recipe, _)| recipe.clone()) {
         let (recipe, _) = losses.swap_remove(0);
-        let losses = column("Dev attention loss", experiments, |index| scores.text(index, &recipe, 3));
+        let losses = Column::new("Dev attention loss", experiments, |index| scores.text(index, &recipe, 3));
         columns.push(Column { detail: recipe, ..losses });
     }
     Ok(columns)
@@ -177,7 +191,9 @@ fn suite_set(
     let bars = |name| (name, (0..experiments.len()).map(|index| circuits.get(index, name)).collect());
     let rows: Vec<_> = result.circuits.keys().map(String::as_str).chain([ALL]).map(bars).collect();
     let suites =
-        result.suites.keys().map(|name| column(name, experiments, |index| suites.text(index, name, 1))).collect();
-    let score = column(&title, experiments, |index| circuits.text(index, ALL, 1));
-    Ok((score, SuiteSet { title, circuits: figures::bars(&rows), suites }))
+        result.suites.keys().map(|name| Column::new(name, experiments, |index| suites.text(index, name, 1))).collect();
+    let detail = basis.scoring.suite_notes(result).collect::<Vec<_>>().join("; ");
+    let score =
+        Column { detail: detail.clone(), ..Column::new(&title, experiments, |index| circuits.text(index, ALL, 1)) };
+    Ok((score, SuiteSet { title, detail, circuits: figures::bars(&rows), suites }))
 }

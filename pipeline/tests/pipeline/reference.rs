@@ -5,6 +5,10 @@ use serde_json::{Value, json};
 
 use crate::{rows, support::Scratch};
 
+fn unpacked(scratch: &Scratch, file: &str) -> String {
+    String::from_utf8(liblzma::decode_all(std::fs::File::open(scratch.path(file)).unwrap()).unwrap()).unwrap()
+}
+
 #[test]
 #[ignore = "needs the reference folder and GPT-2's tokenizer"]
 fn rows_equal_the_expected_ones() {
@@ -17,9 +21,7 @@ fn rows_equal_the_expected_ones() {
                 "pipeline preprocess data/{corpus} --structure {structure} --tokenizer gpt2 --out {structure}"
             ))
             .ok();
-        let file =
-            std::fs::File::open(scratch.path(&format!("expected/distances/{name}-dev.{structure}.jsonl.xz"))).unwrap();
-        let expected = String::from_utf8(liblzma::decode_all(file).unwrap()).unwrap();
+        let expected = unpacked(&scratch, &format!("expected/distances/{name}-dev.{structure}.jsonl.xz"));
         let rows = rows(&scratch, structure, Split::Dev);
         assert!((100..=rows.len()).contains(&expected.lines().count()));
         for (row, line) in rows.iter().zip(expected.lines()) {
@@ -54,5 +56,57 @@ fn awkward_files_give_the_expected_counts() {
             "{}",
             cells[0]
         );
+        let Ok(lost) = cells.get(3).unwrap_or(&"").parse::<usize>() else { continue };
+        let convert =
+            |flag| scratch.run(&format!("pipeline convert data/wild/{} --structure left-dep {flag}", cells[0])).ok();
+        let (skipping, lifting, all) = (convert(""), convert("--projectivize"), text.lines().count());
+        assert_eq!([skipping.out.lines().count(), lifting.out.lines().count()], [all - lost, all], "{}", cells[0]);
+        assert_eq!(skipping.err.contains("--projectivize"), 10 * lost >= all, "{}", cells[0]);
+        scratch.write("lifted.ptb", lifting.out);
+        assert!(scratch.run("pipeline convert lifted.ptb --structure none").ok().out == text, "{}", cells[0]);
     }
+}
+
+#[test]
+#[ignore = "needs the reference folder"]
+fn the_nine_conversions_equal_the_expected_ones() {
+    let scratch = Scratch::with_reference();
+    for name in ["flat", "left", "right"]
+        .into_iter()
+        .flat_map(|shape| ["x", "pos", "dep"].map(|labels| format!("{shape}-{labels}")))
+    {
+        let found =
+            scratch.run(&format!("pipeline convert data/ud-english-ewt/en_ewt-ud-dev.conllu.xz --structure {name}"));
+        assert!(
+            found.ok().out == unpacked(&scratch, &format!("expected/conversions/ewt-dev.{name}.ptb.xz")).trim_end(),
+            "{name}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs the reference folder"]
+fn converted_treebanks_have_the_published_counts() {
+    let scratch = Scratch::with_reference();
+    let counts = |corpus: &str, place: &str| {
+        let manifest = scratch.json(&format!("{corpus}/manifest.json"));
+        ["train", "dev", "test"].map(|split| manifest["splits"][split].pointer(place).unwrap().clone())
+    };
+    for (corpus, sentences, vocabulary) in
+        [("ud-english-ewt", [11_887, 1_947, 2_023], "9,329"), ("ud-japanese-gsd", [7_005, 500, 542], "8,664")]
+    {
+        scratch
+            .run(&format!("pipeline preprocess data/{corpus} --structure flat-pos --tokenizer words --out {corpus}"))
+            .ok();
+        assert_eq!(counts(corpus, "/sentences"), sentences);
+        assert!(
+            scratch
+                .run(&format!("pipeline inspect {corpus}"))
+                .ok()
+                .out
+                .contains(&format!("({vocabulary} and the unknown"))
+        );
+    }
+    assert_eq!(counts("ud-english-ewt", "/skipped/crossing arcs"), [579, 52, 46]);
+    assert_eq!(counts("ud-english-ewt", "/skipped/an arc over the root"), [77, 3, 8]);
 }

@@ -25,6 +25,8 @@ pub trait Batcher: Send {
     /// Whether the model can take the sentence at all.
     fn fits(&self, row: &Row) -> bool;
 
+    fn predicted_tokens(&self, totals: &Totals) -> usize;
+
     /// `rows` are a piece of a batch with these `totals`. The pieces' losses must add up to the batch's.
     fn batch(&self, rows: &[&Row], totals: &Totals) -> Self::Batch;
 }
@@ -36,6 +38,7 @@ pub enum Purpose {
     RowOrder = 1,
     Dropout = 2,
     RandomDistances = 3,
+    Sample = 4,
 }
 
 /// A stream that depends on its arguments alone, so that it can be had again at any point of a run.
@@ -49,7 +52,7 @@ pub struct Step<B> {
     /// From 1.
     pub number: usize,
     pub pieces: Vec<B>,
-    pub totals: Totals,
+    pub predicted_tokens: usize,
     /// Sentences that the model cannot take.
     pub skipped: usize,
 }
@@ -67,7 +70,7 @@ pub fn prefetch<'scope, B: Batcher + 'scope>(
         let (rows, skipped): (Vec<Row>, Vec<Row>) = order.rows(number)?.into_iter().partition(|row| batcher.fits(row));
         let totals = Totals::of(&rows);
         let pieces = pieces(&rows, micro_batch_tokens).iter().map(|piece| batcher.batch(piece, &totals)).collect();
-        Ok(Step { number, pieces, totals, skipped: skipped.len() })
+        Ok(Step { number, pieces, predicted_tokens: batcher.predicted_tokens(&totals), skipped: skipped.len() })
     };
     // Sending fails once training has stopped, which ends this thread too.
     scope.spawn(move || steps.map(make).try_for_each(|step| sender.send(step)).is_ok());

@@ -77,8 +77,9 @@ impl Order {
 #[cfg(test)]
 mod tests {
     use espalier_corpus::{
-        dataset::{EncodedGroup, SplitWriter},
+        dataset::{EncodedGroup, RowBounds, SplitWriter},
         tokenize::Tokens,
+        tree::Structure,
     };
 
     use super::*;
@@ -101,7 +102,8 @@ mod tests {
     fn epochs_are_mixed_permutations_that_can_be_entered_at_any_step() {
         let folder = tempfile::tempdir().unwrap();
         write_split(folder.path());
-        let order = |seed| Order::new(SplitReader::open(folder.path(), 900, false).unwrap(), seed, 64);
+        let bounds = RowBounds { vocabulary_size: 900, structure: Structure::None, labels: 0 };
+        let order = |seed| Order::new(SplitReader::open(folder.path(), bounds).unwrap(), seed, 64);
         let ids =
             |order: &mut Order, step| order.rows(step).unwrap().iter().map(|row| row.tokens.ids[1]).collect::<Vec<_>>();
         let mut unbroken = order(7);

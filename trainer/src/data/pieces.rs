@@ -17,6 +17,11 @@ impl Totals {
         rows.iter().fold(Self::default(), Self::with)
     }
 
+    /// Without the sentences' ends.
+    pub fn word_tokens(&self) -> usize {
+        self.predicted_tokens - self.sentences
+    }
+
     fn with(self, row: &Row) -> Self {
         Self {
             sentences: self.sentences + 1,

@@ -1,7 +1,5 @@
 //! The attention loss on a split, and the attention on a few of its sentences for the report to draw.
 
-use std::ops::RangeInclusive;
-
 use anyhow::Result;
 use espalier_corpus::{
     dataset::{Columns, Row, SplitReader},
@@ -10,7 +8,7 @@ use espalier_corpus::{
 };
 use tch::Kind;
 
-use super::table::Table;
+use super::{drawn::drawn, table::Table};
 use crate::{
     data::{self, Batcher, Totals},
     models::{
@@ -19,9 +17,6 @@ use crate::{
     },
     progress::Progress,
 };
-
-const DRAWN_SENTENCES: usize = 3;
-const DRAWN_WORDS: RangeInclusive<usize> = 8..=13;
 
 pub struct Sentences<'a> {
     pub reader: &'a SplitReader,
@@ -47,15 +42,13 @@ pub fn measure(
 ) -> Result<(Attention, Vec<Table>)> {
     let _no_gradients = tch::no_grad_guard();
     let (batcher, teacher) = (model.batcher(Mode::Measure), Teacher::of_trees(planting));
-    let (mut progress, mut done, mut attention_loss) =
-        (Progress::new("sentence", sentences.reader.sentences()), 0, 0.0);
+    let (mut progress, mut attention_loss) = (Progress::new("sentence", sentences.reader.sentences()), 0.0);
     let add = |rows: &[&Row], totals: &Totals| {
         let batch = batcher.batch(rows, totals);
         if let (Some(targets), (_, Some(log_student))) = (&batch.targets, model.forward(&batch, Mode::Measure)) {
             attention_loss += targets.loss(&log_student).double_value(&[]);
         }
-        done += rows.len();
-        progress.update(done, "");
+        progress.advance(rows.len());
     };
     data::for_each_piece(|| sentences.groups(), |row| batcher.fits(row), limit, add)?;
 
@@ -77,21 +70,4 @@ pub fn measure(
         .number_lists("teacher", teachers.iter())
         .number_lists("attention", students.iter());
     Ok((Attention { attention_loss, planting: teacher.planting }, vec![table]))
-}
-
-/// A few evenly spread sentences, short and with the fewest numbers, addresses and symbols. The words alone decide,
-/// so that runs agree.
-fn drawn(mut rows: Vec<Row>) -> Vec<Row> {
-    let misfit = |Row { words, .. }: &Row| {
-        let is_plain = |word: &&String| word.chars().all(char::is_alphabetic);
-        let ends_in_a_mark = words.last().is_some_and(|last| !last.contains(char::is_alphanumeric));
-        let others = words.len() - words.iter().filter(is_plain).count();
-        (words.len().abs_diff(words.len().clamp(*DRAWN_WORDS.start(), *DRAWN_WORDS.end())), !ends_in_a_mark, others)
-    };
-    let mut misfits: Vec<_> = rows.iter().map(misfit).collect();
-    misfits.sort();
-    let worst = misfits.into_iter().take(DRAWN_SENTENCES).next_back();
-    rows.retain(|row| Some(misfit(row)) <= worst);
-    let stride = (rows.len() / DRAWN_SENTENCES).max(1);
-    rows.into_iter().skip(stride / 2).step_by(stride).take(DRAWN_SENTENCES).collect()
 }

@@ -1,6 +1,11 @@
-//! The command `evaluate`.
+//! The command `evaluate`, and `parse` beside it.
 
 mod attention;
+mod brackets;
+mod drawn;
+mod model;
+pub mod parse;
+mod parsing;
 mod perplexity;
 mod scoring;
 mod store;
@@ -9,11 +14,11 @@ mod syntaxgym;
 mod table;
 
 use std::{
-    cell::OnceCell,
+    num::NonZeroUsize,
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use espalier_corpus::{
     dataset::{Dataset, Split},
@@ -23,19 +28,21 @@ use espalier_corpus::{
 
 use crate::{
     models::{
-        gpt2::{Gpt2Scorer, ModelFiles},
-        tpt::{self, Teacher, Tpt},
+        files::{Architecture, ModelFiles},
+        tpt,
     },
-    torch::{Hardware, HardwareArguments},
+    search::SearchArguments,
+    torch::HardwareArguments,
 };
+use model::{LazyModel, Loaded};
 use store::Store;
-use summary::Summary;
+use summary::{SuiteSummary, Summary};
 
 #[derive(Args)]
 pub struct Arguments {
     /// A run folder, a Hugging Face GPT-2 folder, or a hub name
     model: String,
-    /// Measure perplexity and attention loss on this dataset [default: the run's, unless only suites are given]
+    /// Measure perplexity, and attention loss or bracket F1, on this dataset [default: the run's, unless only suites are given]
     #[arg(long, value_name = "DATASET")]
     data: Option<PathBuf>,
     /// train, dev or test [default: dev]
@@ -47,6 +54,12 @@ pub struct Arguments {
     /// Give the model no start token, and leave each sentence's first token unscored
     #[arg(long)]
     no_start_token: bool,
+    /// The suites' words are split as the treebank's already: only split at spaces
+    #[arg(long)]
+    pre_split: bool,
+    /// Score a seeded sample: N sentences of the split, and about N items of the suites
+    #[arg(long, value_name = "N")]
+    sample: Option<NonZeroUsize>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -54,37 +67,9 @@ pub struct Arguments {
     #[arg(long, value_name = "FOLDER")]
     out: Option<PathBuf>,
     #[command(flatten)]
+    search: SearchArguments,
+    #[command(flatten)]
     hardware: HardwareArguments,
-}
-
-/// Loads the model only if some result is not stored yet.
-struct LazyModel<'a> {
-    files: &'a ModelFiles,
-    arguments: &'a Arguments,
-    planting: Option<Planting>,
-    loaded: OnceCell<(Tpt, Hardware)>,
-}
-
-impl LazyModel<'_> {
-    fn get(&self) -> Result<&(Tpt, Hardware)> {
-        if let Some(loaded) = self.loaded.get() {
-            return Ok(loaded);
-        }
-        let hardware = self.arguments.hardware.choose()?;
-        let model =
-            Tpt { gpt2: self.files.load(hardware.device)?, teacher: self.planting.as_ref().map(Teacher::of_trees) };
-        Ok(self.loaded.get_or_init(|| (model, hardware)))
-    }
-
-    fn scorer(&self) -> Result<Gpt2Scorer<'_>> {
-        let (model, hardware) = self.get()?;
-        Ok(Gpt2Scorer {
-            model: &model.gpt2,
-            tokenizer: &self.files.tokenizer,
-            start_token: !self.arguments.no_start_token,
-            micro_batch_tokens: hardware.micro_batch_tokens,
-        })
-    }
 }
 
 fn dataset(arguments: &Arguments, files: &ModelFiles) -> Result<Option<Dataset>> {
@@ -102,9 +87,28 @@ fn dataset(arguments: &Arguments, files: &ModelFiles) -> Result<Option<Dataset>>
 
 /// A run's own recipe, and for any other model the structure's.
 fn measured_planting(dataset: &Dataset, files: &ModelFiles) -> Option<Planting> {
-    let recipe = tpt::recipe(dataset.manifest.settings.structure, &files.config)?;
+    let Architecture::Gpt2(config) = &files.architecture else { return None };
+    let recipe = tpt::recipe(dataset.manifest.settings.structure, config)?;
     let own = files.run.as_ref().and_then(|run| run.settings.planting.clone());
     Some(own.unwrap_or(Planting { lambda: 0.0, ..recipe }))
+}
+
+/// What all measures share.
+fn scoring(arguments: &Arguments, files: &ModelFiles) -> Result<Scoring> {
+    let (name, searches) = (&arguments.model, matches!(files.architecture, Architecture::Rnng(_)));
+    ensure!(
+        searches || arguments.search == SearchArguments::default(),
+        "{name} is a model of words alone, which needs no search. Leave out the search's flags."
+    );
+    ensure!(
+        !(searches && arguments.no_start_token),
+        "{name} is an RNNG, which has no start token. Leave out --no-start-token."
+    );
+    Ok(Scoring {
+        start_token: !arguments.no_start_token,
+        search: searches.then(|| arguments.search.settings()),
+        ..Scoring::default()
+    })
 }
 
 pub fn list_suites(folder: &Path) -> Result<()> {
@@ -117,11 +121,11 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let files = ModelFiles::open(&arguments.model)?;
     let dataset = dataset(arguments, &files)?;
     let planting = dataset.as_ref().and_then(|dataset| measured_planting(dataset, &files));
-    let model = LazyModel { files: &files, arguments, planting, loaded: OnceCell::new() };
+    let model = LazyModel::new(&files, &arguments.hardware, planting);
     let store = Store::new(arguments.out.clone().or(files.run.as_ref().map(|_| PathBuf::from(&arguments.model))));
-    let (model_hash, scoring) = (files.hash()?, Scoring { start_token: !arguments.no_start_token });
-    let basis =
-        |data_hash: String, split| Basis { model_hash: model_hash.clone(), data_hash, split, scoring: scoring.clone() };
+    let (model_hash, scoring) = (files.hash()?, scoring(arguments, &files)?);
+    let basis = |data_hash: String, split, scoring| Basis { model_hash: model_hash.clone(), data_hash, split, scoring };
+    let sample = arguments.sample.map(usize::from);
 
     if files.run.as_ref().and_then(|run| run.finished.as_ref()).is_some_and(|saved| saved.model_hash != model_hash) {
         eprintln!(
@@ -134,15 +138,18 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let mut summary = Summary { synthetic, scoring: scoring.clone(), ..Summary::default() };
     if let Some(dataset) = &dataset {
         let split = arguments.split.unwrap_or(Split::Dev);
-        let (reader, basis) = (dataset.split(split)?, basis(dataset.manifest.hash.clone(), Some(split)));
+        let reader = dataset.split(split)?;
+        summary.scoring.sample = sample.filter(|&size| size < reader.sentences());
+        let basis = basis(dataset.manifest.hash.clone(), Some(split), summary.scoring.clone());
         summary.split = Some(split);
         summary.synthetic |= dataset.manifest.synthetic;
-        summary.perplexity =
-            Some(store.get_or_compute(&basis, || perplexity::measure(&model.scorer()?, &reader, &scoring))?);
+        summary.perplexity = Some(store.get_or_compute(&basis, || {
+            perplexity::measure(&*model.scorer(&scoring)?, &dataset.manifest, &reader, &basis.scoring)
+        })?);
         if let Some(planting) = &model.planting {
             // The teacher has a row for the start, so attention is always measured with it.
             summary.attention = Some(store.get_or_compute(&Basis { scoring: Scoring::default(), ..basis }, || {
-                let (model, hardware) = model.get()?;
+                let (Loaded::Tpt(model), hardware) = model.get()? else { bail!("the model has no attention") };
                 let sentences = attention::Sentences {
                     reader: &reader,
                     labels: &dataset.manifest.labels,
@@ -153,10 +160,17 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         }
     }
     if let Some(suites) = &suites {
-        let basis = basis(hash::of_value(suites)?, None);
-        let result = store.get_or_compute(&basis, || syntaxgym::measure(&model.scorer()?, suites))?;
+        let scoring = Scoring {
+            sample: sample.filter(|&size| syntaxgym::sample_leaves_out(suites, size)),
+            // A Transformer of subwords reads the suites' text as it is, as in the papers.
+            split_words: !arguments.pre_split && (scoring.search.is_some() || files.tokenizer.is_word_level()),
+            ..scoring
+        };
+        let basis = basis(hash::of_value(suites)?, None, scoring.clone());
+        let result =
+            store.get_or_compute(&basis, || syntaxgym::measure(&*model.scorer(&scoring)?, suites, &scoring))?;
         summary.synthetic |= result.synthetic;
-        summary.syntaxgym = Some(result);
+        summary.syntaxgym = Some(SuiteSummary { result, scoring });
     }
     summary.warn();
     files::print(if arguments.json { serde_json::to_string_pretty(&summary)? } else { summary.to_string() }.trim_end())

@@ -4,16 +4,23 @@ use std::rc::Rc;
 
 use anyhow::{Result, ensure};
 use espalier_corpus::{
-    dataset::{Columns, SplitReader},
+    dataset::{Columns, Manifest, SplitReader},
     hash::WordsHash,
     run::{Perplexity, Scoring, WORDS_FILE},
 };
 
-use super::{scoring::score_all, table::Table};
+use super::{
+    parsing::ParseJudge,
+    scoring::{sampled, score_all},
+    table::Table,
+};
 use crate::{
     models::{ScoredWord, Scorer},
     progress::Progress,
 };
+
+/// Enough to keep a search's batches full.
+const SENTENCES_AT_A_TIME: usize = 2048;
 
 struct Word {
     sentence_id: Rc<str>,
@@ -22,21 +29,38 @@ struct Word {
     scored: ScoredWord,
 }
 
-pub fn measure(scorer: &dyn Scorer, reader: &SplitReader, scoring: &Scoring) -> Result<(Perplexity, Vec<Table>)> {
+pub fn measure(
+    scorer: &dyn Scorer,
+    manifest: &Manifest,
+    reader: &SplitReader,
+    scoring: &Scoring,
+) -> Result<(Perplexity, Vec<Table>)> {
     let (mut words, mut words_hash, mut seen, mut sentences) = (Vec::new(), WordsHash::default(), 0, 0);
     // Without a start token a first word has no probability, and counting it as free would flatter the model.
     let unscored = usize::from(!scoring.start_token);
-    let mut progress = Progress::new("sentence", reader.sentences());
-    for rows in reader.groups(Columns::All) {
-        let rows = rows?;
+    let mut progress = Progress::new("sentence", scoring.sample.unwrap_or(reader.sentences()));
+    let mut judge = scorer
+        .parser()
+        .filter(|parser| parser.grammar().has_trees_of(manifest))
+        .map(|parser| ParseJudge::new(parser, &manifest.labels));
+    let (mut chosen, mut groups) =
+        (sampled(reader.sentences(), scoring.sample).into_iter(), reader.groups(Columns::All).peekable());
+    while groups.peek().is_some() {
+        let mut rows = Vec::new();
+        while rows.len() < SENTENCES_AT_A_TIME
+            && let Some(group) = groups.next()
+        {
+            rows.extend(group?.into_iter().filter(|_| chosen.next() == Some(true)));
+        }
         let texts: Vec<&[String]> = rows.iter().map(|row| &row.words[..]).collect();
-        let scored = score_all(scorer, &texts, |done| progress.update(seen + done, ""))?;
+        let scored = score_all(scorer, &texts, &mut progress)?;
+        judge.iter_mut().try_for_each(|judge| judge.add(&rows, &scored))?;
         seen += rows.len();
         for (row, scored) in rows.into_iter().zip(scored).filter_map(|(row, scored)| Some((row, scored?))) {
             sentences += 1;
             words_hash.add(&row.words[unscored..]);
             let id: Rc<str> = row.sentence_id.into();
-            let numbered = (1..).zip(row.words).zip(scored).skip(unscored);
+            let numbered = (1..).zip(row.words).zip(scored.words).skip(unscored);
             words.extend(numbered.map(|((number, text), scored)| Word {
                 sentence_id: id.clone(),
                 number,
@@ -54,9 +78,10 @@ pub fn measure(scorer: &dyn Scorer, reader: &SplitReader, scoring: &Scoring) -> 
         words: words.len(),
         words_hash: words_hash.finish(),
         unknown_share,
-        vocabulary_hash: (unknown_share > 0.0).then(|| scorer.vocabulary_hash()).transpose()?,
+        vocabulary_hash: (unknown_share > 0.0).then(|| scorer.tokenizer().vocabulary_hash()).transpose()?,
         sentences,
         skipped_sentences: seen - sentences,
+        parsing: judge.as_ref().map(ParseJudge::result),
     };
     ensure!(
         result.perplexity.is_finite(),
@@ -69,5 +94,6 @@ pub fn measure(scorer: &dyn Scorer, reader: &SplitReader, scoring: &Scoring) -> 
         .numbers("surprisal", words.iter().map(|word| word.scored.bits))
         .integers("pieces", words.iter().map(|word| word.scored.pieces))
         .flags("unknown", words.iter().map(|word| word.scored.unknown));
-    Ok((result, vec![table]))
+    let of_parses = judge.map(|judge| judge.tables(reader)).transpose()?;
+    Ok((result, [table].into_iter().chain(of_parses.into_iter().flatten()).collect()))
 }

@@ -32,7 +32,7 @@ impl Store {
         if let Ok(stored) = Stored::<M>::read(&folder)
             && stored.scorer_version == SCORER_VERSION
             && stored.basis == *basis
-            && M::TABLES.iter().all(|table| folder.join(table).is_file())
+            && stored.result.tables().iter().all(|table| folder.join(table).is_file())
         {
             return Ok(stored.result);
         }

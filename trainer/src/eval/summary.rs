@@ -4,7 +4,7 @@ use std::fmt;
 
 use espalier_corpus::{
     dataset::Split,
-    run::{Attention, Perplexity, Scoring, SyntaxGym},
+    run::{Attention, Parsing, Perplexity, Scoring, SyntaxGym},
 };
 use serde::Serialize;
 
@@ -21,7 +21,20 @@ pub struct Summary {
     #[serde(flatten)]
     pub attention: Option<Attention>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub syntaxgym: Option<SyntaxGym>,
+    pub syntaxgym: Option<SuiteSummary>,
+}
+
+#[derive(Serialize)]
+pub struct SuiteSummary {
+    #[serde(flatten)]
+    pub result: SyntaxGym,
+    #[serde(flatten)]
+    pub scoring: Scoring,
+}
+
+fn in_brackets(notes: impl IntoIterator<Item = Option<String>>) -> String {
+    let notes: Vec<String> = notes.into_iter().flatten().collect();
+    if notes.is_empty() { String::new() } else { format!(" ({})", notes.join("; ")) }
 }
 
 impl Summary {
@@ -29,31 +42,66 @@ impl Summary {
         if let Some(Perplexity { skipped_sentences: skipped @ 1.., .. }) = self.perplexity {
             eprintln!("warning: left out {skipped} sentence(s) longer than the model's context");
         }
+        if let Some(Perplexity { parsing: Some(Parsing { unseen_label_sentences: count @ 1.., .. }), .. }) =
+            self.perplexity
+        {
+            eprintln!(
+                "warning: {count} sentence(s) have a label that training lacks. Only the joint perplexity leaves them out."
+            );
+        }
     }
 }
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (split, synthetic) = (self.split.map_or("", Split::name), if self.synthetic { " (synthetic)" } else { "" });
+        let (split, synthetic) = (self.split.map_or("", Split::name), self.synthetic.then(|| "synthetic".to_owned()));
         if !self.scoring.start_token {
             writeln!(f, "Scored with no start token.")?;
         }
-        if let Some(Perplexity { perplexity, words, unknown_share, .. }) = &self.perplexity {
-            write!(f, "{split} perplexity{synthetic}: {perplexity:.2} over {words} words")?;
+        if let Some(Perplexity { perplexity, words, unknown_share, parsing, .. }) = &self.perplexity {
+            let Scoring { search, sample, .. } = &self.scoring;
+            let sample = sample.map(|size| format!("a sample of {size} sentences"));
+            let notes =
+                in_brackets([synthetic.clone(), search.map(|search| search.perplexity_label()), sample.clone()]);
+            write!(f, "{split} perplexity{notes}: {perplexity:.2} over {words} words")?;
             if *unknown_share > 0.0 {
                 write!(f, ", {:.1}% of them unknown", 100.0 * unknown_share)?;
             }
-            writeln!(f)?;
+            let errors = parsing.as_ref().map(|parsing| 100.0 * parsing.search_error_share);
+            writeln!(
+                f,
+                "{}",
+                errors.map(|share| format!(", with search errors in {share:.1}% of the sentences")).unwrap_or_default()
+            )?;
+            let notes = in_brackets([synthetic.clone(), sample]);
+            match parsing {
+                Some(Parsing { f1, precision, recall, joint_perplexity, .. }) => {
+                    writeln!(
+                        f,
+                        "{split} bracket F1{notes}: {f1:.2}, with precision {precision:.2} and recall {recall:.2}"
+                    )?;
+                    joint_perplexity.iter().try_for_each(|joint| {
+                        writeln!(
+                            f,
+                            "{split} perplexity of the words and the treebank's trees together{notes}: {joint:.2}"
+                        )
+                    })?;
+                }
+                None if search.is_some() => {
+                    writeln!(f, "No F1 or search errors: the dataset does not have the model's kind of tree.")?
+                }
+                None => {}
+            }
         }
         if let Some(Attention { attention_loss, planting }) = &self.attention {
-            writeln!(f, "{split} attention loss{synthetic}: {attention_loss:.4} nats, {}", planting.reduce)?;
+            let notes = in_brackets([synthetic.clone()]);
+            writeln!(f, "{split} attention loss{notes}: {attention_loss:.4} nats, {}", planting.reduce)?;
         }
-        let Some(result) = &self.syntaxgym else { return Ok(()) };
+        let Some(SuiteSummary { result, scoring }) = &self.syntaxgym else { return Ok(()) };
+        let notes = in_brackets([synthetic].into_iter().chain(scoring.suite_notes(result).map(Some)));
         match result.score {
-            Some(score) => {
-                writeln!(f, "SyntaxGym{synthetic}: {score:.1}%, the mean of {} suites", result.scored_suites)?
-            }
-            None => writeln!(f, "SyntaxGym{synthetic}: no score, since none of these suites counts in it")?,
+            Some(score) => writeln!(f, "SyntaxGym{notes}: {score:.1}%, the mean of {} suites", result.scored_suites)?,
+            None => writeln!(f, "SyntaxGym{notes}: no score, since none of these suites counts in it")?,
         }
         for (heading, accuracies) in [("circuit", &result.circuits), ("suite", &result.suites)] {
             for (name, accuracy) in accuracies {

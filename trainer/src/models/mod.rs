@@ -1,15 +1,21 @@
 //! The models, and the two things that are asked of them: losses to train on, and surprisals to measure.
 
+pub mod actions;
+pub mod files;
 pub mod gpt2;
+pub mod grammar;
 mod parameters;
+pub mod rnng;
 pub mod tpt;
 
 use std::path::Path;
 
 use anyhow::Result;
+use espalier_corpus::tokenize::{Tokenizer, Tokens};
 use tch::Tensor;
 
 use crate::data::Batcher;
+use grammar::Grammar;
 pub use parameters::{Parameters, Start};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -24,11 +30,15 @@ pub struct Losses {
     pub objective: Tensor,
     pub next_word: Tensor,
     pub attention: Option<Tensor>,
+    /// Of all actions, divided by the tokens as `next_word` is.
+    pub action: Option<Tensor>,
 }
 
 /// All that the training loop knows of a model.
 pub trait Trainable {
     type Batcher: Batcher;
+    /// Whether the model to save is the one with the lowest dev loss, and not the last.
+    const KEEPS_BEST_EPOCH: bool;
 
     fn parameters(&self) -> &Parameters;
     fn batcher(&self, mode: Mode) -> Self::Batcher;
@@ -43,10 +53,52 @@ pub struct ScoredWord {
     pub unknown: bool,
 }
 
+impl ScoredWord {
+    pub fn new(bits: f64, tokenizer: &Tokenizer, tokens: &Tokens, position: usize) -> Self {
+        let ids = &tokens.ids[tokens.span(position)];
+        Self { bits, pieces: ids.len(), unknown: tokenizer.unknown_id.is_some_and(|unknown| ids.contains(&unknown)) }
+    }
+}
+
+#[derive(Clone)]
+pub struct Scored {
+    pub words: Vec<ScoredWord>,
+    /// From a model that searches.
+    pub parse: Option<Parse>,
+}
+
+#[derive(Clone)]
+pub struct Parse {
+    /// The best tree, as a dataset's actions with the model's labels.
+    pub tree: Vec<i32>,
+    /// Of all the hypotheses that the search finished with.
+    pub log_probability: f64,
+}
+
+/// The log probability of a sentence and one tree together.
+#[derive(Clone, Copy, Default)]
+pub struct Joint {
+    pub own: f64,
+    /// As the search counts it, which differs only if that renormalizes.
+    pub searched: f64,
+}
+
 /// All that a measure knows of a model.
 pub trait Scorer {
-    /// Each word's surprisal. `None` for a sentence that is too long for the model.
-    fn score(&self, sentences: &[&[String]]) -> Result<Vec<Option<Vec<ScoredWord>>>>;
+    /// Each word's surprisal. `None` for a sentence that is too long for the model. `advance` hears of finished ones.
+    fn score(&self, sentences: &[&[String]], advance: &mut dyn FnMut(usize)) -> Result<Vec<Option<Scored>>>;
 
-    fn vocabulary_hash(&self) -> Result<String>;
+    fn tokenizer(&self) -> &Tokenizer;
+
+    fn parser(&self) -> Option<&dyn Parser> {
+        None
+    }
+}
+
+/// What a model of words and trees can tell besides.
+pub trait Parser {
+    fn grammar(&self) -> &Grammar;
+
+    /// Each sentence comes with a tree that has the model's labels.
+    fn joint(&self, sentences: &[(&[String], Vec<i32>)]) -> Result<Vec<Joint>>;
 }

@@ -9,6 +9,7 @@ use tch::{Device, Kind, Tensor};
 
 pub enum Start {
     Normal { deviation: f64 },
+    Uniform { bound: f64 },
     Constant(f64),
 }
 
@@ -27,6 +28,7 @@ impl Parameters {
         let mut values = Tensor::empty(shape, (Kind::Float, Device::Cpu));
         let values = match start {
             Start::Normal { deviation } => values.normal_(0.0, deviation),
+            Start::Uniform { bound } => values.uniform_(-bound, bound),
             Start::Constant(value) => values.fill_(value),
         };
         let parameter = values.to_device(self.device).set_requires_grad(true);
@@ -40,6 +42,16 @@ impl Parameters {
 
     pub fn tensors(&self) -> Vec<Tensor> {
         self.named.iter().map(|(_, tensor)| tensor.shallow_clone()).collect()
+    }
+
+    pub fn snapshot(&self) -> Vec<Tensor> {
+        self.named.iter().map(|(_, tensor)| tensor.detach().copy()).collect()
+    }
+
+    pub fn restore(&self, snapshot: &[Tensor]) {
+        tch::no_grad(|| {
+            self.tensors().iter_mut().zip(snapshot).for_each(|(parameter, values)| parameter.copy_(values))
+        });
     }
 
     /// `own_name` maps each of the file's names to a parameter's, or to nothing if that tensor is of no use.

@@ -14,13 +14,6 @@
 
 #include "shim.h"
 
-#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
-#define VECTORIZED __attribute__((target_clones("fma", "default")))
-#else
-#define VECTORIZED
-#endif
-#define INLINED inline __attribute__((always_inline))
-
 namespace {
 
 using at::Tensor;
@@ -72,7 +65,7 @@ struct Head {
   }
 };
 
-VECTORIZED void mix(const Head head, float* mixed, float* all_weights) {
+CLONED_FOR("fma") void mix(const Head head, float* mixed, float* all_weights) {
   std::vector<float> row(head.length);
   for (int64_t q = 0, pair = head.pair; q < head.length; pair += ++q) {
     float* weights = all_weights ? all_weights + pair : row.data();
@@ -83,7 +76,7 @@ VECTORIZED void mix(const Head head, float* mixed, float* all_weights) {
   }
 }
 
-VECTORIZED void mix_backward(const Head head, const float* d_mixed, const float* d_all_weights, float* d_qkv) {
+CLONED_FOR("fma") void mix_backward(const Head head, const float* d_mixed, const float* d_all_weights, float* d_qkv) {
   std::vector<float> weights(head.length), d_weights(head.length);
   for (int64_t q = 0, pair = head.pair; q < head.length; pair += ++q) {
     const float* d_out = d_mixed + head.out + q * head.width;

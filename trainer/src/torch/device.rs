@@ -92,6 +92,7 @@ impl HardwareArguments {
         let threads = self.threads.map_or((tch::get_num_threads() as usize).min(granted), usize::from);
         tch::set_num_threads(threads.try_into()?);
         shim::keep_freed_memory();
+        shim::flush_denormals();
         let precision = match self.precision {
             Precision::Auto | Precision::F32 => "f32",
         };

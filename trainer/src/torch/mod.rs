@@ -6,9 +6,14 @@ mod shim;
 use std::panic::{self, AssertUnwindSafe};
 
 use anyhow::{Result, anyhow};
+use tch::{Device, Tensor};
 
 pub use device::{Hardware, HardwareArguments};
-pub use shim::{AdamwStep, adamw_step, clear_gradients, cpu_attention, gradient_norm, upload};
+pub use shim::{AdamwStep, Panels, adamw_step, clear_gradients, cpu_attention, cpu_lstm_cells, gradient_norm, upload};
+
+pub fn indices(values: impl IntoIterator<Item = usize>, device: Device) -> Tensor {
+    upload(Tensor::from_slice(&values.into_iter().map(|value| value as i64).collect::<Vec<_>>()), device)
+}
 
 /// tch panics when libtorch fails, as it does when memory runs out. That becomes an ordinary error.
 pub fn catching_errors(work: impl FnOnce() -> Result<()>) -> Result<()> {

@@ -2,6 +2,8 @@
 
 #include "shim.h"
 
+#include <ATen/Context.h>
+#include <ATen/Parallel.h>
 #include <ATen/core/Tensor.h>
 #include <ATen/ops/_foreach_norm.h>
 #include <ATen/ops/_fused_adamw.h>
@@ -30,6 +32,11 @@ void espalier_keep_freed_memory() {
   mallopt(M_MMAP_MAX, 0);
   mallopt(M_TRIM_THRESHOLD, INT_MAX);
 #endif
+}
+
+// The mode belongs to each thread.
+void espalier_flush_denormals() {
+  at::parallel_for(0, at::get_num_threads(), 1, [](int64_t, int64_t) { at::Context::setFlushDenormal(true); });
 }
 
 // c10's generic interfaces need no CUDA header, so these two compile against the CPU parts alone.

@@ -1,4 +1,4 @@
-//! Safe calls into `shim.cpp` and `attention.cpp`. Like tch's own, they panic when libtorch throws.
+//! Safe calls into the C++ beside this file. Like tch's own, they panic when libtorch throws.
 
 use std::{
     ffi::{CStr, c_char},
@@ -24,6 +24,7 @@ pub struct AdamwStep {
 
 unsafe extern "C" {
     safe fn espalier_keep_freed_memory();
+    safe fn espalier_flush_denormals();
     safe fn espalier_free_cuda_bytes(device: i32, out: &mut usize) -> Failure;
     fn espalier_upload(tensor: Borrowed, device: i32, out: *mut Owned) -> Failure;
     fn espalier_clear_gradients(parameters: *const Borrowed, count: usize) -> Failure;
@@ -43,6 +44,10 @@ unsafe extern "C" {
         keep_weights: bool,
         out: *mut [Owned; 2],
     ) -> Failure;
+    fn espalier_cpu_panels(tensors: *const [Borrowed; 1], out: *mut [Owned; 2]) -> Failure;
+    fn espalier_cpu_linear(tensors: *const [Borrowed; 5], out: *mut [Owned; 1]) -> Failure;
+    fn espalier_cpu_forest_lstm(tensors: *const [Borrowed; 5], out: *mut [Owned; 1]) -> Failure;
+    fn espalier_cpu_lstm_cells(tensors: *const [Borrowed; 5], out: *mut [Owned; 2]) -> Failure;
 }
 
 fn check(failure: Failure) {
@@ -63,6 +68,11 @@ fn borrowed<'a>(tensors: impl IntoIterator<Item = &'a Tensor>) -> Vec<Borrowed> 
 /// Stops the allocator from handing large blocks back to the system, only to fault them in again a step later.
 pub fn keep_freed_memory() {
     espalier_keep_freed_memory();
+}
+
+/// An LSTM's gradients fade into numbers that a processor takes a hundred times as long over.
+pub fn flush_denormals() {
+    espalier_flush_denormals();
 }
 
 pub fn free_cuda_bytes(index: usize) -> Option<usize> {
@@ -115,4 +125,52 @@ pub fn cpu_attention(
         out.map(|tensor| Tensor::from_ptr(tensor))
     };
     (mixed, keep_weights.then_some(weights))
+}
+
+fn call<const IN: usize, const OUT: usize>(
+    function: unsafe extern "C" fn(*const [Borrowed; IN], *mut [Owned; OUT]) -> Failure,
+    tensors: [&Tensor; IN],
+) -> [Tensor; OUT] {
+    let mut out = [ptr::null_mut(); OUT];
+    unsafe {
+        check(function(&tensors.map(Tensor::as_ptr), &mut out));
+        out.map(|tensor| Tensor::from_ptr(tensor))
+    }
+}
+
+/// A weight [out, in], laid out for products onward and back. It must be made again when the weight changes.
+pub struct Panels {
+    weight: Tensor,
+    onward: Tensor,
+    back: Tensor,
+}
+
+impl Panels {
+    pub fn new(weight: &Tensor) -> Self {
+        let [onward, back] = call(espalier_cpu_panels, [weight]);
+        Self { weight: weight.shallow_clone(), onward, back }
+    }
+
+    pub fn linear(&self, x: &Tensor, bias: &Tensor) -> Tensor {
+        let [out] = call(espalier_cpu_linear, [x, &self.weight, bias, &self.onward, &self.back]);
+        out
+    }
+
+    /// Each node's state, from its input's share of the gates. Nodes come breadth first, and a root's parent is -1.
+    pub fn forest_lstm(&self, inputs: &Tensor, parents: &Tensor) -> Tensor {
+        let [states] = call(espalier_cpu_forest_lstm, [inputs, parents, &self.weight, &self.onward, &self.back]);
+        states
+    }
+}
+
+/// States and memories, with no gradient. Node i takes row `input_rows[i]` of `inputs`, and row `parents[i]` of
+/// `recurrent` and `memories`.
+pub fn cpu_lstm_cells(
+    inputs: &Tensor,
+    input_rows: &Tensor,
+    recurrent: &Tensor,
+    memories: &Tensor,
+    parents: &Tensor,
+) -> [Tensor; 2] {
+    call(espalier_cpu_lstm_cells, [inputs, input_rows, recurrent, memories, parents])
 }

@@ -5,12 +5,12 @@ use std::{num::NonZeroUsize, path::PathBuf};
 use anyhow::{Result, bail, ensure};
 use clap::{ArgGroup, Args};
 use espalier_corpus::{
-    run::{Distances, Init, Length, ModelKind, Planting, Reduce, Rows, Schedule, Settings, Size},
+    run::{Distances, Init, Length, ModelKind, Order, Planting, Reduce, Rows, Schedule, Settings, Size},
     tree::Structure,
 };
 
 use crate::{
-    models::{gpt2::Config, tpt},
+    models::{files::Architecture, gpt2::Config, tpt},
     torch::HardwareArguments,
 };
 
@@ -18,7 +18,7 @@ use crate::{
 #[derive(Args)]
 #[command(group(ArgGroup::new("output").args(["out", "out_in"]).required(true)), allow_negative_numbers = true)]
 pub struct Arguments {
-    model: ModelKind,
+    pub model: ModelKind,
     /// The dataset's folder
     #[arg(long, value_name = "DATASET")]
     pub data: PathBuf,
@@ -28,12 +28,15 @@ pub struct Arguments {
     /// Put the run in this folder, named after its dataset and settings
     #[arg(long, value_name = "FOLDER")]
     pub out_in: Option<PathBuf>,
-    /// small has 4 layers of width 256; base is GPT-2's 124M in the paper's setting [default: small]
+    /// base is the paper's setting: GPT-2's 124M, or an RNNG of width 256. small has 4 layers of width 256, or width 128 [default: small]
     #[arg(long)]
     pub size: Option<Size>,
     /// Start from this run folder, GPT-2 folder or hub model
     #[arg(long, value_name = "MODEL")]
     pub init: Option<String>,
+    /// Whether an RNNG opens a phrase before its first child or after it [default: top-down]
+    #[arg(long)]
+    pub order: Option<Order>,
     /// Passes over the train split
     #[arg(long, value_name = "N", conflicts_with = "steps")]
     epochs: Option<NonZeroUsize>,
@@ -58,7 +61,7 @@ pub struct Arguments {
     /// AdamW's decay of matrices and embeddings
     #[arg(long, value_name = "X", value_parser = not_negative)]
     weight_decay: Option<f64>,
-    /// Dropout of embeddings, attention and residuals
+    /// The rate of all the model's dropout
     #[arg(long, value_name = "X", value_parser = rate)]
     dropout: Option<f64>,
     /// Decides the first weights, the order of sentences and dropout
@@ -124,7 +127,7 @@ fn clip(text: &str) -> Result<Clip, String> {
 }
 
 /// `base` is the paper's setting. `docs/results.md` has the experiments behind `small`'s.
-pub fn defaults(size: Size, structure: Structure, config: &Config) -> Settings {
+pub fn defaults(size: Size, structure: Structure, architecture: &Architecture) -> Settings {
     let paper = Settings {
         model: ModelKind::Tpt,
         size,
@@ -138,11 +141,24 @@ pub fn defaults(size: Size, structure: Structure, config: &Config) -> Settings {
         weight_decay: 0.0,
         dropout: 0.1,
         seed: 0,
-        planting: tpt::recipe(structure, config),
+        planting: None,
+        order: None,
     };
-    match size {
-        Size::Base => paper,
-        Size::Small => Settings {
+    match (architecture, size) {
+        (Architecture::Rnng(config), _) => Settings {
+            model: ModelKind::Rnng,
+            length: Length::Epochs(18),
+            batch_size: 64,
+            lr: 1e-3,
+            schedule: Schedule::Constant,
+            clip: Some(5.0),
+            dropout: 0.3,
+            order: Some(config.grammar.order),
+            ..paper
+        },
+        (Architecture::Gpt2(config), Size::Base) => Settings { planting: tpt::recipe(structure, config), ..paper },
+        (Architecture::Gpt2(config), Size::Small) => Settings {
+            planting: tpt::recipe(structure, config),
             length: Length::Epochs(8),
             batch_size: 32,
             lr: 1e-3,
@@ -156,7 +172,26 @@ pub fn defaults(size: Size, structure: Structure, config: &Config) -> Settings {
 }
 
 impl Arguments {
-    pub fn settings(&self, defaults: &Settings, init: Option<Init>, config: &Config) -> Result<Settings> {
+    pub fn settings(&self, defaults: &Settings, init: Option<Init>, architecture: &Architecture) -> Result<Settings> {
+        let (planting, dropout) = match architecture {
+            Architecture::Gpt2(config) => {
+                ensure!(
+                    self.order.is_none(),
+                    "--order is for an RNNG, and a Transformer of words has no actions. Leave it out."
+                );
+                (
+                    self.planting.over(defaults.planting.as_ref(), config)?,
+                    if init.is_some() { config.resid_pdrop } else { defaults.dropout },
+                )
+            }
+            Architecture::Rnng(_) => {
+                ensure!(
+                    self.planting == PlantingArguments::default(),
+                    "an RNNG has no attention to plant. Leave out --lambda and the other flags of tree planting."
+                );
+                (None, defaults.dropout)
+            }
+        };
         let length = self
             .steps
             .map(|steps| Length::Steps(steps.get()))
@@ -171,9 +206,10 @@ impl Arguments {
             warmup: self.warmup.unwrap_or(defaults.warmup),
             clip: self.clip.map_or(defaults.clip, |clip| clip.0),
             weight_decay: self.weight_decay.unwrap_or(defaults.weight_decay),
-            dropout: self.dropout.unwrap_or(if init.is_some() { config.resid_pdrop } else { defaults.dropout }),
+            dropout: self.dropout.unwrap_or(dropout),
             seed: self.seed.into(),
-            planting: self.planting.over(defaults.planting.as_ref(), config)?,
+            planting,
+            order: defaults.order,
             init,
         })
     }

@@ -27,6 +27,8 @@ struct StepLine {
     step: usize,
     next_word_loss: Option<f64>,
     attention_loss: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    action_loss: Option<f64>,
     gradient_norm: f64,
     lr: f64,
     tokens: usize,
@@ -39,6 +41,8 @@ struct DevLine {
     epoch: f64,
     dev_next_word_loss: Option<f64>,
     dev_attention_loss: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    dev_action_loss: Option<f64>,
 }
 
 pub struct Recorder {
@@ -50,16 +54,16 @@ pub struct Recorder {
     log_every: usize,
 }
 
-fn read(losses: LossSums) -> [Option<f64>; 2] {
-    [losses.next_word, losses.attention].map(|loss| loss.map(|loss| loss.double_value(&[])))
+fn read(losses: LossSums) -> [Option<f64>; 3] {
+    [losses.next_word, losses.attention, losses.action].map(|loss| loss.map(|loss| loss.double_value(&[])))
 }
 
-fn describe(losses: [Option<f64>; 2]) -> String {
-    let named = ["next-word", "attention"].into_iter().zip(losses);
+fn describe(losses: [Option<f64>; 3]) -> String {
+    let named = ["next-word", "attention", "action"].into_iter().zip(losses);
     named.filter_map(|(name, loss)| Some(format!("{name} {:.3}", loss?))).collect::<Vec<_>>().join("  ")
 }
 
-fn ensure_finite(step: usize, losses: [Option<f64>; 2], gradient_norm: f64) -> Result<()> {
+fn ensure_finite(step: usize, losses: [Option<f64>; 3], gradient_norm: f64) -> Result<()> {
     ensure!(
         losses.into_iter().flatten().chain([gradient_norm]).all(f64::is_finite),
         "training diverged at step {step}: a loss or gradient is not finite ({}). \
@@ -87,12 +91,13 @@ impl Recorder {
                     totals.seconds += std::mem::replace(&mut last_event, Instant::now()).elapsed().as_secs_f64();
                     ensure_finite(number, losses, gradient_norm)?;
                     if number % self.log_every == 0 || number == 1 || number == self.steps {
-                        let ([next_word_loss, attention_loss], tokens, seconds) =
+                        let ([next_word_loss, attention_loss, action_loss], tokens, seconds) =
                             (losses, totals.tokens, totals.seconds);
                         self.write(&StepLine {
                             step: number,
                             next_word_loss,
                             attention_loss,
+                            action_loss,
                             gradient_norm,
                             lr,
                             tokens,
@@ -112,6 +117,7 @@ impl Recorder {
                         epoch,
                         dev_next_word_loss: losses[0],
                         dev_attention_loss: losses[1],
+                        dev_action_loss: losses[2],
                     })?;
                     self.progress.note(&format!(
                         "epoch {}, dev: {}",

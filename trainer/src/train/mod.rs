@@ -2,6 +2,7 @@
 
 mod arguments;
 mod metrics;
+mod model;
 mod optimizer;
 mod steps;
 
@@ -20,9 +21,8 @@ use espalier_corpus::{
 };
 
 use crate::models::{
-    Trainable,
-    gpt2::{Config, Gpt2, ModelFiles},
-    tpt::{Teacher, Tpt},
+    files::{Architecture, ModelFiles},
+    gpt2, rnng,
 };
 pub use arguments::Arguments;
 
@@ -31,10 +31,10 @@ pub fn run(arguments: &Arguments) -> Result<PathBuf> {
     let tokenizer = dataset.tokenizer()?;
     let start = arguments.init.as_deref().map(|name| starting_model(name, &tokenizer)).transpose()?;
     let (start, init) = start.unzip();
-    let size = arguments.size.or(start.as_ref().map(|start| start.config.nearest_size())).unwrap_or(Size::Small);
-    let config = start.as_ref().map_or_else(|| Config::new(size, &tokenizer), |start| start.config.clone());
-    let defaults = arguments::defaults(size, dataset.manifest.settings.structure, &config);
-    let settings = arguments.settings(&defaults, init, &config)?;
+    let (architecture, size) =
+        model::architecture(arguments, &dataset, &tokenizer, start.as_ref().map(|start| &start.architecture))?;
+    let defaults = arguments::defaults(size, dataset.manifest.settings.structure, &architecture);
+    let settings = arguments.settings(&defaults, init, &architecture)?;
 
     let hardware = arguments.hardware.choose()?;
     let versions = [("espalier", env!("CARGO_PKG_VERSION")), ("libtorch", espalier_libtorch::VERSION)];
@@ -55,21 +55,10 @@ pub fn run(arguments: &Arguments) -> Result<PathBuf> {
         eprintln!("The run {} is up to date.", folder.display());
         return Ok(folder);
     }
-    announce(&run, &defaults, &config);
+    announce(&run, &defaults, &architecture);
 
-    let settings = &run.settings;
-    tch::manual_seed(settings.seed as i64);
-    let mut gpt2 = start.map_or_else(|| Ok(Gpt2::new(config, hardware.device)), |start| start.load(hardware.device))?;
-    gpt2.config = gpt2.config.with_dropout(settings.dropout);
-    let histogram = &dataset.manifest.distance_histogram;
-    let teacher =
-        settings.planting.as_ref().map(|planting| Teacher::new(planting, histogram, settings.seed)).transpose()?;
-    let model = Tpt { gpt2, teacher };
-
-    run.write(&folder)?;
-    let finished = steps::train(&model, &dataset, &run, &folder)?;
+    let finished = model::train(&architecture, start.as_ref(), &dataset, &run, &folder, hardware.device)?;
     tokenizer.save(&folder)?;
-    model.save(&folder)?;
     run.finished = Some(Finished { model_hash: saved_model_hash(&folder)?, ..finished });
     run.write(&folder)?;
     Ok(folder)
@@ -114,20 +103,26 @@ fn is_finished(folder: &Path, run: &Run) -> Result<bool> {
     Ok(true)
 }
 
-fn announce(run: &Run, defaults: &Settings, config: &Config) {
+fn announce(run: &Run, defaults: &Settings, architecture: &Architecture) {
     let DatasetUsed { corpus, structure, synthetic, .. } = &run.dataset;
     let flags: Vec<_> = run.settings.flags().iter().map(|(name, value)| format!("--{name} {value}")).collect();
     let synthetic = if *synthetic { "synthetic, " } else { "" };
     eprintln!("Training {} on {corpus} ({synthetic}{structure}): {}", run.settings.model, flags.join(" "));
     if defaults.size == Size::Base {
         let mut departures = run.settings.flags_unlike(&Settings { seed: run.settings.seed, ..defaults.clone() });
-        let paper = Config::default();
-        if (config.n_layer, config.n_embd) != (paper.n_layer, paper.n_embd) {
-            departures.push(format!("{} layers of width {}", config.n_layer, config.n_embd));
-        }
-        if config.vocab_size != paper.vocab_size {
-            departures.push(format!("the tokenizer {}", run.dataset.tokenizer));
-        }
+        let (other_shape, other_tokenizer) = match architecture {
+            Architecture::Gpt2(config) => {
+                let (paper, gpt2::Config { n_layer, n_embd, .. }) = (gpt2::Config::default(), config);
+                let differs = (*n_layer, *n_embd) != (paper.n_layer, paper.n_embd);
+                (differs.then(|| format!("{n_layer} layers of width {n_embd}")), config.vocab_size != paper.vocab_size)
+            }
+            Architecture::Rnng(rnng::Config { width, .. }) => (
+                (*width != rnng::Config::width_of(Size::Base)).then(|| format!("the width {width}")),
+                run.dataset.tokenizer != "words",
+            ),
+        };
+        departures.extend(other_shape);
+        departures.extend(other_tokenizer.then(|| format!("the tokenizer {}", run.dataset.tokenizer)));
         if !departures.is_empty() {
             eprintln!("This departs from the paper's setting in {}.", departures.join(", "));
         }

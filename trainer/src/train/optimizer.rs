@@ -67,7 +67,7 @@ mod tests {
 
     use super::*;
     use crate::{
-        models::{Start, gpt2::Config},
+        models::{Start, files::Architecture, gpt2::Config},
         train::arguments::defaults,
     };
 
@@ -87,7 +87,7 @@ mod tests {
         let settings = Settings {
             clip: Some(2.0),
             weight_decay: 0.5,
-            ..defaults(Size::Base, Structure::None, &Config::default())
+            ..defaults(Size::Base, Structure::None, &Architecture::Gpt2(Config::default()))
         };
         let mut optimizer = Optimizer::new(&parameters, &settings);
         let (mut values, mut means, mut squares) = ([1.0; 2], [0.0; 2], [0.0; 2]);

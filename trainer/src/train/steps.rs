@@ -25,18 +25,32 @@ const UNREAD_STEPS: usize = 8;
 /// The sum of a batch's pieces.
 #[derive(Default)]
 pub struct LossSums {
+    objective: Option<Tensor>,
     pub next_word: Option<Tensor>,
     pub attention: Option<Tensor>,
+    pub action: Option<Tensor>,
 }
 
 impl LossSums {
     fn add(&mut self, losses: Losses) {
-        for (sum, share) in [(&mut self.next_word, Some(losses.next_word)), (&mut self.attention, losses.attention)] {
+        for (sum, share) in [
+            (&mut self.objective, Some(losses.objective)),
+            (&mut self.next_word, Some(losses.next_word)),
+            (&mut self.attention, losses.attention),
+            (&mut self.action, losses.action),
+        ] {
             *sum = sum.take().into_iter().chain(share.map(|share| share.detach())).reduce(|sum, share| sum + share);
         }
     }
 }
 
+struct Best {
+    step: usize,
+    dev_loss: f64,
+    parameters: Vec<Tensor>,
+}
+
+/// Starts the run's folder, and ends with the model saved in it.
 pub fn train<M: Trainable>(model: &M, dataset: &Dataset, run: &Run, folder: &Path) -> Result<Finished> {
     let (settings, limit) = (&run.settings, run.execution.micro_batch_tokens);
     let order = Order::new(dataset.split(Split::Train)?, settings.seed, settings.batch_size);
@@ -47,8 +61,10 @@ pub fn train<M: Trainable>(model: &M, dataset: &Dataset, run: &Run, folder: &Pat
         Length::Steps(steps) => steps,
     };
     let mut optimizer = Optimizer::new(model.parameters(), settings);
+    run.write(folder)?;
     let recorder = Recorder::create(folder, steps, epoch_steps, run.execution.log_every)?;
 
+    let mut best = None::<Best>;
     let finished = thread::scope(|scope| -> Result<_> {
         let (events, inbox) = mpsc::sync_channel(UNREAD_STEPS);
         let recording = scope.spawn(move || recorder.record(inbox));
@@ -69,15 +85,22 @@ pub fn train<M: Trainable>(model: &M, dataset: &Dataset, run: &Run, folder: &Pat
                 }
                 let lr = settings.lr * lr_share(settings.schedule, settings.warmup, number, steps);
                 let gradient_norm = optimizer.step(lr);
-                let tokens = step.totals.predicted_tokens;
+                let tokens = step.predicted_tokens;
                 // A failed send means that the recorder has stopped, with an error of its own.
                 if events.send(Event::Step { number, losses, gradient_norm, lr, tokens }).is_err() {
                     break;
                 }
             }
-            if let Some(dev) = dev.as_ref().filter(|_| number % epoch_steps == 0)
-                && events.send(Event::Dev { number, losses: measure(model, dev, limit)? }).is_err()
+            let is_measured = number % epoch_steps == 0 || M::KEEPS_BEST_EPOCH && number == steps;
+            let Some(dev) = dev.as_ref().filter(|_| is_measured) else { continue };
+            let losses = measure(model, dev, limit)?;
+            if M::KEEPS_BEST_EPOCH
+                && let Some(dev_loss) = losses.objective.as_ref().map(|loss| loss.double_value(&[]))
+                && best.as_ref().is_none_or(|best| dev_loss < best.dev_loss)
             {
+                best = Some(Best { step: number, dev_loss, parameters: model.parameters().snapshot() });
+            }
+            if events.send(Event::Dev { number, losses }).is_err() {
                 break;
             }
         }
@@ -96,7 +119,12 @@ pub fn train<M: Trainable>(model: &M, dataset: &Dataset, run: &Run, folder: &Pat
             finished.skipped_sentences
         );
     }
-    Ok(finished)
+    if let Some(Best { step, parameters, .. }) = best.as_ref().filter(|best| best.step < steps) {
+        eprintln!("Keeping the model of epoch {}, which has the lowest dev loss.", step / epoch_steps);
+        model.parameters().restore(parameters);
+    }
+    model.save(folder)?;
+    Ok(Finished { kept_step: best.map(|best| best.step), ..finished })
 }
 
 fn measure<M: Trainable>(model: &M, split: &SplitReader, limit: usize) -> Result<LossSums> {

@@ -4,10 +4,12 @@ mod evaluate;
 mod make;
 mod reference;
 mod report;
+mod rnng;
 #[path = "../../../pipeline/tests/pipeline/support.rs"]
 mod support;
 mod train;
 
+use parquet::{file::reader::SerializedFileReader, record::Field};
 use serde_json::Value;
 use support::Scratch;
 
@@ -36,7 +38,8 @@ fn training_lines(scratch: &Scratch, run: &str) -> Vec<Value> {
 fn assert_same_steps(found: &[Value], due: &[Value]) {
     assert_eq!(found.len(), due.len());
     for (found, due) in found.iter().zip(due) {
-        for key in ["next_word_loss", "attention_loss", "gradient_norm"] {
+        let other_loss = if due["action_loss"].is_f64() { "action_loss" } else { "attention_loss" };
+        for key in ["next_word_loss", other_loss, "gradient_norm"] {
             assert!(
                 (found[key].as_f64().unwrap() - due[key].as_f64().unwrap()).abs() < 1e-4,
                 "{key}: {found} for {due}"
@@ -47,4 +50,28 @@ fn assert_same_steps(found: &[Value], due: &[Value]) {
 
 fn evaluation(scratch: &Scratch, arguments: &str) -> Value {
     serde_json::from_str(&scratch.run(&format!("trainer evaluate --json {arguments}")).ok().out).unwrap()
+}
+
+/// A column of the one table of this name under `FOLDER/eval`, as text.
+fn column(scratch: &Scratch, folder: &str, table: &str, name: &str) -> Vec<String> {
+    let tables =
+        std::fs::read_dir(scratch.path(folder).join("eval")).unwrap().map(|entry| entry.unwrap().path().join(table));
+    let [path] = &tables.filter(|path| path.exists()).collect::<Vec<_>>()[..] else {
+        panic!("not one {table} in {folder}")
+    };
+    let cell = |row: parquet::record::Row| match row
+        .into_columns()
+        .into_iter()
+        .find(|(column, _)| column == name)
+        .unwrap()
+        .1
+    {
+        Field::Str(text) => text,
+        other => other.to_string(),
+    };
+    SerializedFileReader::try_from(path.as_path()).unwrap().into_iter().map(|row| cell(row.unwrap())).collect()
+}
+
+fn numbers(texts: Vec<String>) -> Vec<f64> {
+    texts.iter().map(|text| text.parse().unwrap()).collect()
 }

@@ -61,9 +61,24 @@ fn mistakes_stop_make_before_it_trains() {
     make(&scratch, &["train-tpt", "LAMDA=0.1"]).fails_with("no variable LAMDA");
     make(&scratch, &["train-tpt", "CORPUS=t", "SYNTAXGYM=typo"]).fails_with("typo");
     make(&scratch, &["train-tpt", "CORPUS=t", "SYNTAXGYM=t"]).fails_with("holds no suite");
+    make(&scratch, &["train-rnng", "CORPUS=t", "BEAM=wide"]).fails_with("--beam");
+    make(&scratch, &["train-tpt", "CORPUS=t", "BEAM=5"]).fails_with("needs no search");
     make(&scratch, &["demo", "SEED=3"]).fails_with("takes no SEED");
     make(&scratch, &["preprocess", "CORPUS=t"]).ok();
     fs::remove_dir_all(scratch.path("t")).unwrap();
     make(&scratch, &["train-tpt"]).fails_with("there is no corpus");
     assert!(!scratch.path("outputs").exists());
+}
+
+#[test]
+fn the_rnng_gets_a_structure_and_a_tokenizer_that_suit_it() {
+    let scratch = with_dataset();
+    make(&scratch, &["preprocess", "CORPUS=t", "STRUCTURE=dependency"]).ok();
+    let done =
+        make(&scratch, &["train-rnng", "STEPS=1", "ORDER=in-order", "BEAM=5", "SAMPLE=2", "LEAF_PHRASES=1"]).ok();
+    assert!(done.err.contains("the structure flat-pos and the tokenizer words"), "{done:?}");
+    for part in ["test bracket F1", "beam 5 / 10 / 1; a sample of 2", "rnng-t-flat-pos-small-in-order-seed0-"] {
+        assert!(done.out.contains(part), "{done:?}");
+    }
+    assert!(scratch.read(&make(&scratch, &["report"]).ok().out).contains("flat-pos --leaf-phrases, RNNG"));
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::Split;
 use crate::{
     files,
-    tree::{Structure, actions::SearchLimits},
+    tree::{ConversionOptions, Structure, actions::SearchLimits},
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -37,6 +37,8 @@ pub struct Manifest {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Settings {
     pub structure: Structure,
+    #[serde(flatten)]
+    pub conversion: ConversionOptions,
     pub tokenizer: String,
     pub min_words: usize,
     pub max_words: usize,

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 pub use manifest::{Manifest, Settings, SourceFile, SplitSummary};
 pub use reader::{Columns, Dataset, SplitReader};
-pub use row::Row;
+pub use row::{Row, RowBounds};
 pub use writer::{EncodedGroup, SplitWriter, parquet_properties};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -9,8 +9,8 @@ use parquet::arrow::{
     arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder},
 };
 
-use super::{Manifest, Row, Split, row};
-use crate::{files, hub::Location, tokenize::Tokenizer, tree::Structure};
+use super::{Manifest, Row, RowBounds, Split, row};
+use crate::{files, hub::Location, tokenize::Tokenizer};
 
 pub struct Dataset {
     pub folder: PathBuf,
@@ -39,9 +39,10 @@ impl Dataset {
     pub fn split(&self, split: Split) -> Result<SplitReader> {
         let summary = self.manifest.splits.get(&split);
         let summary = summary.with_context(|| format!("the dataset {} has no {split} split", self.folder.display()))?;
-        let (folder, has_distances) =
-            (self.folder.join(split.name()), self.manifest.settings.structure != Structure::None);
-        let reader = SplitReader::open(&folder, self.manifest.vocabulary_size, has_distances)?;
+        let Manifest { vocabulary_size, settings, labels, train_labels, .. } = &self.manifest;
+        let labels = if split == Split::Train { labels.len().min(*train_labels) } else { labels.len() };
+        let (folder, structure) = (self.folder.join(split.name()), settings.structure);
+        let reader = SplitReader::open(&folder, RowBounds { vocabulary_size: *vocabulary_size, structure, labels })?;
         let (found, due) = (reader.sentences(), summary.sentences);
         ensure!(found == due, "{}: it holds {found} sentences, and the manifest lists {due}", damaged(&folder));
         Ok(reader)
@@ -69,12 +70,11 @@ struct Group {
 pub struct SplitReader {
     parts: Vec<(PathBuf, ArrowReaderMetadata)>,
     groups: Vec<Group>,
-    vocabulary_size: usize,
-    has_distances: bool,
+    bounds: RowBounds,
 }
 
 impl SplitReader {
-    pub fn open(folder: &Path, vocabulary_size: usize, has_distances: bool) -> Result<Self> {
+    pub fn open(folder: &Path, bounds: RowBounds) -> Result<Self> {
         let (mut parts, mut groups) = (Vec::new(), Vec::new());
         for path in files::list(folder)
             .with_context(|| damaged(folder))?
@@ -91,7 +91,7 @@ impl SplitReader {
             }
             parts.push((path, footer));
         }
-        Ok(Self { parts, groups, vocabulary_size, has_distances })
+        Ok(Self { parts, groups, bounds })
     }
 
     pub fn group_sizes(&self) -> Vec<usize> {
@@ -119,7 +119,8 @@ impl SplitReader {
                 let batch = batch?;
                 for index in 0..batch.num_rows() {
                     let row = row::from_batch(&batch, index)?;
-                    row.check(self.vocabulary_size, self.has_distances)?;
+                    let earlier = || self.groups[..group].iter().map(|group| group.rows).sum::<usize>() + rows.len();
+                    row.check(&self.bounds).with_context(|| format!("sentence {} of the split", earlier() + 1))?;
                     rows.push(row);
                 }
             }

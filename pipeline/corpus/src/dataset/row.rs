@@ -13,7 +13,7 @@ use arrow_array::{
 use crate::{
     tokenize::Tokens,
     tree::{
-        DependencyTree, Tree,
+        DependencyTree, Structure, Tree,
         actions::{self, Labels},
         triangle_index,
     },
@@ -31,6 +31,14 @@ pub struct Row {
     pub tokens: Tokens,
     pub distances: Vec<u16>,
     pub actions: Vec<i32>,
+}
+
+/// What a split's rows must keep to.
+#[derive(Clone, Copy)]
+pub struct RowBounds {
+    pub vocabulary_size: usize,
+    pub structure: Structure,
+    pub labels: usize,
 }
 
 impl Row {
@@ -73,7 +81,8 @@ impl Row {
     }
 
     /// Whatever a model indexes with is checked here, once, as rows are read.
-    pub(super) fn check(&self, vocabulary_size: usize, has_distances: bool) -> Result<()> {
+    pub(super) fn check(&self, bounds: &RowBounds) -> Result<()> {
+        let RowBounds { vocabulary_size, structure, labels } = *bounds;
         let Tokens { ids, starts } = &self.tokens;
         let spans_tile = starts.len() > 3 && starts[..2] == [0, 1] && starts.is_sorted_by(|a, b| a < b);
         ensure!(spans_tile && starts.last() == Some(&ids.len()), "a row's word_starts do not fit its token_ids");
@@ -82,8 +91,12 @@ impl Row {
             "a row's word_starts do not fit its words"
         );
         ensure!(ids.iter().all(|&id| (id as usize) < vocabulary_size), "a token id is outside the vocabulary");
-        let due = if has_distances { triangle_index(starts.len() - 1, 0) } else { 0 };
+        let due = if structure != Structure::None { triangle_index(starts.len() - 1, 0) } else { 0 };
         ensure!(self.distances.len() == due, "a row's distances do not fit its words");
+        ensure!(
+            !structure.has_phrases() || actions::are_a_tree(&self.actions, self.tokens.word_count(), labels),
+            "a row's actions are not a tree over its words, with the split's labels"
+        );
         Ok(())
     }
 }

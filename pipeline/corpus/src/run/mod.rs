@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     dataset::{Manifest, Split},
     files, hash,
-    tree::Structure,
+    tree::{ConversionOptions, Structure},
 };
 pub use results::*;
 pub use settings::*;
@@ -40,6 +40,8 @@ pub struct DatasetUsed {
     pub hash: String,
     pub corpus: String,
     pub structure: Structure,
+    #[serde(flatten)]
+    pub conversion: ConversionOptions,
     pub tokenizer: String,
     pub synthetic: bool,
     pub words_hashes: BTreeMap<Split, String>,
@@ -54,6 +56,7 @@ impl DatasetUsed {
             hash,
             corpus,
             structure: settings.structure,
+            conversion: settings.conversion,
             tokenizer: settings.tokenizer,
             synthetic,
             words_hashes,
@@ -79,6 +82,9 @@ pub struct Finished {
     pub seconds: f64,
     /// Training sentences that outgrew the model's context.
     pub skipped_sentences: usize,
+    /// The step after which the saved model was taken, where the dev loss chose it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kept_step: Option<usize>,
     /// Tells the results of this run's model from any other's under `eval/`.
     pub model_hash: String,
 }
@@ -112,10 +118,11 @@ impl Run {
     }
 
     pub fn folder_name(&self) -> String {
-        let Settings { model, size, planting, seed, .. } = &self.settings;
+        let Settings { model, size, planting, order, seed, .. } = &self.settings;
         let (structure, lambda) =
             (self.dataset.structure.to_string(), planting.as_ref().map_or(0.0, |planting| planting.lambda));
-        let rest = format!("{size}-lambda{lambda}-seed{seed}");
+        let variant = order.map_or_else(|| format!("lambda{lambda}"), |order| order.to_string());
+        let rest = format!("{size}-{variant}-seed{seed}");
         hash::folder_name(&[&model.to_string(), &self.dataset.corpus, &structure, &rest], &self.hash)
     }
 }

@@ -1,6 +1,6 @@
 //! Stored scores. Each has a folder under `eval/`, with a `result.json` and Parquet tables.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{collections::BTreeMap, fmt, path::Path};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -13,6 +13,8 @@ pub const ATTENTION_MAPS_FILE: &str = "maps.parquet";
 pub const WORDS_FILE: &str = "words.parquet";
 pub const ITEMS_FILE: &str = "items.parquet";
 pub const REGIONS_FILE: &str = "regions.parquet";
+pub const PARSES_FILE: &str = "parses.parquet";
+pub const DRAWN_TREES_FILE: &str = "trees.parquet";
 const RESULT_FILE: &str = "result.json";
 
 /// Raise it when a change to scoring can change a number: stored scores are then computed again.
@@ -21,8 +23,9 @@ pub const SCORER_VERSION: u32 = 1;
 pub trait Measure: Serialize + DeserializeOwned {
     /// How the names of its folders start.
     const NAME: &str;
+
     /// The files of its tables.
-    const TABLES: &[&str];
+    fn tables(&self) -> &'static [&'static str];
 }
 
 /// What a score was computed from, and how.
@@ -35,14 +38,73 @@ pub struct Basis {
     pub scoring: Scoring,
 }
 
+/// A field added later must be skipped when it has the earlier behaviour's value, so that stored scores stay found.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Scoring {
     pub start_token: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub search: Option<Search>,
+    /// The size of the seeded sample that was asked for, unless it takes in everything.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sample: Option<usize>,
+    /// Whether the suites' words were split as treebanks split them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub split_words: bool,
+}
+
+/// The settings of a word-synchronous beam search.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Search {
+    pub beam: usize,
+    pub word_beam: usize,
+    pub fast_track: usize,
+    /// Null for the model's own limit, as is the next.
+    pub max_open: Option<usize>,
+    pub max_opens_in_a_row: Option<usize>,
+    pub renormalize: bool,
+}
+
+/// Kando et al.'s.
+impl Default for Search {
+    fn default() -> Self {
+        Self { beam: 100, word_beam: 10, fast_track: 1, max_open: None, max_opens_in_a_row: None, renormalize: false }
+    }
+}
+
+impl fmt::Display for Search {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "beam {} / {} / {}", self.beam, self.word_beam, self.fast_track)?;
+        self.max_open.iter().try_for_each(|limit| write!(f, ", at most {limit} open"))?;
+        self.max_opens_in_a_row.iter().try_for_each(|limit| write!(f, ", at most {limit} opens in a row"))?;
+        f.write_str(if self.renormalize { ", renormalized" } else { "" })
+    }
+}
+
+impl Search {
+    /// What a perplexity from it is. Renormalizing tells the model that a word follows, so that bounds nothing.
+    pub fn perplexity_label(&self) -> String {
+        format!("{}, {self}", if self.renormalize { "searched" } else { "upper bound" })
+    }
+}
+
+impl Scoring {
+    /// What must be said beside a score on suites.
+    pub fn suite_notes(&self, result: &SyntaxGym) -> impl Iterator<Item = String> + use<> {
+        let unknown = 100.0 * result.unknown_share;
+        [
+            self.search.map(|search| search.to_string()),
+            self.sample.map(|size| format!("a sample of about {size} items")),
+            self.split_words.then(|| "words split as in treebanks".to_owned()),
+            (unknown > 0.0).then(|| format!("{unknown:.1}% of the words unknown")),
+        ]
+        .into_iter()
+        .flatten()
+    }
 }
 
 impl Default for Scoring {
     fn default() -> Self {
-        Self { start_token: true }
+        Self { start_token: true, search: None, sample: None, split_words: false }
     }
 }
 
@@ -82,6 +144,24 @@ pub struct Perplexity {
     pub sentences: usize,
     /// Sentences that outgrew the model's context.
     pub skipped_sentences: usize,
+    /// Given where the words were searched, and the dataset has the model's kind of tree.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parsing: Option<Parsing>,
+}
+
+/// The search's trees against the treebank's.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Parsing {
+    /// Of labelled brackets, in percent, as are the next two.
+    pub f1: f64,
+    pub precision: f64,
+    pub recall: f64,
+    /// From 0 to 1: sentences whose treebank tree alone is more probable than all that the search finished.
+    pub search_error_share: f64,
+    /// For each word, of the words and the treebank's tree together. Null if the model can give no tree at all.
+    pub joint_perplexity: Option<f64>,
+    /// Sentences with a label that training never had. The joint perplexity leaves them out.
+    pub unseen_label_sentences: usize,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -102,19 +182,31 @@ pub struct SyntaxGym {
     /// For suites with several predictions, the accuracy of each after the first.
     pub further_predictions: BTreeMap<String, Vec<f64>>,
     pub synthetic: bool,
+    /// From 0 to 1: the words that have an unknown token.
+    #[serde(default)]
+    pub unknown_share: f64,
 }
 
 impl Measure for Perplexity {
     const NAME: &str = "perplexity";
-    const TABLES: &[&str] = &[WORDS_FILE];
+
+    fn tables(&self) -> &'static [&'static str] {
+        if self.parsing.is_some() { &[WORDS_FILE, PARSES_FILE, DRAWN_TREES_FILE] } else { &[WORDS_FILE] }
+    }
 }
 
 impl Measure for Attention {
     const NAME: &str = "attention";
-    const TABLES: &[&str] = &[ATTENTION_MAPS_FILE];
+
+    fn tables(&self) -> &'static [&'static str] {
+        &[ATTENTION_MAPS_FILE]
+    }
 }
 
 impl Measure for SyntaxGym {
     const NAME: &str = "syntaxgym";
-    const TABLES: &[&str] = &[ITEMS_FILE, REGIONS_FILE];
+
+    fn tables(&self) -> &'static [&'static str] {
+        &[ITEMS_FILE, REGIONS_FILE]
+    }
 }

@@ -21,7 +21,8 @@ macro_rules! choice {
     };
 }
 
-choice!(ModelKind { Tpt });
+choice!(ModelKind { Tpt, Rnng });
+choice!(Order { TopDown, InOrder });
 choice!(Size { Small, Base });
 choice!(Schedule { Constant, Linear, Cosine });
 choice!(Reduce { Pooled, LayerSum, HeadMean });
@@ -56,6 +57,9 @@ pub struct Settings {
     pub seed: u64,
     /// Null where the dataset has no trees.
     pub planting: Option<Planting>,
+    /// Given for a model of words and trees.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub order: Option<Order>,
 }
 
 /// The model whose weights a run starts from.
@@ -97,6 +101,7 @@ impl Settings {
     pub fn flags(&self) -> Vec<(&'static str, String)> {
         let list = |items: &[usize]| items.iter().map(usize::to_string).collect::<Vec<_>>().join(",");
         let mut flags = vec![("size", self.size.to_string())];
+        flags.extend(self.order.map(|order| ("order", order.to_string())));
         flags.extend(self.init.iter().map(|init| ("init", init.name.clone())));
         flags.extend([
             match self.length {

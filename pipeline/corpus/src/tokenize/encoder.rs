@@ -73,7 +73,8 @@ impl<'a> Encoder<'a> {
         let mut ids = encode(word)?;
         // Some models list the boundary tokens among their ordinary pieces, but a word spelled like one is text.
         if ids.iter().any(|id| [start_id, end_id].contains(&id) && Some(*id) != *unknown_id) {
-            ids = word.chars().map(|c| encode(&c.to_string())).collect::<Result<Vec<_>>>()?.concat();
+            let letters = word.chars().filter(|_| !self.tokenizer.is_word_level());
+            ids = letters.map(|c| encode(&c.to_string())).collect::<Result<Vec<_>>>()?.concat();
         }
         // A normalizer may erase a word, as BERT's does a zero-width space.
         if ids.is_empty() {

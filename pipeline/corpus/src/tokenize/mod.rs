@@ -3,6 +3,8 @@
 mod bpe;
 mod encoder;
 mod spec;
+mod splitting;
+mod words;
 
 use std::{
     collections::BTreeMap,

@@ -7,6 +7,8 @@ use super::bpe;
 pub enum TokenizerSpec {
     /// Byte-level BPE with this many tokens in all, to be trained on the train split.
     Bpe(usize),
+    /// The forms that the train split has at least twice.
+    Words,
     /// A hub name, a folder or a `tokenizer.json`.
     Pretrained(String),
 }
@@ -17,6 +19,7 @@ impl FromStr for TokenizerSpec {
     fn from_str(text: &str) -> Result<Self, String> {
         match text.strip_prefix("bpe:").map(str::parse) {
             Some(Ok(size)) if bpe::SIZES.contains(&size) => Ok(Self::Bpe(size)),
+            None if text == "words" => Ok(Self::Words),
             None if text != "bpe" => Ok(Self::Pretrained(text.to_owned())),
             _ => {
                 Err(format!("write bpe:N with N from {} to {}, such as bpe:4096", bpe::SIZES.start(), bpe::SIZES.end()))
@@ -29,6 +32,7 @@ impl fmt::Display for TokenizerSpec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Bpe(size) => write!(f, "bpe:{size}"),
+            Self::Words => f.write_str("words"),
             Self::Pretrained(name) => f.write_str(name),
         }
     }

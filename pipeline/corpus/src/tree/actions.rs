@@ -37,6 +37,20 @@ pub fn of_tree(tree: &PhraseTree, labels: &mut Labels) -> Vec<i32> {
     actions.collect()
 }
 
+/// Whether they are one phrase over `words` words, with no empty phrase and no label from `labels` on.
+pub fn are_a_tree(actions: &[i32], words: usize, labels: usize) -> bool {
+    let mut open = 0;
+    for (at, &action) in actions.iter().enumerate() {
+        match action {
+            WORD if open > 0 => {}
+            CLOSE if open > 0 && actions[at - 1] < 0 => open -= 1,
+            0.. if (action as usize) < labels && (open > 0 || at == 0) => open += 1,
+            _ => return false,
+        }
+    }
+    open == 0 && actions.iter().filter(|&&action| action == WORD).count() == words
+}
+
 /// The inverse of `of_tree`. `None` if the actions do not suit the words and labels.
 pub fn to_tree(actions: &[i32], words: &[String], tags: &[String], labels: &[String]) -> Option<PhraseTree> {
     let (mut items, mut tagged) = (Vec::new(), words.iter().cloned().zip(tags.iter().cloned()));
@@ -106,6 +120,25 @@ impl SearchLimits {
 mod tests {
     use super::*;
     use crate::treebank::brackets::tests::tree;
+
+    #[test]
+    fn only_one_whole_tree_passes() {
+        assert!(are_a_tree(&[0, 1, WORD, CLOSE, WORD, CLOSE], 2, 2));
+        for broken in [
+            &[][..],
+            &[WORD, WORD],
+            &[0, WORD, WORD],
+            &[0, WORD, CLOSE],
+            &[0, WORD, WORD, CLOSE, CLOSE],
+            &[0, WORD, CLOSE, 0, WORD, CLOSE],
+            &[0, WORD, CLOSE, WORD],
+            &[0, 1, CLOSE, WORD, WORD, CLOSE],
+            &[2, WORD, WORD, CLOSE],
+            &[0, WORD, WORD, -3],
+        ] {
+            assert!(!are_a_tree(broken, 2, 2), "{broken:?}");
+        }
+    }
 
     #[test]
     fn actions_skip_preterminals_and_give_the_tree_back() {

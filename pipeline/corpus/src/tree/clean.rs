@@ -91,7 +91,7 @@ fn category_length(label: &str) -> usize {
     cut.filter(|_| !label.starts_with('-')).map_or(label.len(), |at| at + 1)
 }
 
-fn unescaped(word: String) -> String {
+pub fn unescaped(word: String) -> String {
     if !word.contains(['-', '\\']) {
         return word;
     }

@@ -44,17 +44,23 @@ impl DependencyTree {
         )
     }
 
-    /// Each word's index and depth, in pre-order from the root.
-    pub fn top_down(&self) -> Vec<(usize, usize)> {
+    /// For each value of HEAD, the indices of the words that have it.
+    pub(super) fn dependents(&self) -> Vec<Vec<usize>> {
         let mut dependents = vec![Vec::new(); self.heads.len() + 1];
-        for (word, &head) in self.heads.iter().enumerate().rev() {
+        for (word, &head) in self.heads.iter().enumerate() {
             dependents[head].push(word);
         }
-        let mut waiting: Vec<_> = dependents[0].iter().map(|&root| (root, 0)).collect();
+        dependents
+    }
+
+    /// Each word's index and depth, in pre-order from the root.
+    pub fn top_down(&self) -> Vec<(usize, usize)> {
+        let dependents = self.dependents();
+        let mut waiting: Vec<_> = dependents[0].iter().rev().map(|&root| (root, 0)).collect();
         let mut order = Vec::with_capacity(self.heads.len());
         while let Some((word, depth)) = waiting.pop() {
             order.push((word, depth));
-            waiting.extend(dependents[word + 1].iter().map(|&dependent| (dependent, depth + 1)));
+            waiting.extend(dependents[word + 1].iter().rev().map(|&dependent| (dependent, depth + 1)));
         }
         order
     }

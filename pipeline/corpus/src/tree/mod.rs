@@ -2,18 +2,23 @@
 
 pub mod actions;
 mod clean;
+mod conversion;
 mod dependency;
 mod distances;
 mod phrase;
+mod projectivity;
 mod structure;
 
 use serde::{Deserialize, Serialize};
 
 pub use clean::clean;
+pub(crate) use clean::unescaped;
+pub use conversion::{Labelling, Shape};
 pub use dependency::{DependencyTree, HeadError};
 pub use distances::triangle_index;
 pub use phrase::{Item, PhraseTree};
-pub use structure::Structure;
+pub use projectivity::NotProjective;
+pub use structure::{ConversionOptions, Structure};
 
 /// A sentence's words, with the tree that a structure gives them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

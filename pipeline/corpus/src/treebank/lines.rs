@@ -40,12 +40,11 @@ impl Lines {
         } else {
             Box::new(files::decoded(file))
         };
-        Ok(Self {
-            path: path.to_owned(),
-            reader: BufReader::with_capacity(1 << 16, text),
-            buffer: Vec::new(),
-            number: 0,
-        })
+        Ok(Self::new(path, text))
+    }
+
+    pub fn new(name: &Path, text: Box<dyn Read + Send>) -> Self {
+        Self { path: name.to_owned(), reader: BufReader::with_capacity(1 << 16, text), buffer: Vec::new(), number: 0 }
     }
 
     pub fn next_line(&mut self) -> Result<Option<(usize, &str)>> {

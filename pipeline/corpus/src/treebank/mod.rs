@@ -5,6 +5,7 @@ mod conllu;
 mod lines;
 pub mod sample;
 mod splits;
+pub mod text;
 
 use std::{
     fmt,

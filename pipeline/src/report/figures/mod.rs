@@ -15,8 +15,11 @@ pub struct Figure {
     pub svg: String,
 }
 
-/// Okabe and Ito's colours, which colour-blind readers tell apart.
-const COLOURS: [&str; 7] = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"];
+/// Okabe and Ito's colours and then some of Tol's, which colour-blind readers tell apart.
+const COLOURS: [&str; 11] = [
+    "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#882255", "#999933", "#332288",
+    "#888888",
+];
 
 pub fn colour(experiment: usize) -> &'static str {
     COLOURS[experiment % COLOURS.len()]

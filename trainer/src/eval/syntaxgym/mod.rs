@@ -6,9 +6,12 @@ mod suite;
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
-use espalier_corpus::run::{ITEMS_FILE, REGIONS_FILE, SyntaxGym};
+use espalier_corpus::run::{ITEMS_FILE, REGIONS_FILE, Scoring, SyntaxGym};
 
-use super::{scoring::score_all, table::Table};
+use super::{
+    scoring::{sampled, score_all},
+    table::Table,
+};
 use crate::{models::Scorer, progress::Progress};
 pub use suite::read_suites;
 use suite::{Condition, Item, Region, Suite};
@@ -35,25 +38,54 @@ struct Judged<'a> {
     verdicts: Vec<bool>,
 }
 
-pub fn measure(scorer: &dyn Scorer, suites: &[Suite]) -> Result<(SyntaxGym, Vec<Table>)> {
-    let items = || suites.iter().flat_map(|suite| suite.items.iter().map(move |item| (suite, item)));
-    let sentences: Vec<Vec<String>> = items().flat_map(|(_, item)| &item.conditions).map(Condition::words).collect();
-    let mut progress = Progress::new("sentence", sentences.len());
-    let sentences: Vec<&[String]> = sentences.iter().map(Vec::as_slice).collect();
-    let mut scored = score_all(scorer, &sentences, |done| progress.update(done, ""))?.into_iter();
+/// A sample takes as many items from each suite, since the score is a mean over suites.
+fn sampled_items(suites: &[Suite], sample: Option<usize>) -> impl Iterator<Item = (&Suite, &Item)> {
+    suites.iter().flat_map(move |suite| {
+        let chosen = sampled(suite.items.len(), sample.map(|size| size.div_ceil(suites.len())));
+        suite.items.iter().zip(chosen).filter_map(move |(item, chosen)| chosen.then_some((suite, item)))
+    })
+}
 
-    let mut judged = Vec::new();
-    for (suite, item) in items() {
+pub fn sample_leaves_out(suites: &[Suite], size: usize) -> bool {
+    sampled_items(suites, Some(size)).count() < sampled_items(suites, None).count()
+}
+
+/// The words that the model reads, and how many of them each of the condition's words is.
+fn models_words(condition: &Condition, scorer: &dyn Scorer, split: bool) -> (Vec<String>, Vec<usize>) {
+    let words = condition.words();
+    let parts = if split {
+        scorer.tokenizer().split_words(&words)
+    } else {
+        words.iter().map(|word| vec![word.as_str()]).collect()
+    };
+    (parts.concat().into_iter().map(str::to_owned).collect(), parts.iter().map(Vec::len).collect())
+}
+
+pub fn measure(scorer: &dyn Scorer, suites: &[Suite], scoring: &Scoring) -> Result<(SyntaxGym, Vec<Table>)> {
+    let conditions = sampled_items(suites, scoring.sample).flat_map(|(_, item)| &item.conditions);
+    let (sentences, part_counts): (Vec<_>, Vec<_>) =
+        conditions.map(|condition| models_words(condition, scorer, scoring.split_words)).unzip();
+    let sentences: Vec<&[String]> = sentences.iter().map(Vec::as_slice).collect();
+    let scored = score_all(scorer, &sentences, &mut Progress::new("sentence", sentences.len()))?;
+    let unknown_share = mean(scored.iter().flatten().flat_map(|scored| &scored.words).map(|word| word.unknown.into()));
+
+    let (mut judged, mut scored) = (Vec::new(), scored.into_iter().zip(part_counts));
+    for (suite, item) in sampled_items(suites, scoring.sample) {
         let (name, mut values) = (&suite.meta.name, Vec::new());
-        for (condition, words) in item.conditions.iter().zip(&mut scored) {
-            let words = words.with_context(|| {
+        for (condition, (scored, part_counts)) in item.conditions.iter().zip(&mut scored) {
+            let scored = scored.with_context(|| {
                 format!("{name}: item {} is longer than the model's context. Shorten it.", item.item_number)
             })?;
-            values.push(suite.region_values(condition, &words.iter().map(|word| word.bits).collect::<Vec<_>>()));
+            let mut parts = scored.words.iter().map(|word| word.bits);
+            let bits: Vec<f64> = part_counts.into_iter().map(|count| parts.by_ref().take(count).sum()).collect();
+            values.push(suite.region_values(condition, &bits));
         }
         judged.push(Judged { suite: name, item, verdicts: suite.verdicts(item, &values)?, values });
     }
-    Ok((summarize(&judged, suites.iter().any(|suite| suite.meta.synthetic)), tables(&judged)))
+    Ok((
+        summarize(&judged, suites.iter().any(|suite| suite.meta.synthetic), unknown_share.unwrap_or(0.0)),
+        tables(&judged),
+    ))
 }
 
 fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
@@ -61,7 +93,7 @@ fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
     (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
 }
 
-fn summarize(judged: &[Judged], synthetic: bool) -> SyntaxGym {
+fn summarize(judged: &[Judged], synthetic: bool, unknown_share: f64) -> SyntaxGym {
     let (mut suites, mut further_predictions) = (BTreeMap::new(), BTreeMap::new());
     for items in judged.chunk_by(|a, b| a.suite == b.suite) {
         let accuracy = |prediction: usize| {
@@ -83,6 +115,7 @@ fn summarize(judged: &[Judged], synthetic: bool) -> SyntaxGym {
         suites,
         further_predictions,
         synthetic,
+        unknown_share,
     }
 }
 

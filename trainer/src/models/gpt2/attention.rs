@@ -2,8 +2,8 @@
 
 use tch::{Device, Kind, Tensor};
 
-use super::indices;
 use crate::torch::cpu_attention;
+use crate::torch::indices;
 
 pub enum Layout {
     /// The CPU's kernel reads the sentences where they lie.

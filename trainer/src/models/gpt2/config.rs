@@ -3,10 +3,8 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use espalier_corpus::{files, hub::Location, run::Size, tokenize::Tokenizer};
+use espalier_corpus::{files, run::Size, tokenize::Tokenizer};
 use serde::{Deserialize, Serialize};
-
-const FILE: &str = "config.json";
 
 /// The defaults are Transformers' own, which are GPT-2's 124M.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -87,9 +85,8 @@ impl Config {
         if self.activation_function == "gelu" { "none" } else { "tanh" }
     }
 
-    pub fn read(location: &Location) -> Result<Self> {
-        let path = location.file(FILE)?;
-        let (config, path): (Self, _) = (files::read_json(&path)?, path.display());
+    pub fn read(path: &Path) -> Result<Self> {
+        let (config, path): (Self, _) = (files::read_json(path)?, path.display());
         ensure!(
             config.model_type == "gpt2",
             "{path} describes a {} model. Give one of GPT-2's architecture.",
@@ -107,9 +104,5 @@ impl Config {
             ensure!(supported, "{path} has a value of {key} that Espalier does not support. Give a plain GPT-2.");
         }
         Ok(config)
-    }
-
-    pub fn write(&self, folder: &Path) -> Result<()> {
-        files::write_json(&folder.join(FILE), self)
     }
 }

@@ -2,16 +2,14 @@
 
 mod attention;
 mod config;
-mod files;
 mod scorer;
 
 use tch::{Device, Tensor};
 
 use super::{Mode, Parameters, Start};
-use crate::torch::upload;
+use crate::torch::indices;
 use attention::Layout;
 pub use config::Config;
-pub use files::ModelFiles;
 pub use scorer::Gpt2Scorer;
 
 /// Sentences end to end, with no padding.
@@ -20,10 +18,6 @@ pub struct Packed {
     positions: Tensor,
     pub targets: Tensor,
     layout: Layout,
-}
-
-pub fn indices(values: impl IntoIterator<Item = usize>, device: Device) -> Tensor {
-    upload(Tensor::from_slice(&values.into_iter().map(|value| value as i64).collect::<Vec<_>>()), device)
 }
 
 impl Packed {

@@ -8,7 +8,7 @@ use espalier_corpus::tokenize::{Encoder, Tokenizer, Tokens};
 use super::{Gpt2, Packed};
 use crate::{
     data::pieces,
-    models::{Mode, ScoredWord, Scorer},
+    models::{Mode, Scored, ScoredWord, Scorer},
 };
 
 pub struct Gpt2Scorer<'a> {
@@ -31,7 +31,7 @@ impl AsRef<Tokens> for Sentence {
 }
 
 impl Scorer for Gpt2Scorer<'_> {
-    fn score(&self, sentences: &[&[String]]) -> Result<Vec<Option<Vec<ScoredWord>>>> {
+    fn score(&self, sentences: &[&[String]], advance: &mut dyn FnMut(usize)) -> Result<Vec<Option<Scored>>> {
         let (mut encoder, mut fitting) = (Encoder::new(self.tokenizer), Vec::new());
         for (index, words) in sentences.iter().enumerate() {
             let tokens = encoder.encode(words)?;
@@ -45,21 +45,21 @@ impl Scorer for Gpt2Scorer<'_> {
                 self.model.token_losses(&self.model.forward(&packed, &[], Mode::Measure).hidden, &packed.targets)
             });
             let mut nats = Vec::<f32>::try_from(nats)?.into_iter().map(f64::from);
+            advance(piece.len());
             for Sentence { index, tokens } in piece {
                 let by_token: Vec<f64> =
                     std::iter::repeat_n(0.0, first_read + 1).chain(&mut nats).take(tokens.ids.len()).collect();
-                let word = |span: std::ops::Range<usize>| ScoredWord {
-                    bits: by_token[span.clone()].iter().sum::<f64>() / LN_2,
-                    pieces: span.len(),
-                    unknown: self.tokenizer.unknown_id.is_some_and(|unknown| tokens.ids[span].contains(&unknown)),
+                let word = |position| {
+                    let bits = by_token[tokens.span(position)].iter().sum::<f64>() / LN_2;
+                    ScoredWord::new(bits, self.tokenizer, tokens, position)
                 };
-                scored[*index] = Some((1..=tokens.word_count()).map(|position| word(tokens.span(position))).collect());
+                scored[*index] = Some(Scored { words: (1..=tokens.word_count()).map(word).collect(), parse: None });
             }
         }
         Ok(scored)
     }
 
-    fn vocabulary_hash(&self) -> Result<String> {
-        self.tokenizer.vocabulary_hash()
+    fn tokenizer(&self) -> &Tokenizer {
+        self.tokenizer
     }
 }

@@ -14,7 +14,7 @@ use espalier_corpus::{
 use tch::{Device, Tensor};
 
 use super::{
-    Losses, Mode, Parameters, Trainable,
+    Losses, Mode, Parameters, Trainable, files,
     gpt2::{Config, Gpt2, Packed},
 };
 use crate::data::{Batcher, Totals};
@@ -26,7 +26,7 @@ pub fn recipe(structure: Structure, config: &Config) -> Option<Planting> {
     let (reduce, lambda) = match structure {
         Structure::None => return None,
         Structure::Dependency => (Reduce::LayerSum, 0.05),
-        Structure::Constituency | Structure::Binary => (Reduce::Pooled, 0.1),
+        Structure::Constituency | Structure::Binary | Structure::Converted(..) => (Reduce::Pooled, 0.1),
     };
     let (layers, heads) =
         ((config.n_layer.saturating_sub(3)..config.n_layer).collect(), (0..config.n_head as usize).collect());
@@ -57,6 +57,10 @@ impl Batcher for TptBatcher {
         row.tokens.predicted() <= self.context
     }
 
+    fn predicted_tokens(&self, totals: &Totals) -> usize {
+        totals.predicted_tokens
+    }
+
     fn batch(&self, rows: &[&Row], totals: &Totals) -> TptBatch {
         TptBatch {
             packed: Packed::new(&rows.iter().map(|row| &row.tokens.ids[..]).collect::<Vec<_>>(), self.device),
@@ -77,6 +81,7 @@ impl Tpt {
 
 impl Trainable for Tpt {
     type Batcher = TptBatcher;
+    const KEEPS_BEST_EPOCH: bool = false;
 
     fn parameters(&self) -> &Parameters {
         &self.gpt2.parameters
@@ -101,13 +106,14 @@ impl Trainable for Tpt {
                     objective: &next_word + &attention * targets.planting.lambda,
                     next_word,
                     attention: Some(attention),
+                    action: None,
                 }
             }
-            None => Losses { objective: next_word.shallow_clone(), next_word, attention: None },
+            None => Losses { objective: next_word.shallow_clone(), next_word, attention: None, action: None },
         }
     }
 
     fn save(&self, folder: &Path) -> Result<()> {
-        self.gpt2.save(folder)
+        files::save(folder, &self.gpt2.config, &self.gpt2.parameters)
     }
 }

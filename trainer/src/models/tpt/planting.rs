@@ -10,7 +10,10 @@ use espalier_corpus::{
 use tch::{Device, Kind, Tensor};
 
 use super::Teacher;
-use crate::{data::Totals, models::gpt2::indices, torch::upload};
+use crate::{
+    data::Totals,
+    torch::{indices, upload},
+};
 
 /// Keeps the logarithm of an attention that has underflowed finite.
 const LEAST_ATTENTION: f64 = 1e-30;

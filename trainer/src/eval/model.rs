@@ -1,0 +1,71 @@
+//! The model that is measured, loaded only if some result is not stored yet.
+
+use std::cell::OnceCell;
+
+use anyhow::Result;
+use espalier_corpus::run::{Planting, Scoring};
+
+use crate::{
+    models::{
+        Scorer,
+        files::{Architecture, ModelFiles},
+        gpt2::Gpt2Scorer,
+        rnng::{Rnng, RnngStepper},
+        tpt::{Teacher, Tpt},
+    },
+    search::SearchScorer,
+    torch::{Hardware, HardwareArguments},
+};
+
+pub enum Loaded {
+    Tpt(Tpt),
+    Rnng(Rnng),
+}
+
+pub struct LazyModel<'a> {
+    files: &'a ModelFiles,
+    hardware: &'a HardwareArguments,
+    /// The recipe whose attention loss is measured.
+    pub planting: Option<Planting>,
+    loaded: OnceCell<(Loaded, Hardware)>,
+}
+
+impl<'a> LazyModel<'a> {
+    pub fn new(files: &'a ModelFiles, hardware: &'a HardwareArguments, planting: Option<Planting>) -> Self {
+        Self { files, hardware, planting, loaded: OnceCell::new() }
+    }
+
+    pub fn get(&self) -> Result<&(Loaded, Hardware)> {
+        if let Some(loaded) = self.loaded.get() {
+            return Ok(loaded);
+        }
+        let hardware = self.hardware.choose()?;
+        let model = match &self.files.architecture {
+            Architecture::Gpt2(config) => Loaded::Tpt(Tpt {
+                gpt2: self.files.gpt2(config, hardware.device)?,
+                teacher: self.planting.as_ref().map(Teacher::of_trees),
+            }),
+            Architecture::Rnng(config) => Loaded::Rnng(self.files.rnng(config, hardware.device)?),
+        };
+        Ok(self.loaded.get_or_init(|| (model, hardware)))
+    }
+
+    pub fn scorer(&self, scoring: &Scoring) -> Result<Box<dyn Scorer + '_>> {
+        let ((model, Hardware { micro_batch_tokens, .. }), tokenizer) = (self.get()?, &self.files.tokenizer);
+        Ok(match model {
+            Loaded::Tpt(model) => Box::new(Gpt2Scorer {
+                model: &model.gpt2,
+                tokenizer,
+                start_token: scoring.start_token,
+                micro_batch_tokens: *micro_batch_tokens,
+            }),
+            Loaded::Rnng(model) => Box::new(SearchScorer {
+                model: RnngStepper::new(model),
+                grammar: &model.config.grammar,
+                tokenizer,
+                search: scoring.search.unwrap_or_default(),
+                hypotheses_at_a_time: *micro_batch_tokens,
+            }),
+        })
+    }
+}

@@ -1,0 +1,67 @@
+//! The command `parse`.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use clap::Args;
+use espalier_corpus::{files, run::Scoring, treebank::text};
+
+use super::{model::LazyModel, parsing::written, scoring::score_all};
+use crate::{
+    models::files::{Architecture, ModelFiles},
+    progress::Progress,
+    search::SearchArguments,
+    torch::HardwareArguments,
+};
+
+/// Enough to keep the search's batches full. Trees are printed after each portion.
+const LINES_AT_A_TIME: usize = 1024;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// An RNNG's run folder
+    model: String,
+    /// One sentence a line [default: standard input]
+    file: Option<PathBuf>,
+    /// The words are split as the treebank's already: only split at spaces
+    #[arg(long)]
+    pre_split: bool,
+    #[command(flatten)]
+    search: SearchArguments,
+    #[command(flatten)]
+    hardware: HardwareArguments,
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    let files = ModelFiles::open(&arguments.model)?;
+    let Architecture::Rnng(config) = &files.architecture else {
+        bail!("{} is a model of words alone, so it cannot parse. Give a run of `make train-rnng`.", arguments.model)
+    };
+    let mut lines = text::read_lines(arguments.file.as_deref())?;
+    for words in lines.iter_mut().filter(|_| !arguments.pre_split) {
+        *words = files.tokenizer.split_words(words).concat().into_iter().map(str::to_owned).collect();
+    }
+    let model = LazyModel::new(&files, &arguments.hardware, None);
+    let scorer = model.scorer(&Scoring { search: Some(arguments.search.settings()), ..Scoring::default() })?;
+    let mut progress = Progress::new("sentence", lines.iter().filter(|words| !words.is_empty()).count());
+    let mut unknown = 0;
+    for lines in lines.chunks(LINES_AT_A_TIME) {
+        let sentences: Vec<&[String]> = lines.iter().map(Vec::as_slice).filter(|words| !words.is_empty()).collect();
+        let scored = score_all(&*scorer, &sentences, &mut progress)?;
+        unknown += scored.iter().flatten().flat_map(|scored| &scored.words).filter(|word| word.unknown).count();
+        let mut parses = scored.into_iter().map(|scored| scored?.parse);
+        for words in lines {
+            // An empty line stays one, so that the lines in and out match.
+            let parse = if words.is_empty() { None } else { parses.next().flatten() };
+            let tree = parse.map(|parse| written((&parse.tree, &config.grammar.labels), words, &[])).transpose()?;
+            progress.aside(|| files::print(tree.unwrap_or_default()))?;
+        }
+    }
+    if unknown > 0 {
+        progress.note(&format!(
+            "{unknown} of the {} words are unknown to the model.",
+            lines.iter().map(Vec::len).sum::<usize>()
+        ));
+    }
+    Ok(())
+}

@@ -1,0 +1,93 @@
+//! A model on disk: a run folder, a Transformers folder or a hub model.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use espalier_corpus::{files, hash, hub::Location, run::Run, tokenize::Tokenizer};
+use serde::Serialize;
+use serde_json::Value;
+use tch::Device;
+
+use super::{
+    Parameters,
+    gpt2::{self, Gpt2},
+    grammar::Vocabulary,
+    rnng::{self, Rnng},
+};
+
+const CONFIG_FILE: &str = "config.json";
+const WEIGHTS_FILE: &str = "model.safetensors";
+
+pub enum Architecture {
+    Gpt2(gpt2::Config),
+    Rnng(rnng::Config),
+}
+
+pub struct ModelFiles {
+    pub architecture: Architecture,
+    pub tokenizer: Tokenizer,
+    /// If the model is a run's.
+    pub run: Option<Run>,
+    weights: PathBuf,
+}
+
+impl ModelFiles {
+    pub fn open(name: &str) -> Result<Self> {
+        let run = Run::is_in(name.as_ref()).then(|| Run::read(name.as_ref())).transpose()?;
+        let unfinished = run.as_ref().is_some_and(|run| run.finished.is_none());
+        ensure!(!unfinished, "the run {name} has not finished. Give its training command again.");
+        Self::read(&Location::find(name)?, run)
+    }
+
+    pub fn read(location: &Location, run: Option<Run>) -> Result<Self> {
+        let path = location.file(CONFIG_FILE)?;
+        let architecture = if files::read_json::<Value>(&path)?["model_type"] == rnng::MODEL_TYPE {
+            Architecture::Rnng(rnng::Config::read(&path)?)
+        } else {
+            Architecture::Gpt2(gpt2::Config::read(&path)?)
+        };
+        let tokenizer = Tokenizer::load(location)?;
+        let (tokens, rows) = match &architecture {
+            Architecture::Gpt2(config) => (tokenizer.vocabulary_size(), config.vocab_size.max(0) as usize),
+            Architecture::Rnng(config) => (Vocabulary::new(&tokenizer).size, config.vocab_size),
+        };
+        ensure!(
+            tokens <= rows,
+            "the model has {rows} tokens, and its tokenizer {tokens}. Give the tokenizer that it was trained with."
+        );
+        Ok(Self { architecture, tokenizer, run, weights: location.file(WEIGHTS_FILE)? })
+    }
+
+    /// Of the content, wherever it lies.
+    pub fn hash(&self) -> Result<String> {
+        let (weights, tokenizer) = (hash::of_file(&self.weights)?, self.tokenizer.hash()?);
+        match &self.architecture {
+            Architecture::Gpt2(config) => hash::of_value(&(
+                weights,
+                (config.n_head, config.gelu_approximation(), config.layer_norm_epsilon, tokenizer),
+            )),
+            Architecture::Rnng(config) => hash::of_value(&(weights, &config.grammar, tokenizer)),
+        }
+    }
+
+    pub fn gpt2(&self, config: &gpt2::Config, device: Device) -> Result<Gpt2> {
+        let mut model = Gpt2::new(config.clone(), device);
+        // Older files leave out the prefix, and hold the causal mask and a copy of the tied embedding.
+        model.parameters.load(&self.weights, |name| {
+            let unused = [".attn.bias", ".attn.masked_bias", "lm_head.weight"].iter().any(|end| name.ends_with(end));
+            (!unused).then(|| format!("transformer.{}", name.trim_start_matches("transformer.")))
+        })?;
+        Ok(model)
+    }
+
+    pub fn rnng(&self, config: &rnng::Config, device: Device) -> Result<Rnng> {
+        let mut model = Rnng::new(config.clone(), device);
+        model.parameters.load(&self.weights, |name| Some(name.to_owned()))?;
+        Ok(model)
+    }
+}
+
+pub fn save(folder: &Path, config: &impl Serialize, parameters: &Parameters) -> Result<()> {
+    files::write_json(&folder.join(CONFIG_FILE), config)?;
+    parameters.save(&folder.join(WEIGHTS_FILE))
+}

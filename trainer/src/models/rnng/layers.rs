@@ -1,0 +1,196 @@
+//! Linear layers and LSTMs with PyTorch's parameters. A CPU runs them in fused C++, and other devices in plain tch.
+
+use std::ops::Range;
+
+use tch::{Device, Tensor};
+
+use crate::{
+    models::{Parameters, Start},
+    torch::{self, Panels, indices, upload},
+};
+
+pub struct Affine {
+    pub weight: Tensor,
+    pub bias: Tensor,
+}
+
+impl Affine {
+    /// `name` has a `*` where `weight` or `bias` goes.
+    pub fn new(parameters: &mut Parameters, name: &str, [outputs, inputs]: [i64; 2]) -> Self {
+        let mut add = |part, shape: &[i64]| {
+            parameters.add(name.replace('*', part), shape, Start::Uniform { bound: (inputs as f64).powf(-0.5) })
+        };
+        Self { weight: add("weight", &[outputs, inputs]), bias: add("bias", &[outputs]) }
+    }
+
+    /// For the parameters as they are now.
+    pub fn ready(&self) -> Linear {
+        let panels = (self.weight.device() == Device::Cpu).then(|| Panels::new(&self.weight));
+        Linear { weight: self.weight.shallow_clone(), bias: self.bias.shallow_clone(), panels }
+    }
+}
+
+pub struct Linear {
+    pub weight: Tensor,
+    pub bias: Tensor,
+    panels: Option<Panels>,
+}
+
+impl Linear {
+    pub fn forward(&self, x: &Tensor) -> Tensor {
+        match &self.panels {
+            Some(panels) => panels.linear(x, &self.bias),
+            None => x.linear(&self.weight, Some(&self.bias)),
+        }
+    }
+}
+
+/// Nodes in breadth-first order, each of which continues its parent's state.
+pub struct Forest {
+    /// -1 for a root.
+    parents: Tensor,
+    levels: Vec<Range<i64>>,
+}
+
+impl Forest {
+    /// Also gives the place that each node gets. Parents come before their children.
+    pub fn new(parents: &[Option<usize>], device: Device) -> (Self, Vec<usize>) {
+        let mut by_depth = Vec::<Vec<usize>>::new();
+        let mut depths = Vec::with_capacity(parents.len());
+        for (node, parent) in parents.iter().enumerate() {
+            depths.push(parent.map_or(0, |parent| depths[parent] + 1));
+            by_depth.resize_with(by_depth.len().max(depths[node] + 1), Vec::new);
+            by_depth[depths[node]].push(node);
+        }
+        let (mut places, mut placed_parents, mut levels) = (vec![0; parents.len()], Vec::new(), Vec::new());
+        for mut level in by_depth {
+            level.sort_by_key(|&node| parents[node].map(|parent| places[parent]));
+            levels.push(placed_parents.len() as i64..(placed_parents.len() + level.len()) as i64);
+            for node in level {
+                places[node] = placed_parents.len();
+                placed_parents.push(parents[node].map_or(-1, |parent| places[parent] as i64));
+            }
+        }
+        (Self { parents: upload(Tensor::from_slice(&placed_parents), device), levels }, places)
+    }
+}
+
+/// The nodes' values, in the order of their places in a forest.
+pub fn placed(values: impl IntoIterator<Item = usize>, places: &[usize], device: Device) -> Tensor {
+    let mut placed = vec![0; places.len()];
+    values.into_iter().zip(places).for_each(|(value, &place)| placed[place] = value);
+    indices(placed, device)
+}
+
+pub struct LstmParameters([Affine; 2]);
+
+impl LstmParameters {
+    pub fn new(parameters: &mut Parameters, name: &str, layer: usize, width: i64) -> Self {
+        Self(["ih", "hh"].map(|side| Affine::new(parameters, &format!("{name}.*_{side}_l{layer}"), [4 * width, width])))
+    }
+
+    pub fn ready(&self) -> Lstm {
+        let [input, recurrent] = self.0.each_ref().map(Affine::ready);
+        // A root has no product with an earlier state, so both biases go with the input.
+        let bias = &input.bias + &recurrent.bias;
+        Lstm { input: Linear { bias, ..input }, recurrent: Linear { bias: recurrent.bias.zeros_like(), ..recurrent } }
+    }
+}
+
+/// One layer. A state comes with its memory, and both are [node, width].
+pub struct Lstm {
+    /// Gives an input's share of the gates: [node, 4 * width].
+    pub input: Linear,
+    recurrent: Linear,
+}
+
+fn cells(gates: &Tensor, memories: Option<Tensor>) -> [Tensor; 2] {
+    let gates = gates.chunk(4, 1);
+    let written = gates[0].sigmoid() * gates[2].tanh();
+    let memories = memories.into_iter().fold(written, |written, earlier| written + gates[1].sigmoid() * earlier);
+    [gates[3].sigmoid() * memories.tanh(), memories]
+}
+
+impl Lstm {
+    /// Every node's state, with all nodes of one depth computed together.
+    pub fn over(&self, forest: &Forest, x: &Tensor) -> Tensor {
+        let inputs = self.input.forward(x);
+        if let Some(panels) = &self.recurrent.panels {
+            return panels.forest_lstm(&inputs, &forest.parents);
+        }
+        let sizes: Vec<i64> = forest.levels.iter().map(|level| level.end - level.start).collect();
+        let (mut states, mut above) = (Vec::new(), None::<(i64, [Tensor; 2])>);
+        for (level, inputs) in forest.levels.iter().zip(inputs.split_with_sizes(sizes, 0)) {
+            let cells = match above {
+                None => cells(&inputs, None),
+                Some((first, parents)) => {
+                    let rows = forest.parents.slice(0, level.start, level.end, 1) - first;
+                    let [states, memories] = parents.map(|part| part.index_select(0, &rows));
+                    cells(&(inputs + self.recurrent.forward(&states)), Some(memories))
+                }
+            };
+            states.push(cells[0].shallow_clone());
+            above = Some((level.start, cells));
+        }
+        Tensor::cat(&states, 0)
+    }
+
+    /// One step with no gradient. Node i reads row `input_rows[i]` of `inputs`, which are shares of the gates, and
+    /// continues row `parent_rows[i]` of `parents`. So neither product is computed twice.
+    pub fn step(
+        &self,
+        inputs: &Tensor,
+        input_rows: &Tensor,
+        parents: &[Tensor; 2],
+        parent_rows: &Tensor,
+    ) -> [Tensor; 2] {
+        let (recurrent, memories) = (self.recurrent.forward(&parents[0]), &parents[1]);
+        if self.recurrent.panels.is_some() {
+            return torch::cpu_lstm_cells(inputs, input_rows, &recurrent, memories, parent_rows);
+        }
+        let gates = inputs.index_select(0, input_rows) + recurrent.index_select(0, parent_rows);
+        cells(&gates, Some(memories.index_select(0, parent_rows)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::Rng;
+    use tch::Kind;
+
+    use super::*;
+    use crate::data::{Purpose, random_stream};
+
+    #[test]
+    fn fused_layers_equal_plain_ones_in_values_and_gradients() {
+        let mut random = random_stream(1, Purpose::RowOrder, [0; 2]);
+        for (width, nodes) in [(1, 1), (5, 3), (70, 130), (270, 300)] {
+            let mut parameters = Parameters::new(Device::Cpu);
+            let layer = LstmParameters::new(&mut parameters, "lstm", 0, width);
+            let x = parameters.add("x".to_owned(), &[nodes, width], Start::Normal { deviation: 3.0 });
+            let mut earlier = |node| (node > 0 && random.random_bool(0.9)).then(|| random.random_range(0..node));
+            let (forest, _) = Forest::new(&(0..nodes as usize).map(&mut earlier).collect::<Vec<_>>(), Device::Cpu);
+            let weights = Tensor::randn([nodes, width], (Kind::Float, Device::Cpu));
+            let rows = [0, 1].map(|_| Tensor::randint(nodes, [9], (Kind::Int64, Device::Cpu)));
+            let [fused, plain] = [true, false].map(|fused| {
+                let mut lstm = layer.ready();
+                if !fused {
+                    (lstm.input.panels, lstm.recurrent.panels) = (None, None);
+                }
+                let states = lstm.over(&forest, &x);
+                // A forest of roots alone has no use for the recurrent weight.
+                let every_parameter =
+                    parameters.tensors().iter().map(|parameter| parameter.sum(None) * 0.0).sum::<Tensor>();
+                let loss = (&states * &weights).sum(None) + every_parameter;
+                let mut results = Tensor::run_backward(&[loss], &parameters.tensors(), false, false);
+                let parents = [states.shallow_clone(), weights.shallow_clone()];
+                results.extend(tch::no_grad(|| lstm.step(&lstm.input.forward(&x), &rows[0], &parents, &rows[1])));
+                results.push(states);
+                results
+            });
+            for (fused, plain) in fused.iter().zip(&plain) {
+                assert!(fused.size() == plain.size() && fused.allclose(plain, 1e-4, 1e-4, false), "width {width}");
+            }
+        }
+    }
+}

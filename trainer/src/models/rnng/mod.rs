@@ -1,0 +1,135 @@
+//! The stack-only Recurrent Neural Network Grammar (Dyer et al. 2016; Noji and Oseki 2021).
+
+mod composition;
+mod layers;
+mod stack;
+mod stepper;
+mod training;
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use espalier_corpus::{files, run::Size};
+use serde::{Deserialize, Serialize};
+use tch::{Device, Tensor};
+
+use super::{Parameters, Start, actions::Action, grammar::Grammar};
+use composition::Composer;
+use layers::{Affine, Linear, Lstm, LstmParameters};
+pub use stepper::RnngStepper;
+pub use training::RnngTraining;
+
+pub const MODEL_TYPE: &str = "rnng";
+/// `docs/results.md` has the experiment behind it.
+const EMBEDDING_DEVIATION: f64 = 0.1;
+
+/// `config.json`
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Config {
+    model_type: String,
+    format_version: u32,
+    pub width: i64,
+    pub vocab_size: usize,
+    #[serde(flatten)]
+    pub grammar: Grammar,
+}
+
+impl Config {
+    const FORMAT_VERSION: u32 = 1;
+
+    pub fn width_of(size: Size) -> i64 {
+        match size {
+            Size::Small => 128,
+            Size::Base => 256,
+        }
+    }
+
+    pub fn nearest_size(&self) -> Size {
+        if self.width >= Self::width_of(Size::Base) { Size::Base } else { Size::Small }
+    }
+
+    pub fn new(width: i64, vocab_size: usize, grammar: Grammar) -> Self {
+        Self { model_type: MODEL_TYPE.to_owned(), format_version: Self::FORMAT_VERSION, width, vocab_size, grammar }
+    }
+
+    pub fn read(path: &Path) -> Result<Self> {
+        let config: Self = files::read_versioned(path, Self::FORMAT_VERSION)?;
+        let Grammar { labels, limits, .. } = &config.grammar;
+        ensure!(
+            config.width > 0 && !labels.is_empty() && limits.max_open > 0 && limits.max_opens_in_a_row > 0,
+            "{} needs a label, and a width and limits of 1 or more. Restore the file.",
+            path.display()
+        );
+        Ok(config)
+    }
+}
+
+pub struct Rnng {
+    pub config: Config,
+    pub parameters: Parameters,
+    /// Its weight is the tokens' embedding too.
+    vocabulary: Affine,
+    labels: Tensor,
+    start: Tensor,
+    stack: [LstmParameters; 2],
+    directions: [LstmParameters; 2],
+    join: Affine,
+    top: Affine,
+    actions: Affine,
+}
+
+/// The layers, for the parameters as they were when it was made.
+struct Layers {
+    stack: [Lstm; 2],
+    composer: Composer,
+    top: Linear,
+    actions: Linear,
+    vocabulary: Linear,
+}
+
+impl Rnng {
+    pub fn new(config: Config, device: Device) -> Self {
+        let (mut parameters, width, grammar) = (Parameters::new(device), config.width, &config.grammar);
+        let [tokens, labels] = [config.vocab_size, grammar.labels.len()].map(|count| count as i64);
+        let deviation = std::env::var("DEV").map_or(EMBEDDING_DEVIATION, |v| v.parse().unwrap());
+        let mut embedding =
+            |name: &str, shape: &[i64]| parameters.add(name.to_owned(), shape, Start::Normal { deviation });
+        let (weight, labels) =
+            (embedding("tokens.weight", &[tokens, width]), embedding("labels.weight", &[labels, width]));
+        let start = embedding("start", &[width]);
+        let bias = parameters.add("token_bias".to_owned(), &[tokens], Start::Constant(0.0));
+        let actions = Action::all(grammar.order, grammar.labels.len()).len() as i64;
+        Self {
+            vocabulary: Affine { weight, bias },
+            labels,
+            start,
+            stack: [0, 1].map(|layer| LstmParameters::new(&mut parameters, "stack", layer, width)),
+            directions: ["rightward", "leftward"].map(|name| LstmParameters::new(&mut parameters, name, 0, width)),
+            join: Affine::new(&mut parameters, "join.*", [width, 2 * width]),
+            top: Affine::new(&mut parameters, "top.*", [width, width]),
+            actions: Affine::new(&mut parameters, "actions.*", [actions, width]),
+            parameters,
+            config,
+        }
+    }
+
+    /// Makes an untrained model a unigram one, which saves it learning the counts first.
+    pub fn knowing(mut self, token_counts: &[u64]) -> Self {
+        let logs = Tensor::from_slice(&token_counts.iter().map(|&count| (count as f32).ln_1p()).collect::<Vec<_>>());
+        tch::no_grad(|| self.vocabulary.bias.copy_(&(&logs - logs.mean(None))));
+        self
+    }
+
+    fn layers(&self) -> Layers {
+        Layers {
+            stack: self.stack.each_ref().map(LstmParameters::ready),
+            composer: Composer {
+                directions: self.directions.each_ref().map(LstmParameters::ready),
+                join: self.join.ready(),
+            },
+            top: self.top.ready(),
+            actions: self.actions.ready(),
+            vocabulary: self.vocabulary.ready(),
+        }
+    }
+}

@@ -1,0 +1,218 @@
+//! The RNNG one action at a time, for many hypotheses at once.
+
+use std::{cell::RefCell, collections::HashMap, rc::Rc};
+
+use espalier_corpus::run::Order;
+use tch::{Device, Kind, Tensor};
+
+use super::{
+    Layers, Rnng,
+    composition::Phrases,
+    layers::{Affine, Linear},
+    stack::{self, Stack},
+};
+use crate::{models::actions::Action, search::Stepper, torch::indices};
+
+/// The commonest tokens hold most of the probability, so a softmax over them alone bounds the whole one closely.
+const COMMON_TOKENS: i64 = 256;
+/// Bounds the memory of the softmax over the vocabulary.
+const LOGITS_AT_A_TIME: usize = 1 << 22;
+
+/// What every live stack item holds, as tensors of [slot, width].
+struct Store {
+    vectors: Tensor,
+    /// Each layer's states and memories.
+    cells: [[Tensor; 2]; 2],
+    hidden: Tensor,
+}
+
+/// It gives its slot back when no hypothesis has it any more.
+pub struct Item {
+    slot: usize,
+    free_slots: Rc<RefCell<Vec<usize>>>,
+    actions: Box<[f32]>,
+}
+
+impl Drop for Item {
+    fn drop(&mut self) {
+        self.free_slots.borrow_mut().push(self.slot);
+    }
+}
+
+pub struct RnngStepper {
+    layers: Layers,
+    order: Order,
+    device: Device,
+    /// The labels' embeddings and then the start's, with their shares of the first layer's gates.
+    fixed_vectors: Tensor,
+    fixed_inputs: Tensor,
+    common_tokens: Linear,
+    store: RefCell<Store>,
+    free_slots: Rc<RefCell<Vec<usize>>>,
+}
+
+/// Keeps zeros, which are the state before the start.
+const EMPTY_SLOT: usize = 0;
+
+/// The distinct values, and each value's place among them.
+fn distinct(values: impl Iterator<Item = usize>) -> (Vec<usize>, Vec<usize>) {
+    let (mut seen, mut distinct) = (HashMap::new(), Vec::new());
+    let mut place = |value| {
+        *seen.entry(value).or_insert_with(|| {
+            distinct.push(value);
+            distinct.len() - 1
+        })
+    };
+    let places = values.map(&mut place).collect();
+    (distinct, places)
+}
+
+fn numbers(tensor: &Tensor) -> Vec<f32> {
+    let mut numbers = vec![0.0; tensor.numel()];
+    tensor.copy_data(&mut numbers, tensor.numel());
+    numbers
+}
+
+impl RnngStepper {
+    pub fn new(rnng: &Rnng) -> Self {
+        let _no_gradients = tch::no_grad_guard();
+        let (layers, device, Affine { weight, bias }) = (rnng.layers(), rnng.parameters.device(), &rnng.vocabulary);
+        let fixed_vectors = Tensor::cat(&[&rnng.labels, &rnng.start.unsqueeze(0)], 0);
+        let (_, common) = bias.topk(COMMON_TOKENS.min(bias.size()[0]), 0, true, false);
+        let empty = || Tensor::zeros([EMPTY_SLOT as i64 + 1, rnng.config.width], (Kind::Float, device));
+        Self {
+            order: rnng.config.grammar.order,
+            device,
+            fixed_inputs: layers.stack[0].input.forward(&fixed_vectors),
+            fixed_vectors,
+            common_tokens: Affine { weight: weight.index_select(0, &common), bias: bias.index_select(0, &common) }
+                .ready(),
+            store: RefCell::new(Store {
+                vectors: empty(),
+                cells: [[empty(), empty()], [empty(), empty()]],
+                hidden: empty(),
+            }),
+            free_slots: Rc::default(),
+            layers,
+        }
+    }
+
+    fn take_slots(&self, count: usize) -> Vec<usize> {
+        let (mut free, Store { vectors, cells, hidden }) =
+            (self.free_slots.borrow_mut(), &mut *self.store.borrow_mut());
+        if free.len() < count {
+            let capacity = vectors.size()[0] as usize;
+            let added = count.max(capacity / 2);
+            for part in [vectors, hidden].into_iter().chain(cells.as_flattened_mut()) {
+                *part = part.constant_pad_nd([0, 0, 0, added as i64]);
+            }
+            free.extend(capacity..capacity + added);
+        }
+        let rest = free.len() - count;
+        free.split_off(rest)
+    }
+
+    /// Item i lies on the slot `below[i]`. Its vector is row `rows[i]` of the fixed vectors and then the `new` ones.
+    fn items(&self, below: Vec<usize>, rows: Vec<usize>, new: &Tensor) -> Vec<Item> {
+        let slots = self.take_slots(below.len());
+        let (store, Layers { stack, top, actions, .. }) = (&mut *self.store.borrow_mut(), &self.layers);
+        let (parents, parent_rows) = distinct(below.into_iter());
+        let [parents, parent_rows, rows, targets] =
+            [&parents, &parent_rows, &rows, &slots].map(|list| indices(list.iter().copied(), self.device));
+        let keep = |part: &mut Tensor, values: &Tensor| drop(part.index_copy_(0, &targets, values));
+        keep(&mut store.vectors, &Tensor::cat(&[&self.fixed_vectors, new], 0).index_select(0, &rows));
+        let mut step = |layer: usize, inputs: &Tensor, input_rows: &Tensor| {
+            let earlier = store.cells[layer].each_ref().map(|part| part.index_select(0, &parents));
+            let [states, memories] = stack[layer].step(inputs, input_rows, &earlier, &parent_rows);
+            keep(&mut store.cells[layer][0], &states);
+            keep(&mut store.cells[layer][1], &memories);
+            states
+        };
+        let lower = step(0, &Tensor::cat(&[&self.fixed_inputs, &stack[0].input.forward(new)], 0), &rows);
+        let upper = step(1, &stack[1].input.forward(&lower), &indices(0..slots.len(), self.device));
+        let hidden = top.forward(&upper).relu();
+        keep(&mut store.hidden, &hidden);
+        let log_probabilities = numbers(&actions.forward(&hidden).log_softmax(1, None));
+        let item =
+            |(slot, actions): (_, &[f32])| Item { slot, free_slots: self.free_slots.clone(), actions: actions.into() };
+        slots.into_iter().zip(log_probabilities.chunks(actions.bias.numel())).map(item).collect()
+    }
+
+    /// The hidden states [query, width], and the tokens.
+    fn gather(&self, queries: &[(&Stack<Item>, usize)]) -> (Tensor, Tensor) {
+        let slots = indices(queries.iter().map(|(state, _)| stack::top(state).slot), self.device);
+        (
+            self.store.borrow().hidden.index_select(0, &slots),
+            indices(queries.iter().map(|&(_, token)| token), self.device),
+        )
+    }
+}
+
+impl Stepper for RnngStepper {
+    type State = Stack<Item>;
+
+    fn begin(&self) -> Self::State {
+        let start = self.fixed_vectors.size()[0] as usize - 1;
+        let items = self.items(vec![EMPTY_SLOT], vec![start], &self.fixed_vectors.narrow(0, 0, 0));
+        items.into_iter().fold(Stack::default(), |stack, item| stack.pushed((None, item)))
+    }
+
+    fn advance(&self, moves: &[(&Self::State, Action)]) -> Vec<Self::State> {
+        let token =
+            |(_, action): &(_, Action)| if let Action::Generate { token, .. } = action { Some(*token) } else { None };
+        let (tokens, token_places) = distinct(moves.iter().filter_map(token));
+        let (mut token_places, first_token) = (token_places.into_iter(), self.fixed_vectors.size()[0] as usize);
+        let (mut rests, mut rows, mut phrases) = (Vec::new(), Vec::new(), Vec::new());
+        for &(state, action) in moves {
+            let (rest, row) = match action {
+                Action::Open { label } => (state, label),
+                Action::Close => {
+                    let stack::Closed { label, children, rest } = stack::close(state, self.order);
+                    phrases.push([label].into_iter().chain(children).map(|item| item.slot).collect());
+                    (rest, first_token + tokens.len() + phrases.len() - 1)
+                }
+                _ => (state, first_token + token_places.next().expect("nothing follows the final action")),
+            };
+            rests.push(rest);
+            rows.push(row);
+        }
+        let mut new = vec![self.layers.vocabulary.weight.index_select(0, &indices(tokens, self.device))];
+        if !phrases.is_empty() {
+            new.push(self.layers.composer.compose(
+                &Phrases::new(&phrases, self.device),
+                &self.store.borrow().vectors,
+                0.0,
+            ));
+        }
+        let items = self.items(rests.iter().map(|rest| stack::top(rest).slot).collect(), rows, &Tensor::cat(&new, 0));
+        rests
+            .iter()
+            .zip(moves)
+            .zip(items)
+            .map(|((rest, (_, action)), item)| rest.pushed((Some(*action), item)))
+            .collect()
+    }
+
+    fn actions<'a>(&self, state: &'a Self::State) -> &'a [f32] {
+        &stack::top(state).actions
+    }
+
+    fn tokens(&self, queries: &[(&Self::State, usize)]) -> Vec<f32> {
+        let portion = |queries| {
+            let (hidden, tokens) = self.gather(queries);
+            numbers(&self.layers.vocabulary.forward(&hidden).log_softmax(1, None).gather(
+                1,
+                &tokens.unsqueeze(1),
+                false,
+            ))
+        };
+        queries.chunks(LOGITS_AT_A_TIME.div_ceil(self.layers.vocabulary.bias.numel())).flat_map(portion).collect()
+    }
+
+    fn token_bounds(&self, queries: &[(&Self::State, usize)]) -> Vec<f32> {
+        let ((hidden, tokens), Linear { weight, bias, .. }) = (self.gather(queries), &self.layers.vocabulary);
+        let logits =
+            (&hidden * weight.index_select(0, &tokens)).sum_dim_intlist(1, false, None) + bias.index_select(0, &tokens);
+        numbers(&(logits - self.common_tokens.forward(&hidden).logsumexp(1, false)).clamp_max(0.0))
+    }
+}

@@ -1,0 +1,34 @@
+//! Word-synchronous beam search (Stern et al. 2017), for any model of words and trees.
+
+mod arguments;
+mod hypothesis;
+mod rules;
+mod scorer;
+mod sentences;
+#[cfg(test)]
+mod tests;
+mod word;
+
+use crate::models::actions::Action;
+pub use arguments::SearchArguments;
+pub use scorer::SearchScorer;
+
+/// All that the search knows of a model. Probabilities are natural logarithms.
+pub trait Stepper {
+    /// What the model holds after some actions. A clone shares it.
+    type State: Clone;
+
+    fn begin(&self) -> Self::State;
+
+    /// The state after each action, which is legal and does not end the sentence.
+    fn advance(&self, moves: &[(&Self::State, Action)]) -> Vec<Self::State>;
+
+    /// Each action's probability, by `Action::index`. That of generating is the sum over all tokens.
+    fn actions<'a>(&self, state: &'a Self::State) -> &'a [f32];
+
+    /// Each token's probability, given that one is generated.
+    fn tokens(&self, queries: &[(&Self::State, usize)]) -> Vec<f32>;
+
+    /// At least what `tokens` gives, at less cost. The closer it is, the fewer tokens are asked for.
+    fn token_bounds(&self, queries: &[(&Self::State, usize)]) -> Vec<f32>;
+}

@@ -1,0 +1,108 @@
+//! Searching many sentences side by side, and following their given trees.
+
+use std::collections::BTreeMap;
+
+use espalier_corpus::run::Search;
+
+use super::{
+    Stepper,
+    hypothesis::{Hypothesis, catch_up},
+    rules::{Rules, log_sum},
+    word::{self, WordSearch},
+};
+use crate::models::{Joint, actions::Action};
+
+/// Each word's tokens. There is at least one word.
+pub type Sentence = Vec<Vec<usize>>;
+
+#[derive(Clone, Default)]
+pub struct Found {
+    /// The log probability of each prefix, from the first word's on, and last that of the finished sentence.
+    pub prefixes: Vec<f64>,
+    pub best: Vec<Action>,
+}
+
+/// The sentences that agree up to and with the word that is searched. A suite's conditions share long beginnings.
+struct Branch {
+    sentences: Vec<usize>,
+    word: usize,
+}
+
+/// Searches up to `lanes` words at a time. `advance` hears of finished sentences.
+pub fn search<M: Stepper>(
+    model: &M,
+    rules: &Rules,
+    settings: Search,
+    sentences: &[Sentence],
+    lanes: usize,
+    advance: &mut dyn FnMut(usize),
+) -> Vec<Found> {
+    let branches = |members: Vec<usize>, word: usize, kept: &[Hypothesis<M::State>]| {
+        let mut by_word = BTreeMap::<&[usize], Vec<usize>>::new();
+        for member in members {
+            by_word.entry(sentences[member].get(word).map_or(&[], Vec::as_slice)).or_default().push(member);
+        }
+        let branch =
+            |(tokens, sentences)| (Branch { sentences, word }, WordSearch::new(kept.to_vec(), tokens, settings));
+        by_word.into_iter().map(branch).collect::<Vec<_>>()
+    };
+    let mut found = vec![Found::default(); sentences.len()];
+    let mut waiting = branches((0..sentences.len()).collect(), 0, &[Hypothesis::new(model.begin())]);
+    let (mut running, mut searches) = (Vec::new(), Vec::new());
+    while !(waiting.is_empty() && running.is_empty()) {
+        // The newest go first, so that few hypotheses wait.
+        for (branch, search) in waiting.split_off(waiting.len().saturating_sub(lanes - running.len())) {
+            running.push(branch);
+            searches.push(search);
+        }
+        word::round(model, rules, &mut searches);
+        while let Some(lane) = searches.iter().position(WordSearch::is_done) {
+            let (Branch { sentences: members, word }, kept) =
+                (running.swap_remove(lane), searches.swap_remove(lane).complete);
+            let prefix = log_sum(kept.iter().map(|hypothesis| hypothesis.log_p));
+            members.iter().for_each(|&member| found[member].prefixes.push(prefix));
+            if word < sentences[members[0]].len() {
+                waiting.extend(branches(members, word + 1, &kept));
+                continue;
+            }
+            let mut best: Vec<Action> = kept.iter().take(1).flat_map(|best| best.history.iter().copied()).collect();
+            best.reverse();
+            members.iter().for_each(|&member| found[member].best.clone_from(&best));
+            advance(members.len());
+        }
+    }
+    found
+}
+
+/// The probability of each whole sequence of actions.
+pub fn follow<M: Stepper>(model: &M, rules: &Rules, sequences: &[Vec<Action>]) -> Vec<Joint> {
+    let token = |action: &Action| if let Action::Generate { token, .. } = action { Some(*token) } else { None };
+    let (start, mut joints) = (Hypothesis::new(model.begin()), vec![Joint::default(); sequences.len()]);
+    let mut going: Vec<_> =
+        sequences.iter().zip(&mut joints).map(|(actions, joint)| (start.clone(), &actions[..], joint)).collect();
+    while !going.is_empty() {
+        catch_up(model, going.iter_mut().map(|(hypothesis, ..)| hypothesis));
+        let queries = going.iter().filter_map(|(hypothesis, rest, _)| Some((&hypothesis.state, token(&rest[0])?)));
+        let mut tokens = model.tokens(&queries.collect::<Vec<_>>()).into_iter();
+        for (hypothesis, rest, joint) in &mut going {
+            let (action, all) = (rest[0], model.actions(&hypothesis.state));
+            let (index, words_remain) = (action.index(rules.order), rest.iter().any(|action| token(action).is_some()));
+            let searched = match action {
+                _ if !rules.renormalize => all[index].into(),
+                Action::Generate { starts_word: false, .. } => rules.inside_a_word(all),
+                _ => {
+                    let mut choices = rules.choices(hypothesis.position, words_remain, all);
+                    choices
+                        .find(|(legal, _)| legal.index(rules.order) == index)
+                        .map_or(f64::NEG_INFINITY, |(_, log_p)| log_p)
+                }
+            };
+            let of_token = f64::from(token(&action).and_then(|_| tokens.next()).unwrap_or(0.0));
+            joint.own += f64::from(all[index]) + of_token;
+            joint.searched += searched + of_token;
+            (*hypothesis, *rest) = (hypothesis.extended(action, joint.own), &rest[1..]);
+        }
+        going.retain(|(_, rest, _)| !rest.is_empty());
+    }
+    joints
+}

@@ -1,0 +1,110 @@
+#include "product.h"
+
+#include <ATen/Parallel.h>
+#include <ATen/native/CPUBlas.h>
+#include <ATen/ops/empty.h>
+#include <torch/csrc/autograd/custom_function.h>
+
+#include <algorithm>
+
+#include "shim.h"
+
+using at::divup;
+using at::Tensor;
+using torch::autograd::AutogradContext;
+using torch::autograd::variable_list;
+
+namespace {
+
+// One call of the kernel has at most this many rows, this depth and this width, which fit a core's cache.
+constexpr int64_t ROWS = 96, DEPTH = 256, WIDTH = 64;
+// oneDNN compiles and keeps a kernel for each shape, so shapes are padded with zeros to multiples of these.
+constexpr int64_t ROW_STEP = 6, DEPTH_STEP = 16;
+
+int64_t padded(int64_t size, int64_t step) { return divup(size, step) * step; }
+
+// Gives [block, row, column of the block], with zeros beyond the matrix.
+Tensor column_blocks(const Tensor& matrix, int64_t block_width, int64_t row_step) {
+  TORCH_CHECK(matrix.is_cpu() && matrix.dim() == 2);
+  constexpr int64_t STRIP = 16;
+  const int64_t rows = matrix.size(0), columns = matrix.size(1), down = matrix.stride(0), across = matrix.stride(1);
+  const int64_t height = padded(rows, row_step), strips = divup(height, STRIP), count = divup(columns, block_width);
+  Tensor blocks = at::empty({count, height, block_width}, matrix.options());
+  const float* source = matrix.const_data_ptr<float>();
+  float* target = blocks.data_ptr<float>();
+  at::parallel_for(0, count * strips, 4, [&](int64_t begin, int64_t end) {
+    for (int64_t task = begin; task < end; ++task) {
+      const int64_t block = task / strips, top = task % strips * STRIP, left = block * block_width;
+      const int64_t high = std::min(STRIP, rows - top), wide = std::min(block_width, columns - left);
+      const float* __restrict from = source + top * down + left * across;
+      float* __restrict to = target + (block * height + top) * block_width;
+      if (high < STRIP || wide < block_width) std::fill_n(to, std::min(STRIP, height - top) * block_width, 0.0f);
+      if (across == 1) {
+        for (int64_t row = 0; row < high; ++row) std::copy_n(from + row * down, wide, to + row * block_width);
+        continue;
+      }
+      for (int64_t column = 0; column < wide; ++column) {
+        for (int64_t row = 0; row < high; ++row) to[row * block_width + column] = from[row * down + column * across];
+      }
+    }
+  });
+  return blocks;
+}
+
+struct Linear : torch::autograd::Function<Linear> {
+  static Tensor forward(AutogradContext* context, const Tensor& in, const Tensor& weight, const Tensor& bias,
+                        const Tensor& onward, const Tensor& back) {
+    TORCH_CHECK(in.size(1) == weight.size(1) && bias.is_contiguous() && bias.numel() == weight.size(0));
+    context->save_for_backward({in, back});
+    return product(in, onward, weight.size(0), bias.const_data_ptr<float>());
+  }
+
+  static variable_list backward(AutogradContext* context, const variable_list& gradients) {
+    const variable_list saved = context->get_saved_variables();
+    const Tensor &in = saved[0], &back = saved[1], &d_out = gradients[0];
+    return {product(d_out, back, in.size(1)), weight_gradient(d_out, in), d_out.sum(0), Tensor(), Tensor()};
+  }
+};
+
+}  // namespace
+
+Tensor panels(const Tensor& right) { return column_blocks(right, WIDTH, DEPTH_STEP); }
+
+Tensor product(const Tensor& left, const Tensor& right, int64_t columns, const float* bias) {
+  const Tensor blocks = column_blocks(left, DEPTH, ROW_STEP);
+  const int64_t rows = left.size(0), height = blocks.size(1), panel_count = right.size(0), inner = right.size(1);
+  TORCH_CHECK(inner == padded(left.size(1), DEPTH_STEP) && panel_count == divup(columns, WIDTH));
+  Tensor result = at::empty({rows, columns}, left.options());
+  const float *a = blocks.const_data_ptr<float>(), *b = right.const_data_ptr<float>();
+  float* c = result.data_ptr<float>();
+  at::parallel_for(0, divup(height, ROWS) * panel_count, 1, [&](int64_t begin, int64_t end) {
+    alignas(64) float tile[ROWS * WIDTH];
+    if (inner == 0) std::fill_n(tile, ROWS * WIDTH, 0.0f);
+    for (int64_t task = begin; task < end; ++task) {
+      const int64_t top = task / panel_count * ROWS, panel = task % panel_count, first = panel * WIDTH;
+      for (int64_t k = 0; k < inner; k += DEPTH) {
+        at::native::cpublas::brgemm(std::min(ROWS, height - top), WIDTH, std::min(DEPTH, inner - k), DEPTH, WIDTH, WIDTH,
+                                    /*add_C=*/k > 0, a + k * height + top * DEPTH, b + (panel * inner + k) * WIDTH, tile,
+                                    /*is_vnni=*/false);
+      }
+      const int64_t high = std::min(ROWS, rows - top), wide = std::min(WIDTH, columns - first);
+      for (int64_t row = 0; row < high; ++row) {
+        float* __restrict to = c + (top + row) * columns + first;
+        for (int64_t i = 0; i < wide; ++i) to[i] = tile[row * WIDTH + i] + (bias ? bias[first + i] : 0);
+      }
+    }
+  });
+  return result;
+}
+
+extern "C" const char* espalier_cpu_panels(const Tensor* const* in, Tensor** out) {
+  return guarded([&] {
+    const Tensor values = in[0]->detach();
+    out[0] = new Tensor(panels(values.t()));
+    out[1] = new Tensor(panels(values));
+  });
+}
+
+extern "C" const char* espalier_cpu_linear(const Tensor* const* in, Tensor** out) {
+  return guarded([&] { *out = new Tensor(Linear::apply(*in[0], *in[1], *in[2], *in[3], *in[4])); });
+}

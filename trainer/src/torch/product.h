@@ -1,0 +1,17 @@
+// Matrix products in f32 on a CPU, by oneDNN's kernels. libtorch's default, MKL, has half their speed on AMD
+// processors, and libtorch's own way to oneDNN lays a weight out again on every call.
+
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+// Lays out `right`, which is [inner, column] with any strides, for `product`.
+at::Tensor panels(const at::Tensor& right);
+
+// `left` is [row, inner] with any strides, and `right` has `columns` columns. `bias` may be null.
+at::Tensor product(const at::Tensor& left, const at::Tensor& right, int64_t columns, const float* bias = nullptr);
+
+// Of a weight [out, in], from the gradient [row, out] of its product with `in`.
+inline at::Tensor weight_gradient(const at::Tensor& d_out, const at::Tensor& in) {
+  return product(d_out.t(), panels(in), in.size(1));
+}

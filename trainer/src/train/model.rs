@@ -1,0 +1,117 @@
+//! Which model a run trains, and how that starts.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use espalier_corpus::{
+    dataset::{Columns, Dataset, Split},
+    run::{Finished, ModelKind, Order, Run, Size},
+    tokenize::Tokenizer,
+};
+use tch::Device;
+
+use super::{Arguments, steps};
+use crate::models::{
+    files::{Architecture, ModelFiles},
+    gpt2::{self, Gpt2},
+    grammar::{Grammar, Relabelling, Vocabulary},
+    rnng::{self, Rnng, RnngTraining},
+    tpt::{Teacher, Tpt},
+};
+
+/// Also gives the size whose defaults apply.
+pub fn architecture(
+    arguments: &Arguments,
+    dataset: &Dataset,
+    tokenizer: &Tokenizer,
+    start: Option<&Architecture>,
+) -> Result<(Architecture, Size)> {
+    let (size, init) = (arguments.size.unwrap_or(Size::Small), arguments.init.as_deref().unwrap_or_default());
+    let grammar = |usual| Grammar::of_dataset(&dataset.manifest, arguments.order.unwrap_or(usual));
+    let (architecture, nearest_size) = match (arguments.model, start) {
+        (ModelKind::Tpt, None) => (Architecture::Gpt2(gpt2::Config::new(size, tokenizer)), size),
+        (ModelKind::Tpt, Some(Architecture::Gpt2(config))) => {
+            (Architecture::Gpt2(config.clone()), config.nearest_size())
+        }
+        (ModelKind::Rnng, None) => {
+            let config = rnng::Config::new(
+                rnng::Config::width_of(size),
+                Vocabulary::new(tokenizer).size,
+                grammar(Order::TopDown)?,
+            );
+            (Architecture::Rnng(config), size)
+        }
+        (ModelKind::Rnng, Some(Architecture::Rnng(earlier))) => {
+            let grammar = grammar(earlier.grammar.order)?
+                .after(&earlier.grammar)
+                .with_context(|| format!("cannot start from {init}"))?;
+            (Architecture::Rnng(rnng::Config::new(earlier.width, earlier.vocab_size, grammar)), earlier.nearest_size())
+        }
+        (model, Some(_)) => bail!("{init} is not the kind of model that `train {model}` trains. Give another --init."),
+    };
+    Ok((architecture, arguments.size.unwrap_or(nearest_size)))
+}
+
+/// Builds the model, trains it, and saves it in the run's folder.
+pub fn train(
+    architecture: &Architecture,
+    start: Option<&ModelFiles>,
+    dataset: &Dataset,
+    run: &Run,
+    folder: &Path,
+    device: Device,
+) -> Result<Finished> {
+    let (settings, manifest) = (&run.settings, &dataset.manifest);
+    tch::manual_seed(settings.seed as i64);
+    match architecture {
+        Architecture::Gpt2(config) => {
+            let config = config.clone().with_dropout(settings.dropout);
+            let gpt2 =
+                start.map_or_else(|| Ok(Gpt2::new(config.clone(), device)), |start| start.gpt2(&config, device))?;
+            let teacher = settings
+                .planting
+                .as_ref()
+                .map(|planting| Teacher::new(planting, &manifest.distance_histogram, settings.seed));
+            steps::train(&Tpt { gpt2, teacher: teacher.transpose()? }, dataset, run, folder)
+        }
+        Architecture::Rnng(config) => {
+            let (vocabulary, relabelling) =
+                (Vocabulary::new(&dataset.tokenizer()?), config.grammar.relabelling(&manifest.labels));
+            let counts = check_and_count(dataset, &vocabulary, &relabelling)?;
+            let rnng = match start {
+                Some(start) => start.rnng(config, device)?,
+                None => Rnng::new(config.clone(), device).knowing(&counts),
+            };
+            steps::train(
+                &RnngTraining { rnng, vocabulary, relabelling, dropout: settings.dropout },
+                dataset,
+                run,
+                folder,
+            )
+        }
+    }
+}
+
+/// Reads every row that the run will, so that a bad one cannot stop it midway. Gives each token's count in training.
+fn check_and_count(dataset: &Dataset, vocabulary: &Vocabulary, relabelling: &Relabelling) -> Result<Vec<u64>> {
+    let (mut counts, mut unseen_labels) = (vec![0; vocabulary.size], 0);
+    for split in [Split::Train, Split::Dev].into_iter().filter(|&split| dataset.has(split)) {
+        for rows in dataset.split(split)?.groups(Columns::Numbers) {
+            for row in rows? {
+                ensure!(
+                    vocabulary.covers(&row.tokens),
+                    "the {split} split of {} has a token that no word has. Remove the dataset and build it again.",
+                    dataset.folder.display()
+                );
+                unseen_labels += usize::from(relabelling.apply(&row.actions).is_none());
+                if split == Split::Train {
+                    vocabulary.words(&row.tokens).iter().flatten().for_each(|&token| counts[token] += 1);
+                }
+            }
+        }
+    }
+    if unseen_labels > 0 {
+        eprintln!("warning: the dev loss leaves out {unseen_labels} sentence(s) with a label that training lacks");
+    }
+    Ok(counts)
+}
