@@ -56,13 +56,18 @@ fn awkward_files_give_the_expected_counts() {
             "{}",
             cells[0]
         );
-        let Ok(lost) = cells.get(3).unwrap_or(&"").parse::<usize>() else { continue };
+        if cells[0].ends_with(".mrg") || cells[0].ends_with(".psd") {
+            continue;
+        }
+        let lost: usize = cells[3].parse().unwrap();
         let convert =
             |flag| scratch.run(&format!("pipeline convert data/wild/{} --structure left-dep {flag}", cells[0])).ok();
         let (skipping, lifting, all) = (convert(""), convert("--projectivize"), text.lines().count());
         assert_eq!([skipping.out.lines().count(), lifting.out.lines().count()], [all - lost, all], "{}", cells[0]);
         assert_eq!(skipping.err.contains("--projectivize"), 10 * lost >= all, "{}", cells[0]);
         scratch.write("lifted.ptb", lifting.out);
+        // UD 1.0 has escapes for forms, and in brackets those read as escapes.
+        let text = text.replace("-LRB-", "(").replace("-RRB-", ")").replace("-LSB-", "[").replace("-RSB-", "]");
         assert!(scratch.run("pipeline convert lifted.ptb --structure none").ok().out == text, "{}", cells[0]);
     }
 }
@@ -108,5 +113,5 @@ fn converted_treebanks_have_the_published_counts() {
         );
     }
     assert_eq!(counts("ud-english-ewt", "/skipped/crossing arcs"), [579, 52, 46]);
-    assert_eq!(counts("ud-english-ewt", "/skipped/an arc over the root"), [77, 3, 8]);
+    assert_eq!(counts("ud-english-ewt", "/skipped/arcs over the root"), [77, 3, 8]);
 }

@@ -20,7 +20,7 @@ pub use stepper::RnngStepper;
 pub use training::RnngTraining;
 
 pub const MODEL_TYPE: &str = "rnng";
-/// `docs/results.md` has the experiment behind it.
+/// At PyTorch's 1, the tied softmax starts far from uniform.
 const EMBEDDING_DEVIATION: f64 = 0.1;
 
 /// `config.json`
@@ -91,9 +91,10 @@ impl Rnng {
     pub fn new(config: Config, device: Device) -> Self {
         let (mut parameters, width, grammar) = (Parameters::new(device), config.width, &config.grammar);
         let [tokens, labels] = [config.vocab_size, grammar.labels.len()].map(|count| count as i64);
-        let deviation = std::env::var("DEV").map_or(EMBEDDING_DEVIATION, |v| v.parse().unwrap());
-        let mut embedding =
-            |name: &str, shape: &[i64]| parameters.add(name.to_owned(), shape, Start::Normal { deviation });
+
+        let mut embedding = |name: &str, shape: &[i64]| {
+            parameters.add(name.to_owned(), shape, Start::Normal { deviation: EMBEDDING_DEVIATION })
+        };
         let (weight, labels) =
             (embedding("tokens.weight", &[tokens, width]), embedding("labels.weight", &[labels, width]));
         let start = embedding("start", &[width]);
