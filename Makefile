@@ -3,6 +3,7 @@
 define HELP
 Targets
   make demo             a baseline and a planted model on the synthetic sample, and their report
+  make download         get an open treebank or suites: CORPUS=UD_English-EWT[@r2.7]|gum|syntaxgym|blimp|clams
   make preprocess       build a dataset, and remember its corpus, structure and tokenizer
   make train-tpt        train a Tree-Planted Transformer and evaluate it; LAMBDA=0 is the baseline
   make train-rnng       train an RNNG and evaluate it by beam search
@@ -13,14 +14,16 @@ Targets
   make test-reference   check against independently computed values: REFERENCE=FOLDER
   make test-transformers
                         check that Transformers loads a run folder and gives the same surprisals
-  make bench            time training and search, beside their baselines: CORPUS=FOLDER
+  make fuzz             fuzz both treebank readers and the formula parser: SECONDS=600 each
+  make bench            time preprocessing, training and search, beside their baselines: CORPUS=FOLDER REFERENCE=FOLDER
+  make bench-preprocess the first of those alone
 
 Variables, given on the command line: make train-tpt LAMBDA=0.1 SEED=1
-  CORPUS       a treebank's folder, or a name under data/raw (at first: sample)
+  CORPUS       a treebank's folder, a name under data/raw, or a treebank to download (at first: sample)
   STRUCTURE    dependency, constituency, binary, none, or SHAPE-LABELS: flat, left or right with x, pos or dep
   TOKENIZER    gpt2 or another hub name, a folder, bpe:N or words
   SYNTAXGYM    a folder of test suites (default: data/raw/syntaxgym, if it is there)
-  Data         SKIP_INVALID=1 LEAF_PHRASES=1 PROJECTIVIZE=1 MIN_WORDS MAX_WORDS
+  Data         SKIP_INVALID=1 LEAF_PHRASES=1 PROJECTIVIZE=1 MIN_WORDS MAX_WORDS ENCODING DEV_SENTENCES
   Training     SIZE SEED EPOCHS STEPS BATCH_SIZE LR SCHEDULE WARMUP CLIP WEIGHT_DECAY DROPOUT INIT LOG_EVERY
   Planting     LAMBDA LAYERS HEADS REDUCE DISTANCES TEMPERATURE ROWS
   RNNG         ORDER
@@ -34,7 +37,8 @@ endef
 
 # Each variable with the flag that it becomes.
 DATA_FLAGS := DATA:data-folder CORPUS:corpus STRUCTURE:structure TOKENIZER:tokenizer SIZE:size \
-  MIN_WORDS:min-words MAX_WORDS:max-words LEAF_PHRASES:leaf-phrases PROJECTIVIZE:projectivize THREADS:threads
+  MIN_WORDS:min-words MAX_WORDS:max-words LEAF_PHRASES:leaf-phrases PROJECTIVIZE:projectivize THREADS:threads \
+  ENCODING:encoding DEV_SENTENCES:dev-sentences
 MODEL_FLAGS := SIZE:size SEED:seed EPOCHS:epochs STEPS:steps BATCH_SIZE:batch-size LR:lr SCHEDULE:schedule \
   WARMUP:warmup CLIP:clip WEIGHT_DECAY:weight-decay DROPOUT:dropout INIT:init LOG_EVERY:log-every LAMBDA:lambda \
   LAYERS:layers HEADS:heads REDUCE:reduce DISTANCES:distances TEMPERATURE:temperature ROWS:rows ORDER:order
@@ -45,7 +49,7 @@ HARDWARE_FLAGS := DEVICE:device PRECISION:precision THREADS:threads MICRO_BATCH_
 half = $(word $1,$(subst :, ,$2))
 names = $(foreach pair,$1,$(call half,1,$(pair)))
 SETTINGS := $(call names,$(DATA_FLAGS) $(MODEL_FLAGS) $(SEARCH_FLAGS) $(HARDWARE_FLAGS)) SKIP_INVALID RENORMALIZE SAMPLE \
-  SYNTAXGYM OUTPUTS TORCH REFERENCE PYTHON PREPROCESS_FLAGS TRAIN_FLAGS EVALUATE_FLAGS
+  SYNTAXGYM OUTPUTS TORCH SECONDS REFERENCE PYTHON PREPROCESS_FLAGS TRAIN_FLAGS EVALUATE_FLAGS
 
 # Settings come from the command line alone, since names such as SIZE are often in the environment. They are
 # never expanded, by make or by the shell.
@@ -100,11 +104,12 @@ run=$$($(TRAINER) train $1 --data="$$data" --out-in=$(RUNS) $(HARDWARE)); \
 evaluate() { $(TRAINER) evaluate "$$run" $(HARDWARE) $(SCORING) "$$@"; }; \
 for split in dev test; do if [ -d "$$data/$$split" ]; then evaluate --data="$$data" --split $$split; fi; done; \
 if [ -n "$$suites" ]; then evaluate --syntaxgym="$$suites"; \
-else echo "No SyntaxGym score: put the suites in "$(RAW)"/syntaxgym, or add SYNTAXGYM=FOLDER to this command." >&2; fi; \
+else echo "No SyntaxGym score: run 'make download CORPUS=syntaxgym' to put the suites in "$(RAW)"/syntaxgym, or add SYNTAXGYM=FOLDER to this command." >&2; fi; \
 echo "$$run"
 endef
 
-.PHONY: help build pipeline setup demo preprocess train-tpt train-rnng report test test-reference test-transformers bench
+.PHONY: help build pipeline setup demo download preprocess train-tpt train-rnng report test test-reference \
+  test-transformers fuzz bench bench-preprocess
 
 help:
 	@: $(info $(HELP))
@@ -125,6 +130,10 @@ demo: build
 	for lambda in 0 0.1; do $(call train_and_evaluate,tpt --epochs 3 --lambda $$lambda); done
 	@$(PIPELINE) report $(call setting,OUTPUTS,outputs)
 
+download: pipeline
+	@$(if $(call typed,CORPUS),,$(error Name what to download, such as CORPUS=UD_English-EWT or CORPUS=syntaxgym))
+	@$(PIPELINE) download $(call flag,DATA,data-folder) -- $(call setting,CORPUS)
+
 preprocess: pipeline
 	@$(PREPARE) --remember
 
@@ -140,6 +149,9 @@ test: build
 test-reference: build
 	ESPALIER_REFERENCE=$$(cd $(call setting,REFERENCE,../shared) && pwd) $(CARGO) test $(WORKSPACE) -- --ignored
 
+fuzz:
+	fuzz/run $(call setting,SECONDS,600)
+
 PYTORCH := $(if $(call typed,PYTHON),$(call setting,PYTHON),bench/python)
 
 test-transformers: build
@@ -147,6 +159,9 @@ test-transformers: build
 
 TIMED_CORPUS := $(call setting,CORPUS,$(or $(call typed,REFERENCE),../shared)/data/ud-english-ewt)
 
-bench: build
+bench-preprocess: build
+	python3 bench/preprocess_speed.py $(BIN) $(call setting,REFERENCE,../shared)
+
+bench: bench-preprocess
 	$(PYTORCH) bench/train_speed.py $(BIN) $(TIMED_CORPUS)
 	$(PYTORCH) bench/rnng_speed.py $(BIN) $(TIMED_CORPUS)

@@ -10,11 +10,15 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use espalier_corpus::{
     dataset::Split,
+    encoding::Encoding,
     tree::{NotProjective, Structure, Tree},
     treebank::{Sentence, Treebank},
 };
 
-use crate::conversion_flags::{ConversionFlags, warn_of_heavy_loss};
+use crate::{
+    conversion_flags::{ConversionFlags, warn_of_heavy_loss},
+    faults::{self, Faults},
+};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -26,6 +30,9 @@ pub struct Arguments {
     /// Leave out broken sentences, with a warning for each
     #[arg(long)]
     skip_invalid: bool,
+    /// The file's encoding, unless it has a byte-order mark
+    #[arg(long, value_name = "NAME", default_value_t)]
+    encoding: Encoding,
     #[command(flatten)]
     conversion: ConversionFlags,
 }
@@ -46,7 +53,12 @@ fn one_line(tree: &Tree) -> String {
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let (structure, options) = (arguments.structure, arguments.conversion.options(arguments.structure)?);
-    let treebank = Treebank::find(None, BTreeMap::from([(Split::Train, vec![arguments.file.clone()])]), structure)?;
+    let treebank = Treebank::find(
+        None,
+        BTreeMap::from([(Split::Train, vec![arguments.file.clone()])]),
+        structure,
+        arguments.encoding,
+    )?;
     let source = &treebank.splits[&Split::Train][0];
     let converted = |sentence: Sentence| match sentence.tree {
         tree if tree.words().is_empty() => Err("no words"),
@@ -54,22 +66,23 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     };
     // A first pass finds any fault, so that an error leaves no half of the output behind.
     let (mut kept, mut skipped) = (0, BTreeMap::<&str, usize>::new());
+    let (mut faults, mut has_words) = (Faults::default(), false);
     for block in source.blocks()? {
-        match block?.parse() {
-            Ok(sentences) => sentences.into_iter().for_each(|sentence| match converted(sentence) {
-                Ok(_) => kept += 1,
-                Err(reason) => *skipped.entry(reason).or_default() += 1,
-            }),
+        match block?.parse().map(converted) {
+            Ok(Ok(tree)) => (kept, has_words) = (kept + 1, has_words || !faults::is_blanked(&tree.words())),
+            Ok(Err(reason)) => *skipped.entry(reason).or_default() += 1,
             Err(fault) if arguments.skip_invalid => eprintln!("warning: skipped {fault}"),
-            Err(fault) => return Err(fault.into()),
+            Err(fault) => faults.add(&fault),
         }
     }
+    faults.refuse()?;
     skipped.iter().for_each(|(reason, count)| eprintln!("Skipped {count} tree(s) with {reason}."));
     warn_of_heavy_loss(|reason| skipped.get(reason).copied().unwrap_or(0), kept);
     ensure!(kept > 0, "{} has no sentence{}", source.path.display(), if skipped.is_empty() { "" } else { " left" });
+    ensure!(has_words, faults::without_its_text(source.path.display()));
     let mut out = BufWriter::new(io::stdout().lock());
     for block in source.blocks()? {
-        for tree in block?.parse().unwrap_or_default().into_iter().flat_map(converted) {
+        if let Ok(Ok(tree)) = block?.parse().map(converted) {
             writeln!(out, "{}", one_line(&tree))?;
         }
     }

@@ -3,6 +3,8 @@
 
 mod conversion_flags;
 mod convert;
+mod download;
+mod faults;
 mod inspect;
 mod prepare;
 mod preprocess;
@@ -29,6 +31,8 @@ enum Command {
     Inspect(inspect::Arguments),
     /// Write the built-in synthetic treebank and its suites
     Sample { folder: PathBuf },
+    /// Download an open treebank or test suites, and print the folder
+    Download(download::Arguments),
     /// Get libtorch, and tell cargo where it is
     Setup(setup::Arguments),
     /// Write OUTPUTS/report/index.html from the runs in OUTPUTS/runs
@@ -43,6 +47,7 @@ impl Command {
             Self::Convert(arguments) => convert::run(&arguments),
             Self::Inspect(arguments) => inspect::run(&arguments),
             Self::Sample { folder } => sample::write(&folder).and_then(|()| print_path(folder)),
+            Self::Download(arguments) => print_path(download::run(arguments)?),
             Self::Setup(arguments) => setup::run(&arguments),
             Self::Report { outputs } => print_path(report::run(&outputs)?),
         }

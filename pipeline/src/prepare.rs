@@ -12,7 +12,10 @@ use espalier_corpus::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::preprocess::{self, DEFAULT_BPE, Options};
+use crate::{
+    download::{self, Resource},
+    preprocess::{self, DEFAULT_BPE, Options},
+};
 
 const SAMPLE: &str = "sample";
 
@@ -39,7 +42,7 @@ pub struct Arguments {
 
 #[derive(Args, Clone, Default, Serialize, Deserialize)]
 struct Choices {
-    /// A name under raw/ or a folder's path [default: sample]
+    /// A name under raw/, a treebank to download, or a folder's path [default: sample]
     #[arg(long)]
     corpus: Option<PathBuf>,
     /// As for preprocess [default: constituency for brackets, else dependency, or flat-pos for the RNNG]
@@ -65,6 +68,8 @@ impl Choices {
                 max_words: given.max_words.or(earlier.max_words),
                 conversion: given.conversion.or(earlier.conversion),
                 language: given.language.or(earlier.language),
+                encoding: given.encoding.or(earlier.encoding),
+                dev_sentences: given.dev_sentences.or(earlier.dev_sentences),
                 threads: given.threads,
             },
         }
@@ -79,10 +84,15 @@ fn corpus_folder(corpus: &Path, raw: &Path) -> Result<PathBuf> {
         staged.commit()?;
     }
     let is_name = corpus.components().count() == 1 && corpus.file_name().is_some();
-    let folder = if is_name && named.exists() { named } else { corpus.to_owned() };
+    let folder = if is_name && !files::is_vacant(&named) { named } else { corpus.to_owned() };
+    if !folder.exists()
+        && let Some(treebank) = Resource::named(&corpus.to_string_lossy()).ok().filter(Resource::is_treebank)
+    {
+        return download::provide(&treebank, raw);
+    }
     ensure!(
         folder.exists(),
-        "there is no corpus {}. Give CORPUS= a treebank's folder, or its name under {}.",
+        "there is no corpus {}. Give CORPUS= a treebank's folder, its name under {}, or gum or a UD name such as UD_English-EWT to download.",
         corpus.display(),
         raw.display()
     );

@@ -12,7 +12,7 @@ mod search;
 mod torch;
 mod train;
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{num::NonZeroUsize, path::PathBuf, process::ExitCode};
 
 use clap::Parser;
 use espalier_corpus::files;
@@ -29,6 +29,9 @@ enum Command {
     Parse(eval::parse::Arguments),
     /// Check a folder of SyntaxGym suites, and list them
     Suites { folder: PathBuf },
+    /// For `make bench`, and no part of the interface
+    #[command(hide = true)]
+    Batches { dataset: PathBuf, batch_size: NonZeroUsize, steps: usize },
 }
 
 pub fn main() -> ExitCode {
@@ -37,6 +40,7 @@ pub fn main() -> ExitCode {
         Command::Train(arguments) => files::print(train::run(&arguments)?.display()),
         Command::Evaluate(arguments) => eval::run(&arguments),
         Command::Parse(arguments) => eval::parse::run(&arguments),
+        Command::Batches { dataset, batch_size, steps } => data::print_batches(&dataset, batch_size.get(), steps),
         Command::Suites { folder } => eval::list_suites(&folder),
     }))
 }

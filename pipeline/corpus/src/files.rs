@@ -2,16 +2,17 @@
 
 use std::{
     fs::{self, File, Permissions},
-    io::{self, BufReader, Read, Write},
+    io::{self, BufReader, Write},
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     process::ExitCode,
 };
 
 use anyhow::{Context, Result, ensure};
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tempfile::{Builder, TempDir};
+
+use crate::encoding::Encoding;
 
 /// Hidden, so that listings of datasets and runs pass over what a killed process left.
 const PARTIAL: &str = ".partial-";
@@ -42,13 +43,9 @@ pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
     write(path, serde_json::to_string_pretty(value)? + "\n")
 }
 
-/// UTF-8 as it is, or the encoding that a byte-order mark names.
-pub fn decoded(bytes: impl Read) -> impl Read {
-    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
-}
-
 pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    let read = || -> Result<T> { Ok(serde_json::from_reader(BufReader::new(decoded(File::open(path)?)))?) };
+    let read =
+        || -> Result<T> { Ok(serde_json::from_reader(BufReader::new(Encoding::default().decode(File::open(path)?)))?) };
     read().with_context(|| format!("cannot read {}", path.display()))
 }
 

@@ -1,19 +1,14 @@
 //! Files of Hugging Face models, kept in the cache that Transformers uses too.
 
 use std::{
-    env, fs, io,
+    env, fs,
     path::{Path, PathBuf},
-    time::Duration,
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use indicatif::{ProgressBar, ProgressStyle};
-use ureq::{
-    Agent, RequestBuilder,
-    tls::{RootCerts, TlsConfig},
-};
+use ureq::RequestBuilder;
 
-use crate::files;
+use crate::{files, http};
 
 /// Where a model's or a tokenizer's files are.
 pub enum Location {
@@ -122,9 +117,7 @@ impl Repository {
     fn download(&self, file: &str, revision: Option<String>) -> Result<Option<PathBuf>> {
         let endpoint = variable("HF_ENDPOINT").unwrap_or("https://huggingface.co".to_owned());
         let url = format!("{}/{}/resolve/main/{file}", endpoint.trim_end_matches('/'), self.name);
-        let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build();
-        let config = Agent::config_builder().tls_config(tls).http_status_as_error(false);
-        let agent: Agent = config.timeout_connect(Some(Duration::from_secs(20))).build().into();
+        let agent = http::agent();
 
         // Only the hub's own answer names the commit: a large file is then redirected to a storage host.
         let head = authorized(agent.head(&url)).config().max_redirects(0).build().call()?;
@@ -145,12 +138,8 @@ impl Repository {
             status => bail!("the hub answered {status}"),
         }
         eprintln!("Downloading {file} of {}", self.name);
-        let body = response.into_body();
-        let bar = body.content_length().map_or_else(ProgressBar::no_length, ProgressBar::new);
-        bar.set_style(ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}")?);
         let path = self.snapshot(commit, file);
-        files::write_with(&path, |out, _| Ok(io::copy(&mut bar.wrap_read(body.into_reader()), out).map(drop)?))?;
-        bar.finish_and_clear();
+        files::write_with(&path, |out, _| http::copy_with_progress(response.into_body(), out))?;
         files::write(&self.cache.join("refs/main"), commit)?;
         Ok(Some(path))
     }

@@ -2,8 +2,10 @@
 #![doc(hidden)]
 
 pub mod dataset;
+pub mod encoding;
 pub mod files;
 pub mod hash;
+pub mod http;
 pub mod hub;
 pub mod run;
 pub mod tokenize;

@@ -1,12 +1,15 @@
 //! From a treebank to a dataset.
 
+mod checks;
 mod chunks;
+mod held_out;
+mod rows;
 mod skips;
 mod split;
 mod vocabulary;
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::BTreeMap,
     num::NonZeroUsize,
     path::{Path, PathBuf},
     sync::Arc,
@@ -16,6 +19,7 @@ use anyhow::{Result, ensure};
 use clap::{ArgGroup, Args};
 use espalier_corpus::{
     dataset::{Dataset, Manifest, Settings, SourceFile, Split},
+    encoding::Encoding,
     files::{self, StagedFolder},
     hash,
     tokenize::{Tokenizer, TokenizerSpec},
@@ -26,7 +30,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::conversion_flags::ConversionFlags;
-use split::Builder;
+use chunks::Part;
 
 pub const DEFAULT_BPE: &str = "bpe:8192";
 
@@ -75,6 +79,12 @@ pub struct Options {
     #[command(flatten)]
     #[serde(flatten)]
     pub conversion: ConversionFlags,
+    /// The encoding of files with no byte-order mark, such as latin1 or shift_jis [default: utf-8]
+    #[arg(long, value_name = "NAME")]
+    pub encoding: Option<Encoding>,
+    /// Where there is no dev split, draw about N sentences from train; 0 for none [default for a folder: a tenth, at most 2000]
+    #[arg(long, value_name = "N")]
+    pub dev_sentences: Option<usize>,
     /// The language's code, for the manifest [default: from a UD file's name]
     #[arg(long, value_name = "CODE")]
     pub language: Option<String>,
@@ -87,8 +97,9 @@ pub struct Options {
 pub fn run(arguments: Arguments) -> Result<PathBuf> {
     let Arguments { folder, train, dev, test, structure, tokenizer: spec, out, out_in, options } = arguments;
     rayon::ThreadPoolBuilder::new().num_threads(options.threads.map_or(0, usize::from)).build_global()?;
+    let (train_is_found, encoding) = (train.is_empty(), options.encoding.unwrap_or_default());
     let named = BTreeMap::from([(Split::Train, train), (Split::Dev, dev), (Split::Test, test)]);
-    let treebank = Treebank::find(folder.as_deref(), named, structure)?;
+    let treebank = Treebank::find(folder.as_deref(), named, structure, encoding)?;
     let settings = Settings {
         structure,
         conversion: options.conversion.options(structure)?,
@@ -96,6 +107,7 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
         min_words: options.min_words.map_or(1, usize::from),
         max_words: options.max_words.map_or(1000, usize::from),
         skip_invalid: options.skip_invalid,
+        encoding,
     };
     let tokenizer = match &spec {
         TokenizerSpec::Bpe(size) => Pending::Bpe(*size),
@@ -103,13 +115,32 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
         TokenizerSpec::Pretrained(name) => Pending::Loaded(Box::new(Tokenizer::open(name)?)),
     };
     let sources = hashed_sources(&treebank)?;
-    let hash = dataset_hash(&sources, &settings, &tokenizer, options.language.as_deref())?;
-    let out = out.unwrap_or_else(|| {
+    let place = |hash: &str| {
         let tokenizer =
             Path::new(&settings.tokenizer).file_name().unwrap_or_default().to_string_lossy().replace(':', "");
-        let name = hash::folder_name(&[&treebank.name, &structure.to_string(), &tokenizer], &hash);
-        files::hashed_entry(&out_in.unwrap_or_default(), &name)
-    });
+        let name = hash::folder_name(&[&treebank.name, &structure.to_string(), &tokenizer], hash);
+        out.clone().unwrap_or_else(|| files::hashed_entry(&out_in.clone().unwrap_or_default(), &name))
+    };
+    let mut parts: BTreeMap<_, _> = treebank.splits.iter().map(|(split, files)| (*split, Part::whole(files))).collect();
+    let (mut hash, mut dev_drawn_by) =
+        (dataset_hash(&sources, &settings, &tokenizer, options.language.as_deref())?, None);
+    ensure!(
+        options.dev_sentences.is_none_or(|count| count == 0 || !parts.contains_key(&Split::Dev)),
+        "{} has a dev split of its own. Leave out --dev-sentences.",
+        treebank.name
+    );
+    // A dataset with no dev split that --out already holds stays good.
+    let by_default = train_is_found && !out.as_ref().is_some_and(|out| is_dataset(out, &hash));
+    if !parts.contains_key(&Split::Dev) && options.dev_sentences.map_or(by_default, |count| count > 0) {
+        let with_dev = hash::of_value(&(&hash, "dev", options.dev_sentences))?;
+        if is_dataset(&place(&with_dev), &with_dev) {
+            hash = with_dev;
+        } else {
+            dev_drawn_by = held_out::add_dev(&mut parts, options.dev_sentences)?;
+            hash = dev_drawn_by.map_or(hash, |_| with_dev);
+        }
+    }
+    let out = place(&hash);
     if !files::is_vacant(&out) {
         ensure!(
             is_dataset(&out, &hash),
@@ -121,14 +152,15 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
         return Ok(out);
     }
 
-    warn_of_copies(&sources);
+    checks::of_files(&treebank, &sources)?;
     let tokenizer = match tokenizer {
         Pending::Loaded(tokenizer) => *tokenizer,
-        Pending::Bpe(size) => vocabulary::train_bpe(&treebank.splits[&Split::Train], &settings, size)?,
-        Pending::Words => vocabulary::train_words(&treebank.splits[&Split::Train], &settings)?,
+        Pending::Bpe(size) => vocabulary::train_bpe(&parts[&Split::Train], &settings, size)?,
+        Pending::Words => vocabulary::train_words(&parts[&Split::Train], &settings)?,
     };
     let staged = StagedFolder::new(&out)?;
-    let built = Builder::new(staged.path(), &settings, &tokenizer)?.build(&treebank)?;
+    let built = split::build(staged.path(), &parts, &settings, &tokenizer)?;
+    checks::of_rows(&built, &parts, &settings, &treebank.name)?;
     let synthetic =
         treebank.splits.values().flatten().map(|source| source.is_synthetic()).collect::<Result<Vec<_>>>()?;
     let manifest = Manifest {
@@ -145,9 +177,10 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
         vocabulary_size: tokenizer.vocabulary_size(),
         labels: built.labels.names,
         train_labels: built.train_labels,
-        splits: built.splits,
-        distance_histogram: built.distance_histogram,
-        search_limits: built.search_limits,
+        splits: built.splits.into_iter().map(|(split, tally)| (split, tally.summary)).collect(),
+        distance_histogram: built.shapes.distance_histogram,
+        search_limits: built.shapes.search_limits,
+        dev_drawn_by,
     };
     tokenizer.save(staged.path())?;
     manifest.write(staged.path())?;
@@ -177,15 +210,6 @@ fn hashed_sources(treebank: &Treebank) -> Result<Vec<SourceFile>> {
     sources.into_par_iter().map(hashed).collect::<Vec<_>>().into_iter().collect()
 }
 
-fn warn_of_copies(sources: &[SourceFile]) {
-    let mut seen = HashMap::new();
-    for SourceFile { split, name, sha256 } in sources {
-        if let Some((first_split, first)) = seen.insert(sha256, (split, name)) {
-            eprintln!("warning: {name} ({split}) has the same content as {first} ({first_split})");
-        }
-    }
-}
-
 /// Names and paths stay out of it. So does `skip_invalid`, which changes no dataset that can be built without it.
 fn dataset_hash(
     sources: &[SourceFile],
@@ -199,11 +223,12 @@ fn dataset_hash(
         Pending::Bpe(_) | Pending::Words => settings.tokenizer.clone(),
     };
     let inputs = (contents, settings.structure, tokenizer, settings.min_words, settings.max_words);
-    match language {
+    let hash = match language {
         _ if settings.conversion != Default::default() => hash::of_value(&(inputs, language, settings.conversion)),
         Some(_) => hash::of_value(&(inputs, language)),
         None => hash::of_value(&inputs),
-    }
+    }?;
+    if settings.encoding.is_utf8() { Ok(hash) } else { hash::of_value(&(hash, settings.encoding)) }
 }
 
 /// `en` for `en_ewt-ud-train.conllu`.

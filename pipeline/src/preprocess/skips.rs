@@ -7,14 +7,14 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use espalier_corpus::{
     dataset::Settings,
     tree::{NotProjective, Tree},
     treebank::{Fault, Source},
 };
 
-const FAULTS_SHOWN: usize = 5;
+use crate::faults::Faults;
 
 pub enum Skip {
     Invalid(Fault),
@@ -31,18 +31,17 @@ pub fn kept(tree: Tree, settings: &Settings) -> Result<Tree, &'static str> {
     }
 }
 
-/// `skipped.tsv`, and the faults that stop a build.
+/// `skipped.tsv`, and the faults among them.
 pub struct SkipLog {
     table: BufWriter<File>,
-    first_faults: Vec<String>,
-    faults: usize,
+    faults: Faults,
 }
 
 impl SkipLog {
     pub fn create(folder: &Path) -> Result<Self> {
         let mut table = BufWriter::new(File::create(folder.join("skipped.tsv"))?);
         writeln!(table, "file\tline\treason")?;
-        Ok(Self { table, first_faults: Vec::new(), faults: 0 })
+        Ok(Self { table, faults: Faults::default() })
     }
 
     /// Returns the heading that the skip is counted under.
@@ -50,8 +49,7 @@ impl SkipLog {
         let (source, line, reason, heading) = match skip {
             Skip::Unsuited { source, line, reason } => (source, line, (*reason).to_owned(), *reason),
             Skip::Invalid(fault) => {
-                self.faults += 1;
-                self.first_faults.extend((self.faults <= FAULTS_SHOWN).then(|| fault.to_string()));
+                self.faults.add(fault);
                 let (first, last) = fault.lost_lines.clone().into_inner();
                 (
                     &fault.source,
@@ -66,17 +64,8 @@ impl SkipLog {
         Ok(heading)
     }
 
-    pub fn finish(mut self, skip_invalid: bool) -> Result<()> {
-        if self.faults > 0 && !skip_invalid {
-            let rest = self.faults - self.first_faults.len();
-            self.first_faults.extend((rest > 0).then(|| format!("and {rest} more")));
-            bail!(
-                "the treebank has {} broken sentence(s), so no dataset was written.\n{}\n\
-                 Correct them, or leave them out with --skip-invalid (for make, SKIP_INVALID=1).",
-                self.faults,
-                self.first_faults.join("\n")
-            );
-        }
-        Ok(self.table.flush()?)
+    pub fn finish(mut self) -> Result<Faults> {
+        self.table.flush()?;
+        Ok(self.faults)
     }
 }

@@ -1,173 +1,137 @@
 //! Writing a treebank's splits: chunks become rows in parallel, and are counted and appended in order.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashMap},
     path::Path,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Mutex, PoisonError},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use espalier_corpus::{
     dataset::{EncodedGroup, Row, Settings, Split, SplitSummary, SplitWriter},
     hash::WordsHash,
     tokenize::{Encoder, Tokenizer},
-    tree::actions::{Labels, SearchLimits},
-    treebank::{Source, Treebank},
+    tree::actions::Labels,
 };
 use rayon::prelude::*;
 
 use super::{
-    chunks::{self, Chunk},
-    skips::{self, Skip, SkipLog},
+    chunks::{self, Part},
+    rows::{self, Converted, Shapes, fingerprint},
+    skips::SkipLog,
 };
-use crate::conversion_flags::warn_of_heavy_loss;
+use crate::faults::{Faults, is_blanked};
 
-/// What the manifest says about the rows.
+/// What is known of the rows once they are written.
 #[derive(Default)]
 pub struct Built {
-    pub splits: BTreeMap<Split, SplitSummary>,
+    pub splits: BTreeMap<Split, Tally>,
     pub labels: Labels,
     pub train_labels: usize,
-    pub distance_histogram: Vec<u64>,
-    pub search_limits: Option<SearchLimits>,
-    /// Whether any word is other than `_`.
-    has_words: bool,
+    pub shapes: Shapes,
+    pub faults: Faults,
+    /// The fingerprints of the training sentences, sorted once they are all there.
+    trained_on: Vec<u64>,
 }
 
-/// A chunk's rows, whose actions count in the chunk's own labels.
 #[derive(Default)]
-struct Converted {
-    rows: Vec<Row>,
-    labels: Labels,
-    skips: Vec<Skip>,
+pub struct Tally {
+    pub summary: SplitSummary,
+    /// Sentences whose every word is `_`, and those of them that have several.
+    pub blanked: usize,
+    pub long_blanked: usize,
+    /// The length and the id of the longest sentence that training has too.
+    pub longest_in_train: (usize, String),
+    words_hash: WordsHash,
+    documents: Documents,
 }
 
-pub struct Builder<'a> {
-    folder: &'a Path,
-    settings: &'a Settings,
-    /// One for each thread, so that its cache outlives a chunk.
-    encoders: Vec<Mutex<Encoder<'a>>>,
-    skips: SkipLog,
-    built: Built,
+/// Keeps each document's rows adjacent: an id that comes back after another gets `#2`, `#3` and so on.
+#[derive(Default)]
+struct Documents {
+    occurrences: HashMap<u64, u32>,
+    current: (String, u32),
 }
 
-impl<'a> Builder<'a> {
-    pub fn new(folder: &'a Path, settings: &'a Settings, tokenizer: &'a Tokenizer) -> Result<Self> {
-        let encoders = (0..rayon::current_num_threads()).map(|_| Mutex::new(Encoder::new(tokenizer))).collect();
-        Ok(Self { folder, settings, encoders, skips: SkipLog::create(folder)?, built: Built::default() })
-    }
-
-    pub fn build(mut self, treebank: &Treebank) -> Result<Built> {
-        for (&split, sources) in &treebank.splits {
-            self.write_split(split, sources)?;
+impl Documents {
+    fn make_unique(&mut self, id: &mut String) {
+        if *id != self.current.0 {
+            let occurrences = self.occurrences.entry(fingerprint(id)).or_default();
+            *occurrences += 1;
+            self.current = (id.clone(), *occurrences);
         }
-        self.skips.finish(self.settings.skip_invalid)?;
-        let summaries = || self.built.splits.values();
-        warn_of_heavy_loss(
-            |reason| summaries().filter_map(|summary| summary.skipped.get(reason)).sum(),
-            summaries().map(|summary| summary.sentences).sum(),
-        );
-        for (split, summary) in &self.built.splits {
-            let skipped: String =
-                summary.skipped.iter().map(|(reason, count)| format!(" ({count} skipped: {reason})")).collect();
-            let file = treebank.splits[split][0].path.display();
-            ensure!(summary.sentences > 0, "the {split} split has no sentence{skipped}. Check {file}.");
+        if self.current.1 > 1 {
+            *id = format!("{id}#{}", self.current.1);
         }
-        ensure!(
-            self.built.has_words,
-            "every word of {} is `_`: it is distributed without its text. Restore the words as its README says.",
-            treebank.name
-        );
-        let (structure, labels) = (self.settings.structure, &self.built.labels.names);
-        ensure!(
-            !structure.is_converted() || !labels.iter().all(|label| ["_", "_P"].contains(&label.as_str())),
-            "the column that {structure} takes its labels from is `_` throughout {}. Choose other labels, such as -x.",
-            treebank.name
-        );
-        Ok(self.built)
     }
+}
 
-    fn write_split(&mut self, split: Split, sources: &[Arc<Source>]) -> Result<()> {
-        let mut writer = SplitWriter::new(&self.folder.join(split.name()));
-        let (mut summary, mut words_hash) = (SplitSummary::default(), WordsHash::default());
-        chunks::for_each_wave(sources, split.name(), |wave| {
-            let converted: Vec<_> = wave.into_par_iter().map(|chunk| self.convert(chunk)).collect();
+pub fn build(
+    folder: &Path,
+    parts: &BTreeMap<Split, Part>,
+    settings: &Settings,
+    tokenizer: &Tokenizer,
+) -> Result<Built> {
+    // One for each thread, so that its cache outlives a chunk.
+    let encoders: Vec<_> = (0..rayon::current_num_threads()).map(|_| Mutex::new(Encoder::new(tokenizer))).collect();
+    let convert = |chunk| {
+        let encoder = &encoders[rayon::current_thread_index().unwrap_or(0)];
+        rows::convert(chunk, settings, &mut encoder.lock().unwrap_or_else(PoisonError::into_inner))
+    };
+    let (mut built, mut skips) = (Built::default(), SkipLog::create(folder)?);
+    for (&split, part) in parts {
+        let (mut writer, mut tally) = (SplitWriter::new(&folder.join(split.name())), Tally::default());
+        chunks::for_each_wave(part, split.name(), |wave| {
             let mut groups = Vec::new();
-            for chunk in converted {
-                let Converted { mut rows, labels, skips } = chunk?;
-                for skip in &skips {
-                    *summary.skipped.entry(self.skips.record(skip)?.to_owned()).or_default() += 1;
+            for chunk in wave.into_par_iter().with_max_len(1).map(convert).collect::<Vec<_>>() {
+                let chunk = chunk?;
+                for skip in &chunk.skips {
+                    *tally.summary.skipped.entry(skips.record(skip)?.to_owned()).or_default() += 1;
                 }
-                let indices: Vec<i32> = labels.names.iter().map(|name| self.built.labels.index(name)).collect();
-                for row in &mut rows {
-                    row.actions
-                        .iter_mut()
-                        .filter(|action| **action >= 0)
-                        .for_each(|open| *open = indices[*open as usize]);
-                    summary.sentences += 1;
-                    summary.words += row.words.len();
-                    summary.tokens += row.tokens.predicted();
-                    words_hash.add(&row.words);
-                    if split == Split::Train {
-                        self.built.learn_from(row);
-                    }
-                }
-                groups.extend(Some(rows).filter(|rows| !rows.is_empty()));
+                groups.extend(Some(built.count(split, chunk, &mut tally)).filter(|rows| !rows.is_empty()));
             }
-            let encoded: Vec<_> = groups.into_par_iter().map(|rows| EncodedGroup::new(&rows)).collect();
+            let encoded: Vec<_> = groups.into_par_iter().with_max_len(1).map(|rows| EncodedGroup::new(&rows)).collect();
             encoded.into_iter().try_for_each(|group| writer.append(group?))
         })?;
         writer.close_part()?;
-        summary.words_hash = words_hash.finish();
-        self.built.splits.insert(split, summary);
-        Ok(())
+        tally.summary.words_hash = std::mem::take(&mut tally.words_hash).finish();
+        built.trained_on.sort_unstable();
+        built.splits.insert(split, tally);
     }
-
-    fn convert(&self, chunk: Chunk) -> Result<Converted> {
-        let encoder = &self.encoders[rayon::current_thread_index().unwrap_or(0)];
-        let mut encoder = encoder.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut converted = Converted::default();
-        for block in chunk {
-            let sentences = block.parse().unwrap_or_else(|fault| {
-                converted.skips.push(Skip::Invalid(fault));
-                Vec::new()
-            });
-            for sentence in sentences {
-                let unsuited = |reason| Skip::Unsuited { source: block.source.clone(), line: sentence.line, reason };
-                let tree = match skips::kept(sentence.tree, self.settings) {
-                    Ok(tree) => tree,
-                    Err(reason) => {
-                        converted.skips.push(unsuited(reason));
-                        continue;
-                    }
-                };
-                let tokens = encoder
-                    .encode(&tree.words())
-                    .with_context(|| format!("{}:{}", block.source.path.display(), sentence.line))?;
-                match Row::new(tree, tokens, &mut converted.labels) {
-                    Some(row) => {
-                        converted.rows.push(Row { sentence_id: sentence.id, document_id: sentence.document_id, ..row })
-                    }
-                    None => converted.skips.push(unsuited("over 65,535 tokens or levels")),
-                }
-            }
-        }
-        Ok(converted)
-    }
+    Ok(Built { faults: skips.finish()?, ..built })
 }
 
 impl Built {
-    fn learn_from(&mut self, row: &Row) {
-        for distance in row.distances.iter().map(|&distance| usize::from(distance)) {
-            if distance >= self.distance_histogram.len() {
-                self.distance_histogram.resize(distance + 1, 0);
+    /// Gives the chunk's rows as they are written.
+    fn count(&mut self, split: Split, chunk: Converted, tally: &mut Tally) -> Vec<Row> {
+        let Converted { mut rows, fingerprints, labels, shapes, .. } = chunk;
+        let indices: Vec<i32> = labels.names.iter().map(|name| self.labels.index(name)).collect();
+        for row in &mut rows {
+            row.actions.iter_mut().filter(|action| **action >= 0).for_each(|open| *open = indices[*open as usize]);
+            tally.documents.make_unique(&mut row.document_id);
+            tally.summary.sentences += 1;
+            tally.summary.words += row.words.len();
+            tally.summary.tokens += row.tokens.predicted();
+            tally.words_hash.add(&row.words);
+            if is_blanked(&row.words) {
+                tally.blanked += 1;
+                tally.long_blanked += usize::from(row.words.len() > 1);
             }
-            self.distance_histogram[distance] += 1;
         }
-        if !row.actions.is_empty() {
-            self.search_limits.get_or_insert_default().reach(&row.actions);
+        if split == Split::Train {
+            self.train_labels = self.labels.names.len();
+            self.shapes.merge(shapes);
+            self.trained_on.extend(fingerprints);
+            return rows;
         }
-        self.train_labels = self.labels.names.len();
-        self.has_words |= row.words.iter().any(|word| word != "_");
+        let also_in_train = tally.summary.also_in_train.get_or_insert(0);
+        for (row, _) in rows.iter().zip(fingerprints).filter(|(_, words)| self.trained_on.binary_search(words).is_ok())
+        {
+            *also_in_train += 1;
+            if row.words.len() > tally.longest_in_train.0 {
+                tally.longest_in_train = (row.words.len(), row.sentence_id.clone());
+            }
+        }
+        rows
     }
 }

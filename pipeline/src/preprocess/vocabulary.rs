@@ -1,19 +1,22 @@
 //! Training a tokenizer on the sentences that the train split keeps.
 
-use std::{collections::HashMap, sync::Arc};
+use std::collections::HashMap;
 
 use anyhow::Result;
-use espalier_corpus::{dataset::Settings, tokenize::Tokenizer, treebank::Source};
+use espalier_corpus::{dataset::Settings, tokenize::Tokenizer};
 use rayon::prelude::*;
 
-use super::{chunks, skips};
+use super::{
+    chunks::{self, Part},
+    skips,
+};
 
-pub fn train_words(sources: &[Arc<Source>], settings: &Settings) -> Result<Tokenizer> {
-    Tokenizer::train_words(&count_words(sources, settings, "")?)
+pub fn train_words(train: &Part, settings: &Settings) -> Result<Tokenizer> {
+    Tokenizer::train_words(&count_words(train, settings, "")?)
 }
 
-pub fn train_bpe(sources: &[Arc<Source>], settings: &Settings, size: usize) -> Result<Tokenizer> {
-    let counts = count_words(sources, settings, " ")?;
+pub fn train_bpe(train: &Part, settings: &Settings, size: usize) -> Result<Tokenizer> {
+    let counts = count_words(train, settings, " ")?;
     let tokenizer = Tokenizer::train_bpe(&counts, size)?;
     if tokenizer.vocabulary_size() < size && !counts.is_empty() {
         eprintln!("Every training word is whole at {} tokens, so bpe:{size} stops there.", tokenizer.vocabulary_size());
@@ -22,13 +25,13 @@ pub fn train_bpe(sources: &[Arc<Source>], settings: &Settings, size: usize) -> R
 }
 
 /// Every word but a sentence's first is counted with `prefix` before it.
-fn count_words(sources: &[Arc<Source>], settings: &Settings, prefix: &str) -> Result<HashMap<String, u64>> {
+fn count_words(train: &Part, settings: &Settings, prefix: &str) -> Result<HashMap<String, u64>> {
     let mut counts = HashMap::<String, u64>::new();
-    chunks::for_each_wave(sources, "counting words", |wave| {
+    chunks::for_each_wave(train, "counting words", |wave| {
         let count_chunk = |chunk: chunks::Chunk| {
             let mut counts = HashMap::<String, u64>::new();
             // Faults and skips are reported by the pass that writes the dataset.
-            let sentences = chunk.iter().flat_map(|block| block.parse().unwrap_or_default());
+            let sentences = chunk.iter().flat_map(|block| block.parse());
             for tree in sentences.flat_map(|sentence| skips::kept(sentence.tree, settings)) {
                 for (index, word) in tree.words().into_iter().enumerate() {
                     *counts.entry([if index > 0 { prefix } else { "" }, word].concat()).or_default() += 1;

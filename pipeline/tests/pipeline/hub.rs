@@ -1,39 +1,20 @@
 //! Downloads, from a stand-in for the hub on loopback.
 
-use std::{
-    io::{BufRead, BufReader, Write},
-    net::TcpListener,
-    thread,
+use crate::{
+    server,
+    support::{Outcome, Scratch, conllu},
 };
-
-use crate::support::{Outcome, Scratch, conllu};
 
 /// Serves `me/whole` and `me/cut`, which stops half way, to holders of the token `secret`.
 fn serve(tokenizer: String) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let endpoint = format!("http://{}", listener.local_addr().unwrap());
-    thread::spawn(move || {
-        for mut stream in listener.incoming().map(Result::unwrap) {
-            let request: Vec<_> =
-                BufReader::new(&stream).lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
-            let status = match request.iter().any(|line| line.ends_with("Bearer secret")) {
-                false => 401,
-                true if request[0].contains("/resolve/main/tokenizer.json") => 200,
-                true => 404,
-            };
-            let sent = if request[0].starts_with("HEAD") {
-                0
-            } else {
-                tokenizer.len() / (1 + usize::from(request[0].contains("/cut/")))
-            };
-            let headers = format!("x-repo-commit: abc123\r\nconnection: close\r\ncontent-length: {}", tokenizer.len());
-            let _ = stream.write_all(
-                &[format!("HTTP/1.1 {status} X\r\n{headers}\r\n\r\n").as_bytes(), &tokenizer.as_bytes()[..sent]]
-                    .concat(),
-            );
-        }
-    });
-    endpoint
+    server::serve(move |request| {
+        let status = match request.iter().any(|line| line.ends_with("Bearer secret")) {
+            false => 401,
+            true if request[0].contains("/resolve/main/tokenizer.json") => 200,
+            true => 404,
+        };
+        (status, tokenizer.clone().into_bytes(), tokenizer.len() / (1 + usize::from(request[0].contains("/cut/"))))
+    })
 }
 
 #[test]

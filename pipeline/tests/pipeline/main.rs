@@ -1,10 +1,13 @@
 //! Tests that run `espalier-pipeline`.
 
+mod download;
 mod hub;
 mod preprocess;
 mod reference;
+mod server;
 mod setup;
 mod support;
+mod treebanks;
 
 use espalier_corpus::dataset::{Columns, Dataset, Row, Split};
 

@@ -4,12 +4,16 @@ mod order;
 mod pieces;
 
 use std::{
+    path::Path,
     sync::mpsc::{self, Receiver},
     thread::Scope,
 };
 
 use anyhow::Result;
-use espalier_corpus::dataset::Row;
+use espalier_corpus::{
+    dataset::{Dataset, Row, Split},
+    files,
+};
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
@@ -46,6 +50,14 @@ pub fn random_stream(seed: u64, purpose: Purpose, place: [u64; 2]) -> ChaCha8Rng
     let mut key = [0; 32];
     key.copy_from_slice([seed, purpose as u64, place[0], place[1]].map(u64::to_le_bytes).as_flattened());
     ChaCha8Rng::from_seed(key)
+}
+
+/// Prints the ids of the sentences in each of the first steps, with tabs between them, for seed 0.
+pub fn print_batches(dataset: &Path, batch_size: usize, steps: usize) -> Result<()> {
+    let mut order = Order::new(Dataset::open(dataset)?.split(Split::Train)?, 0, batch_size).with_text();
+    (1..=steps).try_for_each(|step| {
+        files::print(order.rows(step)?.into_iter().map(|row| row.sentence_id).collect::<Vec<_>>().join("\t"))
+    })
 }
 
 pub struct Step<B> {

@@ -22,12 +22,17 @@ pub struct Order {
     reader: SplitReader,
     seed: u64,
     batch_size: usize,
+    columns: Columns,
     window: Option<Window>,
 }
 
 impl Order {
     pub fn new(reader: SplitReader, seed: u64, batch_size: usize) -> Self {
-        Self { reader, seed, batch_size, window: None }
+        Self { reader, seed, batch_size, columns: Columns::Numbers, window: None }
+    }
+
+    pub fn with_text(self) -> Self {
+        Self { columns: Columns::All, ..self }
     }
 
     /// An epoch's last batch may be short.
@@ -67,7 +72,7 @@ impl Order {
         }
         let mut rows = Vec::with_capacity(length(window));
         for group in dealt(window) {
-            rows.extend(self.reader.read_group(group, Columns::Numbers)?);
+            rows.extend(self.reader.read_group(group, self.columns)?);
         }
         rows.shuffle(&mut random_stream(self.seed, Purpose::RowOrder, [epoch as u64, window as u64]));
         Ok(Window { epoch, start, rows })

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use clap::Args;
-use espalier_corpus::{files, run::Scoring, treebank::text};
+use espalier_corpus::{encoding::Encoding, files, run::Scoring, treebank::text};
 
 use super::{model::LazyModel, parsing::written, scoring::score_all};
 use crate::{
@@ -26,6 +26,9 @@ pub struct Arguments {
     /// The words are split as the treebank's already: only split at spaces
     #[arg(long)]
     pre_split: bool,
+    /// The file's encoding, unless it has a byte-order mark
+    #[arg(long, value_name = "NAME", default_value_t)]
+    encoding: Encoding,
     #[command(flatten)]
     search: SearchArguments,
     #[command(flatten)]
@@ -37,7 +40,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let Architecture::Rnng(config) = &files.architecture else {
         bail!("{} is a model of words alone, so it cannot parse. Give a run of `make train-rnng`.", arguments.model)
     };
-    let mut lines = text::read_lines(arguments.file.as_deref())?;
+    let mut lines = text::read_lines(arguments.file.as_deref(), arguments.encoding)?;
     for words in lines.iter_mut().filter(|_| !arguments.pre_split) {
         *words = files.tokenizer.split_words(words).concat().into_iter().map(str::to_owned).collect();
     }

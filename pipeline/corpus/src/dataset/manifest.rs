@@ -1,10 +1,11 @@
-use std::{collections::BTreeMap, path::Path};
+use std::{collections::BTreeMap, fmt, path::Path};
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::Split;
 use crate::{
+    encoding::Encoding,
     files,
     tree::{ConversionOptions, Structure, actions::SearchLimits},
 };
@@ -32,6 +33,22 @@ pub struct Manifest {
     /// How often each distance, from 0, occurs in the train split.
     pub distance_histogram: Vec<u64>,
     pub search_limits: Option<SearchLimits>,
+    /// Given where the dev split was drawn from the train split's files.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dev_drawn_by: Option<Unit>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Unit {
+    Document,
+    Sentence,
+}
+
+impl fmt::Display for Unit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(["document", "sentence"][*self as usize])
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -43,6 +60,8 @@ pub struct Settings {
     pub min_words: usize,
     pub max_words: usize,
     pub skip_invalid: bool,
+    #[serde(default, skip_serializing_if = "Encoding::is_utf8")]
+    pub encoding: Encoding,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -61,6 +80,9 @@ pub struct SplitSummary {
     /// Sentences left out, by reason.
     pub skipped: BTreeMap<String, usize>,
     pub words_hash: String,
+    /// Sentences of dev or test whose words are those of a training sentence.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub also_in_train: Option<usize>,
 }
 
 impl Manifest {

@@ -9,7 +9,7 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-pub use manifest::{Manifest, Settings, SourceFile, SplitSummary};
+pub use manifest::{Manifest, Settings, SourceFile, SplitSummary, Unit};
 pub use reader::{Columns, Dataset, SplitReader};
 pub use row::{Row, RowBounds};
 pub use writer::{EncodedGroup, SplitWriter, parquet_properties};

@@ -88,6 +88,11 @@ pub struct SearchLimits {
 }
 
 impl SearchLimits {
+    pub fn widen(&mut self, other: Self) {
+        self.top_down.allow(other.top_down.max_open, other.top_down.max_opens_in_a_row);
+        self.in_order.allow(other.in_order.max_open, other.in_order.max_opens_in_a_row);
+    }
+
     pub fn reach(&mut self, actions: &[i32]) {
         let mut finished_children: Vec<usize> = Vec::new();
         let (mut top_down_row, mut in_order_open, mut in_order_row) = (0, 0, 0);

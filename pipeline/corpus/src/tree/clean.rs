@@ -3,7 +3,8 @@
 use super::{Item, PhraseTree};
 
 const DROPPED: [&str; 3] = ["-NONE-", "ID", "CODE"];
-const WRAPPERS: [&str; 4] = ["", "ROOT", "TOP", "S1"];
+pub const WRAPPERS: [&str; 4] = ["", "ROOT", "TOP", "S1"];
+const PRETERMINAL_ITEMS: usize = 3;
 const ESCAPES: [(&str, &str); 8] = [
     ("-LRB-", "("),
     ("-RRB-", ")"),
@@ -19,16 +20,12 @@ const ESCAPES: [(&str, &str); 8] = [
 pub fn clean(raw: PhraseTree) -> Option<PhraseTree> {
     let mut items = pruned(raw.0);
     let label = |item: &Item| if let Item::Open(label) = item { Some(label.clone()) } else { None };
-    let mut wrappers = 0;
-    while WRAPPERS.contains(&&*label(items.get(wrappers)?)?)
-        && is_one_phrase(&items[wrappers + 1..items.len() - wrappers - 1])
-    {
-        wrappers += 1;
-    }
+    let is_wrapper = |item: &&Item| matches!(item, Item::Open(label) if WRAPPERS.contains(&label.as_str()));
+    let wrappers = items.iter().take_while(is_wrapper).count().min(spanning_phrases(&items).saturating_sub(1));
     items.truncate(items.len() - wrappers);
     items.drain(..wrappers);
-    let top = Item::Open(label(&items[0]).filter(|label| !label.is_empty()).unwrap_or("ROOT".to_owned()));
-    if is_one_phrase(&items) {
+    let top = Item::Open(label(items.first()?).filter(|label| !label.is_empty()).unwrap_or("ROOT".to_owned()));
+    if items.len() > PRETERMINAL_ITEMS {
         items[0] = top;
     } else {
         items.insert(0, top);
@@ -48,9 +45,14 @@ fn depths(items: &[Item]) -> impl Iterator<Item = isize> {
     })
 }
 
-/// A preterminal has three items, and a phrase more.
-fn is_one_phrase(items: &[Item]) -> bool {
-    items.len() > 3 && depths(items).position(|depth| depth == 0) == Some(items.len() - 1)
+/// How many phrases hold all the words: the top one, its only child, and so on.
+fn spanning_phrases(items: &[Item]) -> usize {
+    let closing = items.iter().rev().take_while(|item| **item == Item::Close).count();
+    let inside =
+        depths(&items[..items.len() - closing]).zip(items).skip_while(|(_, item)| matches!(item, Item::Open(_)));
+    let nodes = inside.map(|(depth, _)| depth).min().unwrap_or(0) as usize;
+    let ends_in_a_preterminal = items.len() == 2 * nodes + 1;
+    nodes - usize::from(ends_in_a_preterminal)
 }
 
 fn pruned(raw: Vec<Item>) -> Vec<Item> {
@@ -117,6 +119,9 @@ mod tests {
             (r"(TOP (ROOT (X (CD 1\/2) (SYM \) (N a-LSB-b-RSB-\*))))", r"(X (CD 1/2) (SYM \) (N a[b]*))"),
             ("( (S (N a)) (. .))", "(ROOT (S (N a)) (. .))"),
             ("(ROOT (NN Hi))", "(ROOT (NN Hi))"),
+            ("(TOP (S1 a b))", "(S1 a b)"),
+            ("((((TOP (NN Hi)))))", "(TOP (NN Hi))"),
+            ("(ROOT (TOP (N a)) (N b))", "(ROOT (TOP (N a)) (N b))"),
             ("(NN Hi)", "(NN (NN Hi))"),
             ("( (IP (NP *pro*) (C 0) (NUM 0) (CODE x)) (ID s1))", "(IP (NUM 0))"),
             ("(S (SYM *) (CD 0))", "(S (SYM *) (CD 0))"),

@@ -12,7 +12,7 @@ mod structure;
 use serde::{Deserialize, Serialize};
 
 pub use clean::clean;
-pub(crate) use clean::unescaped;
+pub(crate) use clean::{WRAPPERS, unescaped};
 pub use conversion::{Labelling, Shape};
 pub use dependency::{DependencyTree, HeadError};
 pub use distances::triangle_index;

@@ -28,6 +28,14 @@ impl Default for Columns {
 }
 
 impl Columns {
+    /// CoreNLP's `conll` has seven: ID, FORM, LEMMA, tag, named entity, HEAD and DEPREL.
+    fn undeclared(first_line: &str) -> Self {
+        match first_line.trim_end().split('\t').collect::<Vec<_>>()[..] {
+            [_, _, _, _, _, head, _] if head.parse::<u32>().is_ok() => Self { count: 7, used: [0, 1, 3, 5, 6] },
+            _ => Self::default(),
+        }
+    }
+
     fn declared(names: &str) -> Result<Self> {
         let names: Vec<&str> = names.split_whitespace().collect();
         let mut columns = Self { count: names.len(), ..Self::default() };
@@ -49,26 +57,30 @@ fn comment<'a>(line: &'a str, key: &str) -> Option<&'a str> {
 pub(super) struct Cutter {
     source: Arc<Source>,
     lines: Lines,
-    columns: Columns,
+    columns: Option<Columns>,
     document_id: Option<Arc<str>>,
 }
 
 impl Cutter {
     pub fn new(source: Arc<Source>, lines: Lines) -> Self {
-        Self { source, lines, columns: Columns::default(), document_id: None }
+        Self { source, lines, columns: None, document_id: None }
     }
 
+    /// Comments stay with the next sentence, also across a blank line.
     pub fn next_block(&mut self) -> Result<Option<Block>> {
-        let (mut block, path) = (Block::new(&self.source), self.source.path.display());
+        let (mut block, path, mut has_cells) = (Block::new(&self.source), self.source.path.display(), false);
         while let Some((number, line)) = self.lines.next_line()? {
             if line.trim().is_empty() {
-                if block.text.is_empty() {
+                if has_cells {
+                    break;
+                } else if block.text.is_empty() {
                     continue;
                 }
-                break;
-            }
-            if let Some(names) = comment(line, "global.columns") {
-                self.columns = Columns::declared(names).with_context(|| format!("{path}:{number}"))?;
+            } else if !line.starts_with('#') {
+                block.columns = *self.columns.get_or_insert_with(|| Columns::undeclared(line));
+                has_cells = true;
+            } else if let Some(names) = comment(line, "global.columns") {
+                self.columns = Some(Columns::declared(names).with_context(|| format!("{path}:{number}"))?);
             } else if let Some(id) = comment(line, "newdoc id").or_else(|| comment(line, "newdoc")) {
                 self.document_id =
                     Some(if id.is_empty() { format!("{}:{number}", self.source.name).into() } else { id.into() });
@@ -81,66 +93,75 @@ impl Cutter {
                 MAX_BYTES >> 20
             );
         }
-        (block.columns, block.document_id) = (self.columns, self.document_id.clone());
-        Ok(Some(block).filter(|block| !block.text.is_empty()))
+        block.document_id = self.document_id.clone();
+        Ok(has_cells.then_some(block))
     }
 }
 
-/// `None` for a block of comments alone.
-pub(super) fn parse(block: &Block) -> Result<Option<Sentence>, Fault> {
-    let (mut id, mut word_lines, mut plain, mut cells) = (None, Vec::new(), String::new(), Vec::new());
-    for (number, line) in block.lines() {
+pub(super) fn parse(block: &Block) -> Result<Sentence, Fault> {
+    let (mut id, mut head_cells, mut plain, mut cells) = (None, Vec::new(), String::new(), Vec::new());
+    for line in block.text.lines().filter(|line| !line.trim().is_empty()) {
         if line.starts_with('#') {
-            id = id.or(comment(line, "sent_id").filter(|id| !id.is_empty()));
+            id = comment(line, "sent_id").filter(|id| !id.is_empty() && head_cells.is_empty()).or(id);
             continue;
         }
         cells.clear();
         cells.extend(line.split('\t'));
-        let word =
-            word_cells(&cells, block.columns, word_lines.len() + 1).map_err(|cause| block.fault(number, cause))?;
-        if let Some([id, form, tag, head, relation]) = word {
+        if let Some([id, form, tag, head, relation]) = word_cells(block, &cells, head_cells.len() + 1)? {
             // Blank columns cost the crate nothing, and cannot make it fail.
             let _ = writeln!(plain, "{id}\t{form}\t_\t{tag}\t_\t_\t{head}\t{relation}");
-            word_lines.push(number);
+            head_cells.push(head);
         }
     }
-    let Some(&line) = word_lines.first() else { return Ok(None) };
-    let tree = read_tree(&plain).map_err(|(word, cause)| block.fault(word_lines[word], cause))?;
-    Ok(Some(block.sentence(id, line, Tree::Dependency(tree))))
+    let Some(first) = head_cells.first() else { return Ok(block.sentence(id, block.first_line, None)) };
+    let heads = head_cells.iter().flat_map(|head| head.parse()).collect();
+    let tree = read_tree(&plain, heads).map_err(|(word, cause)| block.fault(head_cells[word], cause))?;
+    Ok(block.sentence(id, block.line_of(first), Some(Tree::Dependency(tree))))
 }
 
 /// The used cells of a line that should hold word `expected`. `None` for a range or an empty node.
-fn word_cells<'a>(cells: &[&'a str], columns: Columns, expected: usize) -> Result<Option<[&'a str; 5]>, String> {
-    if cells.len() < columns.count || cells[columns.count..].iter().any(|extra| !extra.trim().is_empty()) {
-        let (found, count) = (cells.len(), columns.count);
-        return Err(format!(
-            "CoNLL-U has {count} columns, and this line has {found}. Put one tab between two columns."
-        ));
+fn word_cells<'a>(block: &Block, cells: &[&'a str], expected: usize) -> Result<Option<[&'a str; 5]>, Fault> {
+    let Columns { count, used } = block.columns;
+    let fail = |place, cause: &str| Err(block.fault(place, cause));
+    match cells {
+        [line] if line.trim_start().starts_with(['(', ')']) => {
+            return fail(line, "this is brackets, not CoNLL-U. Give the file the extension .ptb.");
+        }
+        [line] if !line.trim_start().starts_with(|c: char| c.is_ascii_digit()) => {
+            return fail(line, "this is not CoNLL-U. Check the kind of file, or start a comment's line with #.");
+        }
+        _ if cells.len() < count || cells[count..].iter().any(|extra| !extra.trim().is_empty()) => {
+            let found = cells.len();
+            let cause = format!("{count} columns are due, and this line has {found}. Put one tab between two columns.");
+            return fail(cells[count.min(found - 1)], &cause);
+        }
+        _ => {}
     }
-    let [id, _, tag, head, relation] = columns.used.map(|column| cells[column].trim());
-    let form = cells[columns.used[1]];
+    let [id, _, tag, head, relation] = used.map(|column| cells[column].trim());
+    let form = cells[used[1]];
     let is_number = |text: &str| text.parse::<u32>().is_ok();
     if id.split_once(['-', '.']).is_some_and(|(first, second)| is_number(first) && is_number(second)) {
         return Ok(None);
     }
     match id.parse::<usize>() {
         Ok(id) if id == expected => {}
-        Ok(1) => return Err("a new sentence starts with no blank line before it. Add one.".to_owned()),
-        _ => return Err(format!("the ID is \"{id}\" where {expected} is due. Number the words 1, 2, 3 and so on.")),
+        Ok(1) => return fail(id, "a new sentence starts with no blank line before it. Add one."),
+        _ => {
+            return fail(id, &format!("the ID is {id:?} where {expected} is due. Number the words 1, 2, 3 and so on."));
+        }
     }
     if form.is_empty() {
-        return Err("the FORM is empty. Fill in the word.".to_owned());
+        return fail(form, "the FORM is empty. Fill in the word.");
     }
     if !is_number(head) {
-        return Err(format!("HEAD is \"{head}\". Give the ID of the word's head, or 0 for the root."));
+        return fail(head, &format!("HEAD is {head:?}. Give the ID of the word's head, or 0 for the root."));
     }
     Ok(Some([id, form, tag, head, relation]))
 }
 
 /// An error has the index of the word at fault.
-fn read_tree(plain: &str) -> Result<DependencyTree, (usize, String)> {
+fn read_tree(plain: &str, heads: Vec<usize>) -> Result<DependencyTree, (usize, String)> {
     // The crate names no line for a head out of range, so the heads are checked before it sees them.
-    let heads = plain.lines().filter_map(|line| line.rsplit('\t').nth(1)?.parse().ok()).collect();
     let mut tree = DependencyTree { heads, ..Default::default() };
     tree.check().map_err(|error| (error.word, error.cause))?;
     let sentence = Reader::new(plain.as_bytes()).read_sentence().map_err(|error| (0, error.to_string()))?;
@@ -180,9 +201,25 @@ mod tests {
     }
 
     #[test]
-    fn declared_columns_are_followed() {
-        let read = read_text(Format::Conllu, "# global.columns = FORM ID HEAD DEPREL UPOS\nHi\t1\t0\troot\tINTJ\n");
-        assert_eq!(read[0].as_ref().unwrap().tree.words(), ["Hi"]);
+    fn other_layouts_give_the_same_tree() {
+        let tree = |text| read_text(Format::Conllu, text).remove(0).unwrap().tree;
+        for text in [
+            "# global.columns = FORM ID HEAD DEPREL UPOS\n\nHi\t1\t0\troot\tINTJ\n",
+            "1\tHi\thi\tINTJ\tO\t0\troot\n",
+            "1\tHi\thi\tINTJ\tUH\t_\t0\troot\t0\troot\n",
+        ] {
+            assert_eq!(tree(text), tree("1\tHi\t_\tINTJ\t_\t_\t0\troot\t_\t_"));
+        }
+    }
+
+    #[test]
+    fn any_form_is_a_word() {
+        for form in ["_", "#", "\"", "NaN", "10 000", "<|endoftext|>", " ", "# sent_id = 3", "-LRB-"] {
+            assert_eq!(
+                read_text(Format::Conllu, conllu(&format!("1,{form},0")))[0].as_ref().unwrap().tree.words(),
+                [form]
+            );
+        }
     }
 
     #[test]
@@ -195,6 +232,9 @@ mod tests {
             ("1,a,0;1,b,0", 2, "no blank line"),
             ("1,a,0;2 b _ X", 2, "this line has 1"),
             ("1,,0", 1, "FORM is empty"),
+            ("# c;;1,a,1", 3, "no root"),
+            ("(S (N a))", 1, "this is brackets"),
+            ("<html>", 1, "not CoNLL-U"),
         ] {
             let read = read_text(Format::Conllu, conllu(&format!("{rows};;1,fine,0")));
             let fault = read[0].as_ref().unwrap_err();

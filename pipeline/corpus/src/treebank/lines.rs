@@ -6,11 +6,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use encoding_rs_rw::{DecodingReader, MalformedError};
 use flate2::read::MultiGzDecoder;
 use liblzma::read::XzDecoder;
 
-use crate::files;
+use crate::encoding::Encoding;
 
 /// The most that a line or a sentence may take, which bounds the memory that a wrong file can claim.
 pub(super) const MAX_BYTES: usize = 4 << 20;
@@ -25,39 +26,62 @@ pub(super) fn without_compression(path: &Path) -> PathBuf {
 
 pub(super) struct Lines {
     path: PathBuf,
-    reader: BufReader<Box<dyn Read + Send>>,
-    buffer: Vec<u8>,
+    reader: BufReader<DecodingReader<BufReader<Box<dyn Read + Send>>>>,
+    encoding: Encoding,
+    buffer: String,
     number: usize,
 }
 
 impl Lines {
-    pub fn open(path: &Path) -> Result<Self> {
+    pub fn open(path: &Path, encoding: Encoding) -> Result<Self> {
         let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
-        let text: Box<dyn Read + Send> = if has_extension(path, "gz") {
-            Box::new(files::decoded(MultiGzDecoder::new(file)))
+        let bytes: Box<dyn Read + Send> = if has_extension(path, "gz") {
+            Box::new(MultiGzDecoder::new(file))
         } else if has_extension(path, "xz") {
-            Box::new(files::decoded(XzDecoder::new_multi_decoder(file)))
+            Box::new(XzDecoder::new_multi_decoder(file))
         } else {
-            Box::new(files::decoded(file))
+            Box::new(file)
         };
-        Ok(Self::new(path, text))
+        Ok(Self::new(path, bytes, encoding))
     }
 
-    pub fn new(name: &Path, text: Box<dyn Read + Send>) -> Self {
-        Self { path: name.to_owned(), reader: BufReader::with_capacity(1 << 16, text), buffer: Vec::new(), number: 0 }
+    pub fn new(name: &Path, bytes: Box<dyn Read + Send>, encoding: Encoding) -> Self {
+        let reader = BufReader::with_capacity(1 << 16, encoding.decode(bytes));
+        Self { path: name.to_owned(), reader, encoding, buffer: String::new(), number: 0 }
     }
 
     pub fn next_line(&mut self) -> Result<Option<(usize, &str)>> {
         self.buffer.clear();
         self.number += 1;
         let place = || format!("{}:{}", self.path.display(), self.number);
-        let length = (&mut self.reader).take(MAX_BYTES as u64).read_until(b'\n', &mut self.buffer);
-        let length = length.with_context(|| format!("{}: cannot read on. Check that the file is whole", place()))?;
-        ensure!(length < MAX_BYTES, "{}: the line is over {} MB long. Is this a treebank?", place(), MAX_BYTES >> 20);
-        let line = str::from_utf8(&self.buffer).ok();
-        let line = line.with_context(|| format!("{}: the text is not UTF-8. Save the file as UTF-8.", place()))?;
+        let mut limited = (&mut self.reader).take(MAX_BYTES as u64);
+        let read = limited.read_line(&mut self.buffer);
+        ensure!(
+            limited.limit() > 0,
+            "{}: the line is over {} MB long. If this is a treebank, give each sentence lines of its own.",
+            place(),
+            MAX_BYTES >> 20
+        );
+        let length = match read {
+            Err(error) if MalformedError::wrapped_in(&error).is_some() => bail!(
+                "{}: the text is not {}. If this is a text file, save it as UTF-8, or name its encoding with \
+                 --encoding (for make, ENCODING=).",
+                place(),
+                self.reader
+                    .get_ref()
+                    .decoder_ref()
+                    .map_or(self.encoding.to_string(), |used| used.encoding().name().to_owned())
+            ),
+            read => read.with_context(|| format!("{}: cannot read on. Check that the file is whole", place()))?,
+        };
         // Joining files leaves their byte-order marks inside.
-        let line = line.trim_start_matches('\u{feff}').trim_end_matches(['\n', '\r']);
+        let line = self.buffer.trim_start_matches('\u{feff}').trim_end_matches(['\n', '\r']);
+        ensure!(
+            !line.contains('\0'),
+            "{}: a NUL character, so this is another kind of file than text. If it is UTF-16 with no byte-order mark, \
+             give --encoding utf-16le or utf-16be.",
+            place()
+        );
         ensure!(
             !line.contains('\r'),
             "{}: a carriage return inside the line. Save the file with LF or CRLF line ends.",

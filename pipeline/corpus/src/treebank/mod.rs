@@ -2,6 +2,7 @@
 
 pub(crate) mod brackets;
 mod conllu;
+mod fault;
 mod lines;
 pub mod sample;
 mod splits;
@@ -15,7 +16,8 @@ use std::{
 
 use anyhow::Result;
 
-use crate::tree::Tree;
+use crate::{encoding::Encoding, tree::Tree};
+pub use fault::Fault;
 use lines::Lines;
 pub use splits::{Treebank, formats_in};
 
@@ -36,7 +38,11 @@ impl Format {
     }
 
     fn of_path(path: &Path) -> Option<Self> {
-        let extension = lines::without_compression(path).extension()?.to_ascii_lowercase();
+        let path = lines::without_compression(path);
+        if is_bllip(path.file_name()?.as_encoded_bytes()) {
+            return Some(Self::Brackets);
+        }
+        let extension = path.extension()?.to_ascii_lowercase();
         Self::ALL.into_iter().find(|format| format.extensions().iter().any(|known| extension == *known))
     }
 }
@@ -48,6 +54,11 @@ impl fmt::Display for Format {
     }
 }
 
+/// BLLIP's files are named like `w7_001.000`.
+fn is_bllip(name: &[u8]) -> bool {
+    matches!(name, [b'w' | b'W', b'7'..=b'9', b'_', a, b, c, b'.', d, e, f] if [a, b, c, d, e, f].into_iter().all(u8::is_ascii_digit))
+}
+
 /// One file of a treebank.
 #[derive(Debug)]
 pub struct Source {
@@ -55,12 +66,18 @@ pub struct Source {
     /// The path inside the treebank, so that ids do not depend on where the treebank lies or how it is compressed.
     pub name: String,
     pub format: Format,
+    pub encoding: Encoding,
 }
 
+type Blocks = Box<dyn Iterator<Item = Result<Block>> + Send>;
+
 impl Source {
-    pub fn blocks(self: &Arc<Self>) -> Result<Box<dyn Iterator<Item = Result<Block>> + Send>> {
-        let lines = Lines::open(&self.path)?;
-        Ok(match self.format {
+    pub fn blocks(self: &Arc<Self>) -> Result<Blocks> {
+        Ok(self.cut(Lines::open(&self.path, self.encoding)?))
+    }
+
+    fn cut(self: &Arc<Self>, lines: Lines) -> Blocks {
+        match self.format {
             Format::Conllu => {
                 let mut cutter = conllu::Cutter::new(self.clone(), lines);
                 Box::new(std::iter::from_fn(move || cutter.next_block().transpose()))
@@ -69,16 +86,16 @@ impl Source {
                 let mut cutter = brackets::Cutter::new(self.clone(), lines);
                 Box::new(std::iter::from_fn(move || cutter.next_block().transpose()))
             }
-        })
+        }
     }
 
     /// Whether the built-in grammar wrote it.
     pub fn is_synthetic(&self) -> Result<bool> {
-        Ok(Lines::open(&self.path)?.next_line()?.is_some_and(|(_, line)| line == sample::HEADER))
+        Ok(Lines::open(&self.path, self.encoding)?.next_line()?.is_some_and(|(_, line)| line == sample::HEADER))
     }
 }
 
-/// Consecutive lines that parse on their own: one sentence, or several trees that share a line.
+/// One sentence's text, which parses on its own.
 pub struct Block {
     pub source: Arc<Source>,
     first_line: usize,
@@ -106,33 +123,45 @@ impl Block {
         self.text.push('\n');
     }
 
-    fn lines(&self) -> impl Iterator<Item = (usize, &str)> {
-        (self.first_line..).zip(self.text.lines())
+    fn offset_of(&self, slice: &str) -> usize {
+        slice.as_ptr().addr() - self.text.as_ptr().addr()
+    }
+
+    fn line_of(&self, slice: &str) -> usize {
+        self.first_line + self.text[..self.offset_of(slice)].matches('\n').count()
     }
 
     pub fn bytes(&self) -> usize {
         self.text.len()
     }
 
-    pub fn parse(&self) -> Result<Vec<Sentence>, Fault> {
+    /// Found without parsing, and seldom under the true number.
+    pub fn rough_word_count(&self) -> usize {
+        let bytes = self.text.as_bytes();
         match self.source.format {
-            Format::Conllu => conllu::parse(self).map(Vec::from_iter),
+            Format::Conllu => bytes.iter().filter(|&&byte| byte == b'\n').count(),
+            Format::Brackets => bytes
+                .iter()
+                .zip(&bytes[1..])
+                .filter(|&(&before, &byte)| (before <= b' ') & (byte > b' ') & (byte != b'('))
+                .count(),
+        }
+    }
+
+    pub fn document_id(&self) -> &str {
+        self.document_id.as_deref().unwrap_or(&self.source.name)
+    }
+
+    pub fn parse(&self) -> Result<Sentence, Fault> {
+        match self.source.format {
+            Format::Conllu => conllu::parse(self),
             Format::Brackets => brackets::parse(self),
         }
     }
 
-    fn sentence(&self, id: Option<&str>, line: usize, tree: Tree) -> Sentence {
+    fn sentence(&self, id: Option<&str>, line: usize, tree: Option<Tree>) -> Sentence {
         let id = id.map_or_else(|| format!("{}:{line}", self.source.name), str::to_owned);
-        let document_id = self.document_id.as_deref().unwrap_or(&self.source.name).to_owned();
-        Sentence { id, document_id, line, tree }
-    }
-
-    fn fault(&self, line: usize, cause: impl Into<String>) -> Fault {
-        const SHOWN_CHARACTERS: usize = 100;
-        let text = self.text.lines().nth(line - self.first_line).unwrap_or_default();
-        let text = text.chars().take(SHOWN_CHARACTERS).map(|c| if c.is_control() { ' ' } else { c }).collect();
-        let lost_lines = self.first_line..=self.first_line + self.text.trim_end().matches('\n').count();
-        Fault { source: self.source.clone(), line, lost_lines, text, cause: cause.into() }
+        Sentence { id, document_id: self.document_id().to_owned(), line, tree: tree.unwrap_or(Tree::Words(Vec::new())) }
     }
 }
 
@@ -145,32 +174,14 @@ pub struct Sentence {
     pub tree: Tree,
 }
 
-/// A broken sentence. The rest of its file can still be read.
-#[derive(Debug)]
-pub struct Fault {
-    pub source: Arc<Source>,
-    pub line: usize,
-    /// What skipping it leaves out.
-    pub lost_lines: std::ops::RangeInclusive<usize>,
-    text: String,
-    pub cause: String,
+/// Reads a file that is in memory, for tests and fuzzing.
+pub fn read_bytes(format: Format, bytes: &[u8]) -> Result<Vec<Result<Sentence, Fault>>> {
+    let source = Arc::new(Source { path: "file".into(), name: "file".into(), format, encoding: Encoding::default() });
+    let lines = Lines::new(&source.path, Box::new(std::io::Cursor::new(bytes.to_owned())), source.encoding);
+    source.cut(lines).map(|block| Ok(block?.parse())).collect()
 }
-
-impl fmt::Display for Fault {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}: {}\n    | {}", self.source.path.display(), self.line, self.cause, self.text)
-    }
-}
-
-impl std::error::Error for Fault {}
 
 #[cfg(test)]
 pub(crate) fn read_text(format: Format, text: impl AsRef<[u8]>) -> Vec<Result<Sentence, Fault>> {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, text).unwrap();
-    let source = Arc::new(Source { path: file.path().into(), name: "file".into(), format });
-    let parsed = source.blocks().unwrap().map(|block| block.unwrap().parse());
-    parsed
-        .flat_map(|block| block.map_or_else(|fault| vec![Err(fault)], |all| all.into_iter().map(Ok).collect()))
-        .collect()
+    read_bytes(format, text.as_ref()).unwrap()
 }

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use walkdir::WalkDir;
 
 use super::{Format, Source, lines::without_compression};
-use crate::{dataset::Split, tree::Structure};
+use crate::{dataset::Split, encoding::Encoding, tree::Structure};
 
 pub struct Treebank {
     /// The name of the folder that holds its files.
@@ -58,6 +58,26 @@ fn named_split(path: &Path) -> Option<Split> {
     })
 }
 
+/// The section of a Penn Treebank file, such as 2 for `wsj/02/wsj_0200.mrg`.
+fn wsj_section(path: &Path) -> Option<u8> {
+    let path = path::absolute(without_compression(path)).ok()?.with_extension("").to_string_lossy().to_lowercase();
+    let digits = |text: &str, count| text.len() == count && text.bytes().all(|byte| byte.is_ascii_digit());
+    match path.rsplit('/').collect::<Vec<_>>()[..] {
+        [_, section, "wsj", ..] if digits(section, 2) => section.parse().ok(),
+        [name, ..] => name.strip_prefix("wsj_").filter(|number| digits(number, 4))?[..2].parse().ok(),
+        [] => None,
+    }
+}
+
+fn wsj_split(path: &Path) -> Option<Split> {
+    match wsj_section(path)? {
+        2..=21 => Some(Split::Train),
+        22 => Some(Split::Dev),
+        23 => Some(Split::Test),
+        _ => None,
+    }
+}
+
 /// Files that the user has `named` for a split are in no other.
 fn files_by_split(
     folder: &Path,
@@ -68,12 +88,29 @@ fn files_by_split(
     let named: HashSet<PathBuf> = named.values().flatten().filter_map(|path| path.canonicalize().ok()).collect();
     let is_named = |path: &Path| path.canonicalize().is_ok_and(|path| named.contains(&path));
     for (path, _) in treebank_files(folder)?.into_iter().filter(|(path, held)| *held == format && !is_named(path)) {
-        match named_split(path.strip_prefix(folder)?) {
-            Some(split) => splits.entry(split).or_default().push(path),
+        let inner = path.strip_prefix(folder)?;
+        match named_split(inner) {
+            Some(split) => {
+                if let Some(other) = inner.parent().and_then(named_split).filter(|&other| other != split) {
+                    eprintln!(
+                        "warning: {} lies in a folder for {other}, but its name puts it in {split}",
+                        path.display()
+                    );
+                }
+                splits.entry(split).or_default().push(path)
+            }
             None => unnamed.push(path),
         }
     }
-    if splits.is_empty() && !unnamed.is_empty() {
+    if splits.is_empty() && unnamed.iter().any(|path| wsj_split(path) == Some(Split::Train)) {
+        let others = unnamed.iter().filter(|path| wsj_split(path).is_none()).count();
+        eprintln!(
+            "The Penn Treebank's WSJ sections 02-21 are for training, 22 is dev and 23 is test. {others} other file(s) are left out."
+        );
+        for (split, path) in unnamed.into_iter().filter_map(|path| Some((wsj_split(&path)?, path))) {
+            splits.entry(split).or_default().push(path);
+        }
+    } else if splits.is_empty() && !unnamed.is_empty() {
         eprintln!("{} file(s) in {} name no split, and are taken for training.", unnamed.len(), folder.display());
         splits.insert(Split::Train, unnamed);
     } else if let Some(first) = unnamed.first() {
@@ -88,7 +125,12 @@ fn files_by_split(
 
 impl Treebank {
     /// Files in `named` replace the folder's for their split.
-    pub fn find(folder: Option<&Path>, mut named: BTreeMap<Split, Vec<PathBuf>>, structure: Structure) -> Result<Self> {
+    pub fn find(
+        folder: Option<&Path>,
+        mut named: BTreeMap<Split, Vec<PathBuf>>,
+        structure: Structure,
+        encoding: Encoding,
+    ) -> Result<Self> {
         named.retain(|_, paths| !paths.is_empty());
         let held = match folder {
             Some(folder) => formats_in(folder)?,
@@ -130,7 +172,7 @@ impl Treebank {
                     names.insert(name.clone()),
                     "the {split} split has {name} twice, compressed or not. Keep one copy."
                 );
-                treebank.splits.entry(split).or_default().push(Arc::new(Source { path, name, format }));
+                treebank.splits.entry(split).or_default().push(Arc::new(Source { path, name, format, encoding }));
             }
         }
         Ok(treebank)

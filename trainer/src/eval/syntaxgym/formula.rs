@@ -76,7 +76,8 @@ fn atom(input: &mut &str) -> ModalResult<Formula> {
 
 impl Formula {
     pub fn parse(text: &str) -> Result<Self> {
-        let mut depths = text.chars().scan(0usize, |depth, c| {
+        // A condition's name, between two %, may hold brackets.
+        let mut depths = text.split('%').step_by(2).flat_map(str::chars).scan(0usize, |depth, c| {
             *depth = (*depth + usize::from("([".contains(c))).saturating_sub(")]".contains(c).into());
             Some(*depth)
         });

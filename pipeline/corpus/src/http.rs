@@ -1,0 +1,52 @@
+//! Downloads. Proxies come from `HTTPS_PROXY` and its relatives, and certificates from the system or `SSL_CERT_FILE`.
+
+use std::{
+    fs::File,
+    io::{self, Seek},
+    time::Duration,
+};
+
+use anyhow::Result;
+use backon::{BlockingRetryable, ExponentialBuilder};
+use indicatif::{ProgressBar, ProgressStyle};
+use ureq::{
+    Agent, Body,
+    tls::{RootCerts, TlsConfig},
+};
+
+const RETRIES: usize = 3;
+
+pub(crate) fn agent() -> Agent {
+    let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build();
+    let config = Agent::config_builder().tls_config(tls).http_status_as_error(false);
+    config.timeout_connect(Some(Duration::from_secs(20))).build().into()
+}
+
+pub(crate) fn copy_with_progress(body: Body, out: &mut File) -> Result<()> {
+    let bar = body.content_length().map_or_else(ProgressBar::no_length, ProgressBar::new);
+    bar.set_style(ProgressStyle::with_template("{wide_bar} {bytes} at {bytes_per_sec}")?);
+    io::copy(&mut bar.wrap_read(body.into_reader()), out)?;
+    bar.finish_and_clear();
+    Ok(())
+}
+
+/// Fills `out` and rewinds it, or gives `false` if the server has no such file.
+pub fn download(url: &str, out: &mut File) -> Result<bool> {
+    let attempt = || {
+        let response = agent().get(url).call()?;
+        match response.status().as_u16() {
+            200 => {}
+            404 => return Ok(false),
+            status => return Err(ureq::Error::StatusCode(status).into()),
+        }
+        out.set_len(0)?;
+        out.rewind()?;
+        copy_with_progress(response.into_body(), out)?;
+        out.rewind()?;
+        Ok(true)
+    };
+    let may_pass =
+        |error: &anyhow::Error| !matches!(error.downcast_ref(), Some(ureq::Error::StatusCode(400..=407 | 409..=428)));
+    let waits = ExponentialBuilder::new().with_min_delay(Duration::from_millis(500)).with_max_times(RETRIES);
+    attempt.retry(waits).when(may_pass).notify(|error, _| eprintln!("warning: {error:#}. Trying again.")).call()
+}

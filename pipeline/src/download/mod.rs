@@ -1,0 +1,104 @@
+//! The command `download`: open treebanks and suites, from their repositories' archives.
+
+mod catalog;
+mod gum;
+
+use std::{
+    env,
+    fs::{self, File},
+    io,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use espalier_corpus::{
+    files::{self, StagedFolder},
+    http,
+};
+use flate2::read::MultiGzDecoder;
+
+use catalog::Kind;
+pub use catalog::Resource;
+
+const NOTICE_FILE: &str = "SOURCE.txt";
+
+#[derive(Args)]
+pub struct Arguments {
+    /// gum, syntaxgym, blimp, clams, or a UD treebank such as UD_English-EWT. NAME@RELEASE picks a release
+    name: String,
+    /// A tag such as r2.7, or a commit [default: a pinned one]
+    #[arg(long)]
+    release: Option<String>,
+    /// The download goes to raw/NAME in this folder
+    #[arg(long, default_value = "data", value_name = "FOLDER")]
+    data_folder: PathBuf,
+}
+
+pub fn run(Arguments { name, release, data_folder }: Arguments) -> Result<PathBuf> {
+    let name = release.map_or(name.clone(), |release| format!("{name}@{release}"));
+    let (resource, raw) = (Resource::named(&name)?, data_folder.join("raw"));
+    let folder = raw.join(&resource.folder_name);
+    if !files::is_vacant(&folder) {
+        eprintln!("{} is there already. Remove it to download it again.", folder.display());
+        eprint!("{}", fs::read_to_string(folder.join(NOTICE_FILE)).unwrap_or_default());
+    }
+    provide(&resource, &raw)
+}
+
+/// Gives its folder in `raw`, which is downloaded unless it is there.
+pub fn provide(resource: &Resource, raw: &Path) -> Result<PathBuf> {
+    let Resource { repository, version, folder_name, .. } = resource;
+    let folder = raw.join(folder_name);
+    if !files::is_vacant(&folder) {
+        return Ok(folder);
+    }
+    let host =
+        env::var("ESPALIER_GITHUB").ok().filter(|host| !host.is_empty()).unwrap_or("https://github.com".to_owned());
+    let url = format!("{}/{repository}/archive/{version}.tar.gz", host.trim_end_matches('/'));
+    eprintln!("Downloading {url}");
+    // A file with no name leaves nothing behind, however the process ends.
+    let archive = fs::create_dir_all(raw).and_then(|()| tempfile::tempfile_in(raw));
+    let mut archive = archive.with_context(|| format!("cannot write in {}", raw.display()))?;
+    let exists = http::download(&url, &mut archive).with_context(|| {
+        format!(
+            "cannot download {url}. Check the network and HTTPS_PROXY, or put a copy of the data in {}",
+            folder.display()
+        )
+    })?;
+    ensure!(
+        exists,
+        "GitHub has no {repository} at {version}. Check the name, and give another release as NAME@RELEASE."
+    );
+
+    let staged = StagedFolder::new(&folder)?;
+    unpack(resource, archive, staged.path()).with_context(|| format!("cannot unpack {url}"))?;
+    let [licence, citation] = resource.terms(staged.path());
+    let notice = format!("Source: github.com/{repository} at {version}\nLicence: {licence}\nPlease cite: {citation}\n");
+    files::write(&staged.path().join(NOTICE_FILE), &notice)?;
+    // Runs that start together each download, and the first to finish keeps its copy.
+    staged.commit().or_else(|error| if folder.join(NOTICE_FILE).exists() { Ok(()) } else { Err(error) })?;
+    eprint!("{notice}");
+    Ok(folder)
+}
+
+/// Takes only plain files, and puts them only where the catalog says.
+fn unpack(resource: &Resource, archive: File, folder: &Path) -> Result<()> {
+    let (mut archive, mut has_data) = (tar::Archive::new(MultiGzDecoder::new(archive)), false);
+    for entry in archive.entries()? {
+        let mut entry = entry?;
+        let path = entry.path()?.to_string_lossy().into_owned();
+        let parts: Vec<&str> = path.split('/').skip(1).collect();
+        let data = resource.place_of_data(&parts);
+        has_data |= data.is_some();
+        let is_note = matches!(parts[..], [name] if ["LICENSE", "README", gum::SPLITS_FILE].iter().any(|start| name.starts_with(start)));
+        if let Some(place) = data.or(is_note.then(|| parts.concat())).filter(|_| entry.header().entry_type().is_file())
+        {
+            files::write_with(&folder.join(place), |out, _| Ok(io::copy(&mut entry, out).map(drop)?))?;
+        }
+    }
+    // The checksum is at the very end.
+    io::copy(&mut archive.into_inner(), &mut io::sink())?;
+    ensure!(has_data, "it holds no data. Choose another release.");
+    if resource.kind == Kind::Gum { gum::sort_into_splits(folder) } else { Ok(()) }
+}
