@@ -44,11 +44,18 @@ pub struct WordsHash(Sha256);
 
 impl WordsHash {
     pub fn add(&mut self, words: &[String]) {
-        for word in words {
-            self.0.update(word);
-            self.0.update("\t");
-        }
-        self.0.update("\n");
+        let mut text = String::new();
+        Self::spell(words, &mut text);
+        self.add_spelled(&text);
+    }
+
+    /// Appends what is hashed of a sentence, which any thread can do ahead of its turn.
+    pub fn spell(words: &[String], text: &mut String) {
+        text.extend(words.iter().flat_map(|word| [word, "\t"]).chain(["\n"]));
+    }
+
+    pub fn add_spelled(&mut self, text: &str) {
+        self.0.update(text);
     }
 
     pub fn finish(self) -> String {

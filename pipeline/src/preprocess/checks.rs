@@ -8,10 +8,7 @@ use espalier_corpus::{
     treebank::Treebank,
 };
 
-use super::{
-    chunks::Part,
-    split::{Built, Tally},
-};
+use super::{part::Part, split::Built, tally::Tally};
 use crate::{conversion_flags::warn_of_heavy_loss, faults};
 
 /// The Penn Treebank has under 30 phrase labels, and a UD treebank seldom has over 70 relations.
@@ -44,12 +41,12 @@ pub fn of_rows(built: &Built, parts: &BTreeMap<Split, Part>, settings: &Settings
     if !settings.skip_invalid {
         built.faults.refuse()?;
     }
-    let summaries = || built.splits.values().map(|tally| &tally.summary);
+    let summaries = || built.splits.values().map(|(summary, _)| summary);
     warn_of_heavy_loss(
         |reason| summaries().filter_map(|summary| summary.skipped.get(reason)).sum(),
         summaries().map(|summary| summary.sentences).sum(),
     );
-    for (split, Tally { summary, blanked, long_blanked, longest_in_train: (words, id), .. }) in &built.splits {
+    for (split, (summary, Tally { blanked, long_blanked, longest_in_train: (words, id), .. })) in &built.splits {
         let (sentences, part) = (summary.sentences, &parts[split]);
         let skipped: String =
             summary.skipped.iter().map(|(reason, count)| format!(" ({count} skipped: {reason})")).collect();

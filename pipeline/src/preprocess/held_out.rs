@@ -10,7 +10,7 @@ use espalier_corpus::dataset::{Split, Unit};
 use rand::{SeedableRng, seq::SliceRandom};
 use rand_chacha::ChaCha8Rng;
 
-use super::chunks::Part;
+use super::part::Part;
 
 const SEED: u64 = 0;
 /// By default a tenth is held out, up to this.
@@ -24,18 +24,18 @@ struct HeldOut {
 /// Moves sentences from train to dev, unless there are too few. Gives what they were drawn by.
 pub fn add_dev(parts: &mut BTreeMap<Split, Part>, wanted: Option<usize>) -> Result<Option<Unit>> {
     let Some(train) = parts.get_mut(&Split::Train) else { return Ok(None) };
-    let (mut documents, mut last, mut total) = (Vec::<Range<usize>>::new(), None::<(String, String)>, 0);
-    train.for_each_block(|block| {
-        if last.as_ref().is_none_or(|(file, id)| *file != block.source.name || id != block.document_id()) {
-            last = Some((block.source.name.clone(), block.document_id().to_owned()));
+    let (mut documents, mut last, mut total) = (Vec::<Range<usize>>::new(), None::<String>, 0);
+    for block in train.blocks() {
+        let block = block?;
+        if last.as_deref() != Some(block.document_id()) {
+            last = Some(block.document_id().to_owned());
             documents.push(total..total);
         }
         total += 1;
         if let Some(document) = documents.last_mut() {
             document.end = total;
         }
-        Ok(())
-    })?;
+    }
     ensure!(wanted < Some(total), "--dev-sentences must be under the treebank's {total} sentences");
     let Some(HeldOut { unit, sentences }) = draw(documents, total, wanted.unwrap_or(MOST_SENTENCES.min(total / 10)))
     else {

@@ -3,9 +3,11 @@
 mod checks;
 mod chunks;
 mod held_out;
+mod part;
 mod rows;
 mod skips;
 mod split;
+mod tally;
 mod vocabulary;
 
 use std::{
@@ -30,7 +32,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::conversion_flags::ConversionFlags;
-use chunks::Part;
+use part::Part;
 
 pub const DEFAULT_BPE: &str = "bpe:8192";
 
@@ -163,6 +165,7 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
     checks::of_rows(&built, &parts, &settings, &treebank.name)?;
     let synthetic =
         treebank.splits.values().flatten().map(|source| source.is_synthetic()).collect::<Result<Vec<_>>>()?;
+    let train = &built.splits[&Split::Train].1;
     let manifest = Manifest {
         format_version: Manifest::FORMAT_VERSION,
         hash,
@@ -177,9 +180,9 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
         vocabulary_size: tokenizer.vocabulary_size(),
         labels: built.labels.names,
         train_labels: built.train_labels,
-        splits: built.splits.into_iter().map(|(split, tally)| (split, tally.summary)).collect(),
-        distance_histogram: built.shapes.distance_histogram,
-        search_limits: built.shapes.search_limits,
+        splits: built.splits.iter().map(|(split, (summary, _))| (*split, summary.clone())).collect(),
+        distance_histogram: train.distance_histogram.clone(),
+        search_limits: train.search_limits,
         dev_drawn_by,
     };
     tokenizer.save(staged.path())?;

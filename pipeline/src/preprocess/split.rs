@@ -1,69 +1,59 @@
-//! Writing a treebank's splits: chunks become rows in parallel, and are counted and appended in order.
+//! Writing a treebank's splits: chunks become row groups in parallel, and are counted and appended in order.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::BTreeMap,
     path::Path,
-    sync::{Mutex, PoisonError},
+    sync::{Mutex, MutexGuard, PoisonError},
 };
 
 use anyhow::Result;
 use espalier_corpus::{
-    dataset::{EncodedGroup, Row, Settings, Split, SplitSummary, SplitWriter},
+    dataset::{EncodedGroup, Settings, Split, SplitSummary, SplitWriter},
     hash::WordsHash,
     tokenize::{Encoder, Tokenizer},
     tree::actions::Labels,
 };
-use rayon::prelude::*;
 
 use super::{
-    chunks::{self, Part},
-    rows::{self, Converted, Shapes, fingerprint},
-    skips::SkipLog,
+    chunks::{self, Chunk},
+    part::Part,
+    rows::Rows,
+    skips::{Skip, SkipLog},
+    tally::Tally,
 };
-use crate::faults::{Faults, is_blanked};
+use crate::faults::Faults;
 
 /// What is known of the rows once they are written.
-#[derive(Default)]
 pub struct Built {
-    pub splits: BTreeMap<Split, Tally>,
+    pub splits: BTreeMap<Split, (SplitSummary, Tally)>,
     pub labels: Labels,
     pub train_labels: usize,
-    pub shapes: Shapes,
     pub faults: Faults,
-    /// The fingerprints of the training sentences, sorted once they are all there.
+}
+
+enum Group {
+    Encoded(Option<EncodedGroup>),
+    /// Labels are numbered as they first appear, so a chunk with a new one is encoded in its turn.
+    WithNewLabels(Rows),
+}
+
+struct Mapped {
+    group: Group,
+    skips: Vec<Skip>,
+    tally: Tally,
+    spelled: String,
+}
+
+struct Builder<'a> {
+    settings: &'a Settings,
+    /// One for each thread, so that its cache outlives a chunk.
+    encoders: Vec<Mutex<Encoder<'a>>>,
+    labels: Mutex<Labels>,
     trained_on: Vec<u64>,
 }
 
-#[derive(Default)]
-pub struct Tally {
-    pub summary: SplitSummary,
-    /// Sentences whose every word is `_`, and those of them that have several.
-    pub blanked: usize,
-    pub long_blanked: usize,
-    /// The length and the id of the longest sentence that training has too.
-    pub longest_in_train: (usize, String),
-    words_hash: WordsHash,
-    documents: Documents,
-}
-
-/// Keeps each document's rows adjacent: an id that comes back after another gets `#2`, `#3` and so on.
-#[derive(Default)]
-struct Documents {
-    occurrences: HashMap<u64, u32>,
-    current: (String, u32),
-}
-
-impl Documents {
-    fn make_unique(&mut self, id: &mut String) {
-        if *id != self.current.0 {
-            let occurrences = self.occurrences.entry(fingerprint(id)).or_default();
-            *occurrences += 1;
-            self.current = (id.clone(), *occurrences);
-        }
-        if self.current.1 > 1 {
-            *id = format!("{id}#{}", self.current.1);
-        }
-    }
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub fn build(
@@ -72,66 +62,65 @@ pub fn build(
     settings: &Settings,
     tokenizer: &Tokenizer,
 ) -> Result<Built> {
-    // One for each thread, so that its cache outlives a chunk.
-    let encoders: Vec<_> = (0..rayon::current_num_threads()).map(|_| Mutex::new(Encoder::new(tokenizer))).collect();
-    let convert = |chunk| {
-        let encoder = &encoders[rayon::current_thread_index().unwrap_or(0)];
-        rows::convert(chunk, settings, &mut encoder.lock().unwrap_or_else(PoisonError::into_inner))
-    };
-    let (mut built, mut skips) = (Built::default(), SkipLog::create(folder)?);
+    let encoders = (0..rayon::current_num_threads()).map(|_| Mutex::new(Encoder::new(tokenizer))).collect();
+    let mut builder = Builder { settings, encoders, labels: Mutex::default(), trained_on: Vec::new() };
+    let (mut splits, mut skips, mut train_labels) = (BTreeMap::new(), SkipLog::create(folder)?, 0);
     for (&split, part) in parts {
-        let (mut writer, mut tally) = (SplitWriter::new(&folder.join(split.name())), Tally::default());
-        chunks::for_each_wave(part, split.name(), |wave| {
-            let mut groups = Vec::new();
-            for chunk in wave.into_par_iter().with_max_len(1).map(convert).collect::<Vec<_>>() {
-                let chunk = chunk?;
-                for skip in &chunk.skips {
-                    *tally.summary.skipped.entry(skips.record(skip)?.to_owned()).or_default() += 1;
-                }
-                groups.extend(Some(built.count(split, chunk, &mut tally)).filter(|rows| !rows.is_empty()));
-            }
-            let encoded: Vec<_> = groups.into_par_iter().with_max_len(1).map(|rows| EncodedGroup::new(&rows)).collect();
-            encoded.into_iter().try_for_each(|group| writer.append(group?))
-        })?;
-        writer.close_part()?;
-        tally.summary.words_hash = std::mem::take(&mut tally.words_hash).finish();
-        built.trained_on.sort_unstable();
-        built.splits.insert(split, tally);
+        let (summary, mut tally) = builder.write(folder, split, part, &mut skips)?;
+        if split == Split::Train {
+            builder.trained_on = std::mem::take(&mut tally.fingerprints);
+            builder.trained_on.sort_unstable();
+            train_labels = locked(&builder.labels).names.len();
+        }
+        splits.insert(split, (summary, tally));
     }
-    Ok(Built { faults: skips.finish()?, ..built })
+    let labels = std::mem::take(&mut *locked(&builder.labels));
+    Ok(Built { splits, labels, train_labels, faults: skips.finish()? })
 }
 
-impl Built {
-    /// Gives the chunk's rows as they are written.
-    fn count(&mut self, split: Split, chunk: Converted, tally: &mut Tally) -> Vec<Row> {
-        let Converted { mut rows, fingerprints, labels, shapes, .. } = chunk;
-        let indices: Vec<i32> = labels.names.iter().map(|name| self.labels.index(name)).collect();
-        for row in &mut rows {
-            row.actions.iter_mut().filter(|action| **action >= 0).for_each(|open| *open = indices[*open as usize]);
-            tally.documents.make_unique(&mut row.document_id);
-            tally.summary.sentences += 1;
-            tally.summary.words += row.words.len();
-            tally.summary.tokens += row.tokens.predicted();
-            tally.words_hash.add(&row.words);
-            if is_blanked(&row.words) {
-                tally.blanked += 1;
-                tally.long_blanked += usize::from(row.words.len() > 1);
+impl Builder<'_> {
+    fn map(&self, chunk: Chunk) -> Result<Mapped> {
+        let encoder = &self.encoders[rayon::current_thread_index().unwrap_or(0)];
+        let (rows, skips) = Rows::of(chunk, self.settings, &mut locked(encoder))?;
+        let (tally, mut spelled) = (Tally::of(&rows.rows, &self.trained_on), String::new());
+        rows.rows.iter().for_each(|row| WordsHash::spell(&row.words, &mut spelled));
+        let known: Option<Vec<i32>> = rows.labels.names.iter().map(|name| locked(&self.labels).get(name)).collect();
+        let group = match known {
+            Some(indices) => Group::Encoded(rows.encoded(&indices)?),
+            None => Group::WithNewLabels(rows),
+        };
+        Ok(Mapped { group, skips, tally, spelled })
+    }
+
+    fn write(&self, folder: &Path, split: Split, part: &Part, log: &mut SkipLog) -> Result<(SplitSummary, Tally)> {
+        let mut writer = SplitWriter::new(&folder.join(split.name()));
+        let (mut all, mut skipped, mut words_hash) = (Tally::default(), BTreeMap::new(), WordsHash::default());
+        let consume = |Mapped { group, skips, tally, spelled }| {
+            for skip in &skips {
+                *skipped.entry(log.record(skip)?.to_owned()).or_default() += 1;
             }
-        }
-        if split == Split::Train {
-            self.train_labels = self.labels.names.len();
-            self.shapes.merge(shapes);
-            self.trained_on.extend(fingerprints);
-            return rows;
-        }
-        let also_in_train = tally.summary.also_in_train.get_or_insert(0);
-        for (row, _) in rows.iter().zip(fingerprints).filter(|(_, words)| self.trained_on.binary_search(words).is_ok())
-        {
-            *also_in_train += 1;
-            if row.words.len() > tally.longest_in_train.0 {
-                tally.longest_in_train = (row.words.len(), row.sentence_id.clone());
-            }
-        }
-        rows
+            all.add(tally);
+            words_hash.add_spelled(&spelled);
+            let group = match group {
+                Group::Encoded(group) => group,
+                Group::WithNewLabels(rows) => {
+                    let indices: Vec<i32> =
+                        rows.labels.names.iter().map(|name| locked(&self.labels).index(name)).collect();
+                    rows.encoded(&indices)?
+                }
+            };
+            group.map_or(Ok(()), |group| writer.append(group))
+        };
+        chunks::map_in_order(part, split.name(), |chunk| self.map(chunk), consume)?;
+        writer.close_part()?;
+        let summary = SplitSummary {
+            sentences: all.fingerprints.len(),
+            words: all.words,
+            tokens: all.tokens,
+            skipped,
+            words_hash: words_hash.finish(),
+            also_in_train: (split != Split::Train).then_some(all.also_in_train),
+        };
+        Ok((summary, all))
     }
 }

@@ -4,12 +4,8 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 use espalier_corpus::{dataset::Settings, tokenize::Tokenizer};
-use rayon::prelude::*;
 
-use super::{
-    chunks::{self, Part},
-    skips,
-};
+use super::{chunks, part::Part, skips};
 
 pub fn train_words(train: &Part, settings: &Settings) -> Result<Tokenizer> {
     Tokenizer::train_words(&count_words(train, settings, "")?)
@@ -26,23 +22,22 @@ pub fn train_bpe(train: &Part, settings: &Settings, size: usize) -> Result<Token
 
 /// Every word but a sentence's first is counted with `prefix` before it.
 fn count_words(train: &Part, settings: &Settings, prefix: &str) -> Result<HashMap<String, u64>> {
-    let mut counts = HashMap::<String, u64>::new();
-    chunks::for_each_wave(train, "counting words", |wave| {
-        let count_chunk = |chunk: chunks::Chunk| {
-            let mut counts = HashMap::<String, u64>::new();
-            // Faults and skips are reported by the pass that writes the dataset.
-            let sentences = chunk.iter().flat_map(|block| block.parse());
-            for tree in sentences.flat_map(|sentence| skips::kept(sentence.tree, settings)) {
-                for (index, word) in tree.words().into_iter().enumerate() {
-                    *counts.entry([if index > 0 { prefix } else { "" }, word].concat()).or_default() += 1;
-                }
+    let count_chunk = |chunk: chunks::Chunk| {
+        let mut counts = HashMap::<String, u64>::new();
+        // Faults and skips are reported by the pass that writes the dataset.
+        for tree in
+            chunk.iter().flat_map(|block| block.parse()).flat_map(|sentence| skips::kept(sentence.tree, settings))
+        {
+            for (index, word) in tree.words().into_iter().enumerate() {
+                *counts.entry([if index > 0 { prefix } else { "" }, word].concat()).or_default() += 1;
             }
-            counts
-        };
-        for (word, count) in wave.into_par_iter().map(count_chunk).collect::<Vec<_>>().into_iter().flatten() {
-            *counts.entry(word).or_default() += count;
         }
+        Ok(counts)
+    };
+    let mut all = HashMap::<String, u64>::new();
+    chunks::map_in_order(train, "counting words", count_chunk, |counts| {
+        counts.into_iter().for_each(|(word, count)| *all.entry(word).or_default() += count);
         Ok(())
     })?;
-    Ok(counts)
+    Ok(all)
 }

@@ -17,8 +17,12 @@ pub struct Labels {
 }
 
 impl Labels {
+    pub fn get(&self, name: &str) -> Option<i32> {
+        self.indices.get(name).copied()
+    }
+
     pub fn index(&mut self, name: &str) -> i32 {
-        if let Some(&index) = self.indices.get(name) {
+        if let Some(index) = self.get(name) {
             return index;
         }
         let index = self.names.len() as i32;

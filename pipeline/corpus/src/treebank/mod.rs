@@ -152,6 +152,10 @@ impl Block {
         self.document_id.as_deref().unwrap_or(&self.source.name)
     }
 
+    pub fn in_document(self, id: &str) -> Self {
+        Self { document_id: Some(id.into()), ..self }
+    }
+
     pub fn parse(&self) -> Result<Sentence, Fault> {
         match self.source.format {
             Format::Conllu => conllu::parse(self),
