@@ -62,7 +62,9 @@ quote = $(if $(filter ~/%,$(firstword $1)),"$$HOME"$(call escape,$(subst ^~/,/,^
 setting = $(call quote,$(or $(call typed,$1),$2))
 flag = $(if $(call typed,$1),--$2=$(call setting,$1))
 flags = $(foreach pair,$1,$(call flag,$(call half,1,$(pair)),$(call half,2,$(pair))))
-switch = $(if $(filter-out 0 no false,$(call typed,$1)),--$2)
+ON := 1 y Y yes Yes YES t T true True TRUE on On ON
+OFF := 0 n N no No NO f F false False FALSE off Off OFF
+switch = $(if $(filter-out $(ON) $(OFF),$(call typed,$1)),$(error $1 takes 1 or 0),$(if $(filter $(ON),$(call typed,$1)),--$2))
 
 # A mistyped setting would run another experiment than the one that was meant.
 TYPED := $(foreach name,$(.VARIABLES),$(if $(findstring command line,$(origin $(name))),$(name)))

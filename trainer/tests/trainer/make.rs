@@ -63,6 +63,9 @@ fn mistakes_stop_make_before_it_trains() {
     make(&scratch, &["train-tpt", "CORPUS=t", "SYNTAXGYM=t"]).fails_with("holds no suite");
     make(&scratch, &["train-rnng", "CORPUS=t", "BEAM=wide"]).fails_with("--beam");
     make(&scratch, &["train-tpt", "CORPUS=t", "BEAM=5"]).fails_with("needs no search");
+    make(&scratch, &["train-rnng", "CORPUS=t", "RENORMALIZE=of"]).fails_with("RENORMALIZE takes 1 or 0");
+    make(&scratch, &["download"]).fails_with("Name what to download");
+    make(&scratch, &["download", "CORPUS=ptb"]).fails_with("licensed corpus");
     make(&scratch, &["demo", "SEED=3"]).fails_with("takes no SEED");
     make(&scratch, &["preprocess", "CORPUS=t"]).ok();
     fs::remove_dir_all(scratch.path("t")).unwrap();
@@ -81,4 +84,15 @@ fn the_rnng_gets_a_structure_and_a_tokenizer_that_suit_it() {
         assert!(done.out.contains(part), "{done:?}");
     }
     assert!(scratch.read(&make(&scratch, &["report"]).ok().out).contains("flat-pos --leaf-phrases, RNNG"));
+}
+
+#[test]
+fn broken_sentences_are_skipped_only_when_asked() {
+    let scratch = with_dataset();
+    scratch.write("t/test.conllu", conllu(&["fine"]) + "1\tbroken\n");
+    for flags in [&[][..], &["SKIP_INVALID=off"]] {
+        make(&scratch, &[&["preprocess", "CORPUS=t"], flags].concat()).fails_with("test.conllu:");
+    }
+    let dataset = make(&scratch, &["preprocess", "CORPUS=t", "SKIP_INVALID=1"]).ok().out;
+    assert!(scratch.read(&format!("{dataset}/skipped.tsv")).contains("10 columns are due"));
 }
