@@ -34,9 +34,10 @@ pub fn grids(experiments: &[Experiment], measurements: &[Measurement]) -> Vec<Gr
     let all_but_the_structure = |folder: &RunFolder| (facts(folder), model_name(folder), folder.run.dataset.conversion);
     let mut grids = Vec::new();
     for family in group_by(converted, |(_, experiment)| all_but_the_structure(experiment.first())) {
-        for measurement in
-            measurements.iter().filter(|measurement| family.iter().any(|(index, _)| measurement.has(*index)))
-        {
+        // A way of scoring that was tried on only some conversions stays in the main table.
+        let filled = |measurement: &Measurement| family.iter().filter(|(index, _)| measurement.has(*index)).count();
+        let most = |split| measurements.iter().filter(|other| other.split == split).map(filled).fold(1, usize::max);
+        for measurement in measurements.iter().filter(|measurement| filled(measurement) == most(measurement.split)) {
             let cell = |structure| {
                 let found = family.iter().find(|(index, experiment)| {
                     experiment.first().run.dataset.structure == structure && measurement.has(*index)

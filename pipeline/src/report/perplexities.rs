@@ -25,13 +25,15 @@ impl Measurement {
     /// Dev comes before test, and the exact before the searched.
     pub fn all(experiments: &[Experiment]) -> Result<Vec<Self>> {
         let runs = || experiments.iter().flat_map(|experiment| &experiment.runs);
-        let exact = runs().any(|folder| folder.run.settings.model == ModelKind::Tpt).then(Scoring::default);
+        let exact = Scoring::default();
         let mut measurements = Vec::new();
         for split in MEASURED_SPLITS {
             let stored =
                 runs().flat_map(|folder| &folder.perplexities).filter(|stored| stored.basis.split == Some(split));
-            let mut scorings =
-                group_by(exact.iter().chain(stored.map(|stored| &stored.basis.scoring)), |&scoring| scoring);
+            let mut scorings = group_by(stored.map(|stored| &stored.basis.scoring), |&scoring| scoring);
+            if scorings.is_empty() && runs().any(|folder| folder.run.settings.model == ModelKind::Tpt) {
+                scorings.push(vec![&exact]);
+            }
             scorings.sort_by_key(|alike| (alike[0].sample, alike[0].search));
             for scoring in scorings.iter().map(|alike| alike[0]) {
                 let is_alike = |stored: &&Stored<Perplexity>| {

@@ -21,6 +21,8 @@ use super::{
 
 pub struct Section {
     pub title: String,
+    /// The datasets, which tell apart the sections of one corpus.
+    pub datasets: String,
     pub synthetic: bool,
     pub words: String,
     pub experiments: Vec<ExperimentRow>,
@@ -71,6 +73,10 @@ impl Section {
     pub fn new(experiments: &[Experiment]) -> Result<Self> {
         let runs = || experiments.iter().flat_map(|experiment| experiment.runs.iter().copied());
         let corpora: BTreeSet<&str> = runs().map(|folder| folder.run.dataset.corpus.as_str()).collect();
+        let datasets: BTreeSet<String> = runs()
+            .map(|folder| &folder.run.dataset)
+            .map(|dataset| format!("{} with {}", dataset.conversion.after(dataset.structure), dataset.tokenizer))
+            .collect();
         let measurements = Measurement::all(experiments)?;
         let mut columns = vec![Column::new("Seeds", experiments, |index| experiments[index].runs.len().to_string())];
         columns.extend(measurements.iter().flat_map(|measurement| measurement.columns(experiments)));
@@ -86,6 +92,7 @@ impl Section {
         }
         Ok(Self {
             title: Vec::from_iter(corpora).join(", "),
+            datasets: Vec::from_iter(datasets).join("; "),
             synthetic: experiments[0].first().run.dataset.synthetic,
             words: measured_words(&runs().collect::<Vec<_>>()),
             experiments: experiments.iter().enumerate().map(experiment_row).collect(),
@@ -114,17 +121,24 @@ fn experiment_row((index, experiment): (usize, &Experiment)) -> ExperimentRow {
 }
 
 fn measured_words(runs: &[&RunFolder]) -> String {
-    let described = MEASURED_SPLITS.into_iter().filter_map(|split| {
-        let perplexity = runs.iter().find_map(|folder| folder.perplexity(split))?;
-        let mut text =
-            format!("{} {split} words ({}", HumanCount(perplexity.words as u64), hash::short(&perplexity.words_hash));
+    let mut measured = Vec::new();
+    for split in MEASURED_SPLITS {
+        let stored = runs.iter().flat_map(|folder| &folder.perplexities);
+        let mut samples = group_by(stored.filter(|one| one.basis.split == Some(split)), |one| one.basis.scoring.sample);
+        samples.sort_by_key(|alike| alike[0].basis.scoring.sample);
+        measured.extend(samples.into_iter().map(|alike| (split, alike[0])));
+    }
+    let described = measured.into_iter().map(|(split, Stored { basis, result: perplexity, .. })| {
+        let mut text = format!("{} {split} words", HumanCount(perplexity.words as u64));
+        text.extend(basis.scoring.sample.map(|size| format!(" in the sample of {size} sentences")));
+        text += &format!(" ({}", hash::short(&perplexity.words_hash));
         if perplexity.unknown_share > 0.0 {
             text += &format!(", {:.1}% unknown", 100.0 * perplexity.unknown_share);
         }
         if perplexity.skipped_sentences > 0 {
             text += &format!(", without {} over-long sentences", perplexity.skipped_sentences);
         }
-        Some(text + ")")
+        text + ")"
     });
     described.collect::<Vec<_>>().join(" and ")
 }
