@@ -35,7 +35,9 @@ def cost(command: list[str | Path], cores: int, first_line_in: Path | None = Non
     with tempfile.TemporaryFile("w+") as log:
         start, seconds = time.perf_counter(), None
         child = subprocess.Popen(command, stdout=log, stderr=log)
-        while first_line_in and not seconds and not os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+        while (
+            first_line_in and not seconds and not os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        ):
             time.sleep(0.02)
             if first_line_in.exists() and first_line_in.stat().st_size > 0:
                 seconds = time.perf_counter() - start
@@ -111,7 +113,9 @@ def main() -> None:
                 os.fsync(file)
             print(f"GUM's brackets repeated to {copies * words / 1e6:.1f}M words, with GPT-2's tokenizer", flush=True)
             time_preprocessing(pipeline, corpus, dataset, reference_rate)
-            time_start(arguments.programs / "espalier-trainer", dataset, Path(scratch, "run"), copies * text.count("\n"))
+            time_start(
+                arguments.programs / "espalier-trainer", dataset, Path(scratch, "run"), copies * text.count("\n")
+            )
 
 
 if __name__ == "__main__":

@@ -70,10 +70,11 @@ pub fn of_rows(built: &Built, parts: &BTreeMap<Split, Part>, settings: &Settings
     }
 
     let (structure, labels) = (settings.structure, &built.labels.names);
-    ensure!(
-        !structure.is_converted() || !labels.iter().all(|label| ["_", "_P"].contains(&label.as_str())),
-        "the column that {structure} takes its labels from is `_` throughout {name}. Choose other labels, such as -x."
-    );
+    if structure.is_converted() && labels.iter().any(|label| ["_", "_P"].contains(&label.as_str())) {
+        let cause = format!("the column that {structure} takes its labels from is `_`");
+        ensure!(labels.len() > 1, "{cause} throughout {name}. Choose other labels, such as -x.");
+        eprintln!("warning: {cause} for some heads in {name}, and that becomes a label of its own");
+    }
     // Binarizing adds a primed copy of each.
     let own: Vec<&str> = labels.iter().map(String::as_str).filter(|label| !label.ends_with('\'')).collect();
     if own.len() > PLAUSIBLE_LABELS {

@@ -11,7 +11,7 @@ use std::{
 
 use anyhow::Result;
 use espalier_corpus::{
-    dataset::{Dataset, Row, Split},
+    dataset::{Columns, Dataset, Row, Split},
     files,
 };
 use rand::SeedableRng;
@@ -25,6 +25,7 @@ const STEPS_AHEAD: usize = 2;
 /// Turns rows into one model's input. It runs on the loader's thread.
 pub trait Batcher: Send {
     type Batch: Send;
+    const COLUMNS: Columns = Columns::Numbers;
 
     /// Whether the model can take the sentence at all.
     fn fits(&self, row: &Row) -> bool;
@@ -54,7 +55,7 @@ pub fn random_stream(seed: u64, purpose: Purpose, place: [u64; 2]) -> ChaCha8Rng
 
 /// Prints the ids of the sentences in each of the first steps, with tabs between them, for seed 0.
 pub fn print_batches(dataset: &Path, batch_size: usize, steps: usize) -> Result<()> {
-    let mut order = Order::new(Dataset::open(dataset)?.split(Split::Train)?, 0, batch_size).with_text();
+    let mut order = Order::new(Dataset::open(dataset)?.split(Split::Train)?, 0, batch_size).reading(Columns::All);
     (1..=steps).try_for_each(|step| {
         files::print(order.rows(step)?.into_iter().map(|row| row.sentence_id).collect::<Vec<_>>().join("\t"))
     })

@@ -31,8 +31,8 @@ impl Order {
         Self { reader, seed, batch_size, columns: Columns::Numbers, window: None }
     }
 
-    pub fn with_text(self) -> Self {
-        Self { columns: Columns::All, ..self }
+    pub fn reading(self, columns: Columns) -> Self {
+        Self { columns, ..self }
     }
 
     /// An epoch's last batch may be short.

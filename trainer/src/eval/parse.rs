@@ -61,10 +61,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         }
     }
     if unknown > 0 {
-        progress.note(&format!(
-            "{unknown} of the {} words are unknown to the model.",
-            lines.iter().map(Vec::len).sum::<usize>()
-        ));
+        let words: usize = lines.iter().map(Vec::len).sum();
+        let advice = if 2 * unknown > words { " Check the language, and that spaces separate the words." } else { "" };
+        progress.note(&format!("Words unknown to the model: {unknown} of {words}.{advice}"));
     }
     Ok(())
 }

@@ -66,7 +66,7 @@ impl<'a> ParseJudge<'a> {
                 words: row.words.len(),
                 gold: written(gold, &row.words, &row.tags)?,
                 parse: written(found, &row.words, &row.tags)?,
-                counts: brackets::compare(gold, found, &row.tags),
+                counts: brackets::compare(gold, found, &row.tags, self.parser.grammar().structure),
                 searched_bits: -parse.log_probability / LN_2,
                 joint_bits: joint.map(|joint| -joint.own / LN_2),
                 search_error: joint.is_some_and(|joint| joint.searched > parse.log_probability + ROUNDING),

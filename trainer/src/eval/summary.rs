@@ -73,12 +73,13 @@ impl fmt::Display for Summary {
                 "{}",
                 errors.map(|share| format!(", with search errors in {share:.1}% of the sentences")).unwrap_or_default()
             )?;
+            let searched = in_brackets([synthetic.clone(), search.map(|search| search.to_string()), sample.clone()]);
             let notes = in_brackets([synthetic.clone(), sample]);
             match parsing {
                 Some(Parsing { f1, precision, recall, joint_perplexity, .. }) => {
                     writeln!(
                         f,
-                        "{split} bracket F1{notes}: {f1:.2}, with precision {precision:.2} and recall {recall:.2}"
+                        "{split} bracket F1{searched}: {f1:.2}, with precision {precision:.2} and recall {recall:.2}"
                     )?;
                     joint_perplexity.iter().try_for_each(|joint| {
                         writeln!(

@@ -94,14 +94,19 @@ impl Vocabulary {
     }
 
     pub fn covers(&self, tokens: &Tokens) -> bool {
-        !tokens.ids[1..tokens.ids.len() - 1]
+        !tokens
+            .of_words()
             .iter()
             .any(|id| self.left_out.contains(id) || *id as usize >= self.size + self.left_out.len())
     }
 
-    /// Each word's tokens, as rows of the embedding.
+    /// Their rows of the embedding.
+    pub fn rows(&self, ids: &[u32]) -> impl Iterator<Item = usize> {
+        ids.iter().map(|&id| id as usize - self.left_out.iter().filter(|&&other| other < id).count())
+    }
+
+    /// The rows of each word's tokens.
     pub fn words(&self, tokens: &Tokens) -> Vec<Vec<usize>> {
-        let row = |&id: &u32| id as usize - self.left_out.iter().filter(|&&other| other < id).count();
-        (1..=tokens.word_count()).map(|position| tokens.ids[tokens.span(position)].iter().map(row).collect()).collect()
+        (1..=tokens.word_count()).map(|position| self.rows(&tokens.ids[tokens.span(position)]).collect()).collect()
     }
 }

@@ -91,10 +91,11 @@ pub fn follow<M: Stepper>(model: &M, rules: &Rules, sequences: &[Vec<Action>]) -
                 _ if !rules.renormalize => all[index].into(),
                 Action::Generate { starts_word: false, .. } => rules.inside_a_word(all),
                 _ => {
+                    // An action beyond the limits keeps its own probability, so that its tree can be a search error.
                     let mut choices = rules.choices(hypothesis.position, words_remain, all);
                     choices
                         .find(|(legal, _)| legal.index(rules.order) == index)
-                        .map_or(f64::NEG_INFINITY, |(_, log_p)| log_p)
+                        .map_or(all[index].into(), |(_, log_p)| log_p)
                 }
             };
             let of_token = f64::from(token(&action).and_then(|_| tokens.next()).unwrap_or(0.0));

@@ -60,7 +60,8 @@ fn read(losses: LossSums) -> [Option<f64>; 3] {
 
 fn describe(losses: [Option<f64>; 3]) -> String {
     let named = ["next-word", "attention", "action"].into_iter().zip(losses);
-    named.filter_map(|(name, loss)| Some(format!("{name} {:.3}", loss?))).collect::<Vec<_>>().join("  ")
+    let named: Vec<_> = named.filter_map(|(name, loss)| Some(format!("{name} {:.3}", loss?))).collect();
+    if named.is_empty() { "no sentence that the model can take".to_owned() } else { named.join("  ") }
 }
 
 fn ensure_finite(step: usize, losses: [Option<f64>; 3], gradient_norm: f64) -> Result<()> {

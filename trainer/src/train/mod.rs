@@ -1,6 +1,7 @@
 //! The command `train`: from flags to a finished run folder.
 
 mod arguments;
+mod census;
 mod metrics;
 mod model;
 mod optimizer;

@@ -2,19 +2,19 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use espalier_corpus::{
-    dataset::{Columns, Dataset, Split},
+    dataset::Dataset,
     run::{Finished, ModelKind, Order, Run, Size},
     tokenize::Tokenizer,
 };
 use tch::Device;
 
-use super::{Arguments, steps};
+use super::{Arguments, census, steps};
 use crate::models::{
     files::{Architecture, ModelFiles},
     gpt2::{self, Gpt2},
-    grammar::{Grammar, Relabelling, Vocabulary},
+    grammar::{Grammar, Vocabulary},
     rnng::{self, Rnng, RnngTraining},
     tpt::{Teacher, Tpt},
 };
@@ -77,7 +77,7 @@ pub fn train(
         Architecture::Rnng(config) => {
             let (vocabulary, relabelling) =
                 (Vocabulary::new(&dataset.tokenizer()?), config.grammar.relabelling(&manifest.labels));
-            let counts = check_and_count(dataset, &vocabulary, &relabelling)?;
+            let counts = census::check_and_count(dataset, &vocabulary, &relabelling)?;
             let rnng = match start {
                 Some(start) => start.rnng(config, device)?,
                 None => Rnng::new(config.clone(), device).knowing(&counts),
@@ -90,28 +90,4 @@ pub fn train(
             )
         }
     }
-}
-
-/// Reads every row that the run will, so that a bad one cannot stop it midway. Gives each token's count in training.
-fn check_and_count(dataset: &Dataset, vocabulary: &Vocabulary, relabelling: &Relabelling) -> Result<Vec<u64>> {
-    let (mut counts, mut unseen_labels) = (vec![0; vocabulary.size], 0);
-    for split in [Split::Train, Split::Dev].into_iter().filter(|&split| dataset.has(split)) {
-        for rows in dataset.split(split)?.groups(Columns::Numbers) {
-            for row in rows? {
-                ensure!(
-                    vocabulary.covers(&row.tokens),
-                    "the {split} split of {} has a token that no word has. Remove the dataset and build it again.",
-                    dataset.folder.display()
-                );
-                unseen_labels += usize::from(relabelling.apply(&row.actions).is_none());
-                if split == Split::Train {
-                    vocabulary.words(&row.tokens).iter().flatten().for_each(|&token| counts[token] += 1);
-                }
-            }
-        }
-    }
-    if unseen_labels > 0 {
-        eprintln!("warning: the dev loss leaves out {unseen_labels} sentence(s) with a label that training lacks");
-    }
-    Ok(counts)
 }

@@ -4,7 +4,7 @@ use std::{path::Path, sync::mpsc, thread};
 
 use anyhow::{Result, ensure};
 use espalier_corpus::{
-    dataset::{Columns, Dataset, Split, SplitReader},
+    dataset::{Dataset, Split, SplitReader},
     run::{Finished, Length, Run},
 };
 use rand::RngCore;
@@ -53,7 +53,8 @@ struct Best {
 /// Starts the run's folder, and ends with the model saved in it.
 pub fn train<M: Trainable>(model: &M, dataset: &Dataset, run: &Run, folder: &Path) -> Result<Finished> {
     let (settings, limit) = (&run.settings, run.execution.micro_batch_tokens);
-    let order = Order::new(dataset.split(Split::Train)?, settings.seed, settings.batch_size);
+    let order =
+        Order::new(dataset.split(Split::Train)?, settings.seed, settings.batch_size).reading(M::Batcher::COLUMNS);
     let dev = dataset.has(Split::Dev).then(|| dataset.split(Split::Dev)).transpose()?;
     let epoch_steps = order.steps_in_an_epoch();
     let steps = match settings.length {
@@ -131,6 +132,6 @@ fn measure<M: Trainable>(model: &M, split: &SplitReader, limit: usize) -> Result
     let (batcher, mut sums) = (model.batcher(Mode::Measure), LossSums::default());
     let _no_gradients = tch::no_grad_guard();
     let add = |rows: &[&_], totals: &_| sums.add(model.losses(&batcher.batch(rows, totals), Mode::Measure));
-    data::for_each_piece(|| split.groups(Columns::Numbers), |row| batcher.fits(row), limit, add)?;
+    data::for_each_piece(|| split.groups(M::Batcher::COLUMNS), |row| batcher.fits(row), limit, add)?;
     Ok(sums)
 }

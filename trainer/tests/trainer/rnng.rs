@@ -116,6 +116,21 @@ fn searches_and_samples_are_labelled_and_kept_apart() {
 
     let suites = &evaluation(&scratch, &format!("r --syntaxgym s/syntaxgym {NARROW} --sample 12"))["syntaxgym"];
     assert!(suites["sample"] == 12 && suites["scored_suites"] == 6 && suites["unknown_share"].as_f64() > Some(0.0));
+    let least = scratch.run(&format!("trainer evaluate r --syntaxgym s/syntaxgym {NARROW} --sample 1")).ok().out;
+    assert!(least.contains("a sample of 6 items"), "{least}");
+}
+
+#[test]
+fn a_tree_beyond_the_limits_can_be_a_search_error() {
+    let scratch = Scratch::new();
+    let tree = "(S (NP (N a)) (VP (V b)))\n";
+    scratch.write("t/train.ptb", tree.repeat(2));
+    scratch.write("t/dev.ptb", tree);
+    scratch.run("pipeline preprocess t --structure constituency --tokenizer words --out d").ok();
+    scratch.run("trainer train rnng --data d --out r --epochs 60 --lr 0.01 --dropout 0").ok();
+    for (flags, share) in [("", 0.0), ("--max-open 1", 1.0), ("--max-open 1 --renormalize", 1.0)] {
+        assert_eq!(evaluation(&scratch, &format!("r {flags}"))["parsing"]["search_error_share"], share, "{flags}");
+    }
 }
 
 #[test]
@@ -168,6 +183,7 @@ fn the_report_has_each_conversions_perplexity_f1_and_tree() {
         format!("<th>right</th><td>–</td><td>–</td>{}<small>", shown(&right["perplexity"])),
         shown(&right["parsing"]["f1"]),
         "upper bound, beam 8 / 3 / 1; a sample of 2 sentences".to_owned(),
+        "dev words in the sample of 2 sentences".to_owned(),
         "right-dep, RNNG<".to_owned(),
     ] {
         assert!(page.contains(&part), "{part}");

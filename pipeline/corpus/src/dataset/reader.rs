@@ -56,8 +56,10 @@ fn damaged(path: &Path) -> String {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Columns {
     All,
-    /// Only what training reads, which leaves out all text.
+    /// Without any text.
     Numbers,
+    /// Without the distances too, which are most of a dataset.
+    Actions,
 }
 
 struct Group {
@@ -106,12 +108,11 @@ impl SplitReader {
         let Group { part, index, .. } = self.groups[group];
         let (path, footer) = &self.parts[part];
         let read = || -> Result<Vec<Row>> {
+            let only = |names: &[&str]| ProjectionMask::columns(footer.parquet_schema(), names.iter().copied());
             let projection = match columns {
                 Columns::All => ProjectionMask::all(),
-                Columns::Numbers => ProjectionMask::columns(
-                    footer.parquet_schema(),
-                    ["token_ids", "word_starts", "distances", "actions"],
-                ),
+                Columns::Numbers => only(&["token_ids", "word_starts", "distances", "actions"]),
+                Columns::Actions => only(&["token_ids", "word_starts", "actions"]),
             };
             let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(File::open(path)?, footer.clone());
             let mut rows = Vec::new();
@@ -120,7 +121,8 @@ impl SplitReader {
                 for index in 0..batch.num_rows() {
                     let row = row::from_batch(&batch, index)?;
                     let earlier = || self.groups[..group].iter().map(|group| group.rows).sum::<usize>() + rows.len();
-                    row.check(&self.bounds).with_context(|| format!("sentence {} of the split", earlier() + 1))?;
+                    row.check(&self.bounds, columns)
+                        .with_context(|| format!("sentence {} of the split", earlier() + 1))?;
                     rows.push(row);
                 }
             }

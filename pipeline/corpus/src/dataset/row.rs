@@ -10,6 +10,7 @@ use arrow_array::{
     types::{Int32Type, UInt16Type, UInt32Type},
 };
 
+use super::Columns;
 use crate::{
     tokenize::Tokens,
     tree::{
@@ -81,7 +82,7 @@ impl Row {
     }
 
     /// Whatever a model indexes with is checked here, once, as rows are read.
-    pub(super) fn check(&self, bounds: &RowBounds) -> Result<()> {
+    pub(super) fn check(&self, bounds: &RowBounds, columns: Columns) -> Result<()> {
         let RowBounds { vocabulary_size, structure, labels } = *bounds;
         let Tokens { ids, starts } = &self.tokens;
         let spans_tile = starts.len() > 3 && starts[..2] == [0, 1] && starts.is_sorted_by(|a, b| a < b);
@@ -91,7 +92,8 @@ impl Row {
             "a row's word_starts do not fit its words"
         );
         ensure!(ids.iter().all(|&id| (id as usize) < vocabulary_size), "a token id is outside the vocabulary");
-        let due = if structure != Structure::None { triangle_index(starts.len() - 1, 0) } else { 0 };
+        let has_distances = structure != Structure::None && columns != Columns::Actions;
+        let due = if has_distances { triangle_index(starts.len() - 1, 0) } else { 0 };
         ensure!(self.distances.len() == due, "a row's distances do not fit its words");
         ensure!(
             !structure.has_phrases() || actions::are_a_tree(&self.actions, self.tokens.word_count(), labels),

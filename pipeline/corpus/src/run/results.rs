@@ -75,7 +75,7 @@ impl fmt::Display for Search {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "beam {} / {} / {}", self.beam, self.word_beam, self.fast_track)?;
         self.max_open.iter().try_for_each(|limit| write!(f, ", at most {limit} open"))?;
-        self.max_opens_in_a_row.iter().try_for_each(|limit| write!(f, ", at most {limit} opens in a row"))?;
+        self.max_opens_in_a_row.iter().try_for_each(|limit| write!(f, ", at most {limit} opened in a row"))?;
         f.write_str(if self.renormalize { ", renormalized" } else { "" })
     }
 }
@@ -93,7 +93,7 @@ impl Scoring {
         let unknown = 100.0 * result.unknown_share;
         [
             self.search.map(|search| search.to_string()),
-            self.sample.map(|size| format!("a sample of about {size} items")),
+            result.sampled_items.map(|items| format!("a sample of {items} items")),
             self.split_words.then(|| "words split as in treebanks".to_owned()),
             (unknown > 0.0).then(|| format!("{unknown:.1}% of the words unknown")),
         ]
@@ -185,6 +185,9 @@ pub struct SyntaxGym {
     /// From 0 to 1: the words that have an unknown token.
     #[serde(default)]
     pub unknown_share: f64,
+    /// Given for a sample, which has as many items from each suite and so seldom the size that was asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sampled_items: Option<usize>,
 }
 
 impl Measure for Perplexity {

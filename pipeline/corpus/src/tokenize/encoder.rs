@@ -22,6 +22,11 @@ impl Tokens {
         self.starts.len() - 3
     }
 
+    /// Without the start and the end.
+    pub fn of_words(&self) -> &[u32] {
+        &self.ids[1..self.ids.len() - 1]
+    }
+
     /// Every token but the start is predicted, and every token but the end is read.
     pub fn predicted(&self) -> usize {
         self.ids.len() - 1

@@ -16,7 +16,8 @@ impl Tokenizer {
     }
 }
 
-/// A full stop may be an abbreviation's, so it comes off at the sentence's end, or where that makes a word known.
+/// A full stop may be an abbreviation's. It comes off where that makes a word known, and at the sentence's end unless
+/// the word is a known abbreviation.
 fn split(word: &str, ends_sentence: bool, knows: impl Fn(&str) -> bool) -> Vec<&str> {
     let (mut before, mut core, mut after) = (Vec::new(), word, Vec::new());
     let stays_whole = |core: &str| knows(core) || clitic_start(core) == Some(0);
@@ -27,7 +28,8 @@ fn split(word: &str, ends_sentence: bool, knows: impl Fn(&str) -> bool) -> Vec<&
     }
     while let Some(mark) = core.chars().next_back() {
         let rest = core.trim_end_matches(mark);
-        let is_stop = mark == '.' && (ends_sentence || !knows(core) && knows(rest));
+        let is_abbreviation = knows(core) && (rest.contains('.') || !knows(rest));
+        let is_stop = mark == '.' && (ends_sentence && !is_abbreviation || !knows(core) && knows(rest));
         let cut = if is_stop || CLOSERS.contains(mark) && !knows(core) { Some(rest.len()) } else { clitic_start(core) };
         let Some((rest, end)) = cut.filter(|&cut| cut > 0).map(|cut| core.split_at(cut)) else { break };
         after.push(end);
@@ -56,14 +58,18 @@ mod tests {
 
     #[test]
     fn text_is_split_as_treebanks_split_it_and_split_text_stays() {
-        let tokenizer =
-            Tokenizer::of_words(&["Mr.", "well", "known", "-", "e-mail", "e", "mail", ":)", "ran"]).unwrap();
+        let tokenizer = Tokenizer::of_words(&[
+            "Mr.", "well", "known", "-", "e-mail", "e", "mail", ":)", "ran", "U.K.", "no", "no.",
+        ])
+        .unwrap();
         for (text, due) in [
             ("Mr. Li's well-known e-mail didn’t come.", "Mr. Li 's well - known e-mail did n’t come ."),
             ("\"I cannot,\" she said (twice...)", "\" I can not , \" she said ( twice ... )"),
             ("He ran. Dr. X-ray paid $5,000 :)", "He ran . Dr. X-ray paid $ 5,000 :)"),
             ("the dogs' ''猫'' -- WON'T!!", "the dogs ' '' 猫 '' -- WO N'T !!"),
             ("It 's in the U.S. .", "It 's in the U.S. ."),
+            ("It's in the U.K.", "It 's in the U.K."),
+            ("Say no. 1, or no.", "Say no. 1 , or no ."),
         ] {
             for text in [text, due] {
                 let words: Vec<String> = text.split(' ').map(str::to_owned).collect();

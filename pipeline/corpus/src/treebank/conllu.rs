@@ -156,6 +156,7 @@ fn word_cells<'a>(block: &Block, cells: &[&'a str], expected: usize) -> Result<O
     if !is_number(head) {
         return fail(head, &format!("HEAD is {head:?}. Give the ID of the word's head, or 0 for the root."));
     }
+    let [tag, relation] = [tag, relation].map(|label| if label.is_empty() { "_" } else { label });
     Ok(Some([id, form, tag, head, relation]))
 }
 

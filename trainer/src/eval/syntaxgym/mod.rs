@@ -82,10 +82,8 @@ pub fn measure(scorer: &dyn Scorer, suites: &[Suite], scoring: &Scoring) -> Resu
         }
         judged.push(Judged { suite: name, item, verdicts: suite.verdicts(item, &values)?, values });
     }
-    Ok((
-        summarize(&judged, suites.iter().any(|suite| suite.meta.synthetic), unknown_share.unwrap_or(0.0)),
-        tables(&judged),
-    ))
+    let summary = summarize(&judged, suites.iter().any(|suite| suite.meta.synthetic), unknown_share.unwrap_or(0.0));
+    Ok((SyntaxGym { sampled_items: scoring.sample.map(|_| judged.len()), ..summary }, tables(&judged)))
 }
 
 fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
@@ -116,6 +114,7 @@ fn summarize(judged: &[Judged], synthetic: bool, unknown_share: f64) -> SyntaxGy
         further_predictions,
         synthetic,
         unknown_share,
+        sampled_items: None,
     }
 }
 

@@ -4,7 +4,10 @@
 use std::path::Path;
 
 use anyhow::Result;
-use espalier_corpus::{dataset::Row, run::Order};
+use espalier_corpus::{
+    dataset::{Columns, Row},
+    run::Order,
+};
 use tch::{Device, Reduction, Tensor};
 
 use super::{
@@ -101,6 +104,7 @@ impl Plan {
 
 impl Batcher for RnngBatcher {
     type Batch = RnngBatch;
+    const COLUMNS: Columns = Columns::Actions;
 
     fn fits(&self, row: &Row) -> bool {
         self.relabelling.apply(&row.actions).is_some()
