@@ -38,17 +38,17 @@ endef
 # Each variable with the flag that it becomes.
 DATA_FLAGS := DATA:data-folder CORPUS:corpus STRUCTURE:structure TOKENIZER:tokenizer SIZE:size \
   MIN_WORDS:min-words MAX_WORDS:max-words LEAF_PHRASES:leaf-phrases PROJECTIVIZE:projectivize THREADS:threads \
-  ENCODING:encoding DEV_SENTENCES:dev-sentences
+  ENCODING:encoding DEV_SENTENCES:dev-sentences SKIP_INVALID:skip-invalid
 MODEL_FLAGS := SIZE:size SEED:seed EPOCHS:epochs STEPS:steps BATCH_SIZE:batch-size LR:lr SCHEDULE:schedule \
   WARMUP:warmup CLIP:clip WEIGHT_DECAY:weight-decay DROPOUT:dropout INIT:init LOG_EVERY:log-every LAMBDA:lambda \
   LAYERS:layers HEADS:heads REDUCE:reduce DISTANCES:distances TEMPERATURE:temperature ROWS:rows ORDER:order
 SEARCH_FLAGS := BEAM:beam WORD_BEAM:word-beam FAST_TRACK:fast-track MAX_OPEN:max-open \
-  MAX_OPENS_IN_A_ROW:max-opens-in-a-row
+  MAX_OPENS_IN_A_ROW:max-opens-in-a-row RENORMALIZE:renormalize
 HARDWARE_FLAGS := DEVICE:device PRECISION:precision THREADS:threads MICRO_BATCH_TOKENS:micro-batch-tokens
 
 half = $(word $1,$(subst :, ,$2))
 names = $(foreach pair,$1,$(call half,1,$(pair)))
-SETTINGS := $(call names,$(DATA_FLAGS) $(MODEL_FLAGS) $(SEARCH_FLAGS) $(HARDWARE_FLAGS)) SKIP_INVALID RENORMALIZE SAMPLE \
+SETTINGS := $(call names,$(DATA_FLAGS) $(MODEL_FLAGS) $(SEARCH_FLAGS) $(HARDWARE_FLAGS)) SAMPLE \
   SYNTAXGYM OUTPUTS TORCH SECONDS REFERENCE PYTHON PREPROCESS_FLAGS TRAIN_FLAGS EVALUATE_FLAGS
 
 # Settings come from the command line alone, since names such as SIZE are often in the environment. They are
@@ -62,9 +62,6 @@ quote = $(if $(filter ~/%,$(firstword $1)),"$$HOME"$(call escape,$(subst ^~/,/,^
 setting = $(call quote,$(or $(call typed,$1),$2))
 flag = $(if $(call typed,$1),--$2=$(call setting,$1))
 flags = $(foreach pair,$1,$(call flag,$(call half,1,$(pair)),$(call half,2,$(pair))))
-ON := 1 y Y yes Yes YES t T true True TRUE on On ON
-OFF := 0 n N no No NO f F false False FALSE off Off OFF
-switch = $(if $(filter-out $(ON) $(OFF),$(call typed,$1)),$(error $1 takes 1 or 0),$(if $(filter $(ON),$(call typed,$1)),--$2))
 
 # A mistyped setting would run another experiment than the one that was meant.
 TYPED := $(foreach name,$(.VARIABLES),$(if $(findstring command line,$(origin $(name))),$(name)))
@@ -73,7 +70,7 @@ $(if $(UNKNOWN),$(error There is no variable $(UNKNOWN). `make help` lists them)
 
 NOT_FOR_DEMO := $(filter-out DATA OUTPUTS TORCH $(call names,$(HARDWARE_FLAGS)),$(filter $(SETTINGS),$(TYPED)))
 $(if $(and $(filter demo,$(MAKECMDGOALS)),$(NOT_FOR_DEMO)),$(error The demo takes no $(NOT_FOR_DEMO). Use `make train-tpt`))
-NOT_FOR_TPT := $(filter RENORMALIZE $(call names,$(SEARCH_FLAGS)),$(TYPED))
+NOT_FOR_TPT := $(filter $(call names,$(SEARCH_FLAGS)),$(TYPED))
 $(if $(and $(filter train-tpt,$(MAKECMDGOALS)),$(NOT_FOR_TPT)),$(error A Transformer needs no search. Leave out $(NOT_FOR_TPT)))
 
 CARGO ?= cargo
@@ -88,9 +85,8 @@ RAW := $(call setting,DATA,data)/raw
 HARDWARE := $(call flags,$(HARDWARE_FLAGS))
 
 PREPARE := $(PIPELINE) prepare $(call flags,$(DATA_FLAGS)) $(call typed,PREPROCESS_FLAGS) \
-  $(call switch,SKIP_INVALID,skip-invalid) \
   $(if $(call typed,TOKENIZER),,$(call flag,INIT,tokenizer))
-SCORING := $(call flags,$(SEARCH_FLAGS) SAMPLE:sample) $(call switch,RENORMALIZE,renormalize) $(call typed,EVALUATE_FLAGS)
+SCORING := $(call flags,$(SEARCH_FLAGS) SAMPLE:sample) $(call typed,EVALUATE_FLAGS)
 
 # Trains the model $1 on the dataset $$data, and evaluates it. The sample's models get the sample's suites.
 # Suites and flags are checked first, so that a fault in them does not wait for the end of training.

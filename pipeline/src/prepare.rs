@@ -63,7 +63,7 @@ impl Choices {
             structure: self.structure.or(remembered.structure),
             tokenizer: self.tokenizer.or(remembered.tokenizer),
             options: Options {
-                skip_invalid: given.skip_invalid || earlier.skip_invalid,
+                skip_invalid: given.skip_invalid.or(earlier.skip_invalid),
                 min_words: given.min_words.or(earlier.min_words),
                 max_words: given.max_words.or(earlier.max_words),
                 conversion: given.conversion.or(earlier.conversion),

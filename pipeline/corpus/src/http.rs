@@ -6,8 +6,9 @@ use std::{
     time::Duration,
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use backon::{BlockingRetryable, ExponentialBuilder};
+use flate2::read::MultiGzDecoder;
 use indicatif::{ProgressBar, ProgressStyle};
 use ureq::{
     Agent, Body,
@@ -15,11 +16,13 @@ use ureq::{
 };
 
 const RETRIES: usize = 3;
+/// How long a server may stay silent.
+const PATIENCE: Duration = Duration::from_secs(30);
 
 pub(crate) fn agent() -> Agent {
     let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build();
     let config = Agent::config_builder().tls_config(tls).http_status_as_error(false);
-    config.timeout_connect(Some(Duration::from_secs(20))).build().into()
+    config.timeout_connect(Some(PATIENCE)).timeout_per_read(Some(PATIENCE)).build().into()
 }
 
 pub(crate) fn copy_with_progress(body: Body, out: &mut File) -> Result<()> {
@@ -31,7 +34,7 @@ pub(crate) fn copy_with_progress(body: Body, out: &mut File) -> Result<()> {
 }
 
 /// Fills `out` and rewinds it, or gives `false` if the server has no such file.
-pub fn download(url: &str, out: &mut File) -> Result<bool> {
+pub fn download_gzip(url: &str, out: &mut File) -> Result<bool> {
     let attempt = || {
         let response = agent().get(url).call()?;
         match response.status().as_u16() {
@@ -42,6 +45,9 @@ pub fn download(url: &str, out: &mut File) -> Result<bool> {
         out.set_len(0)?;
         out.rewind()?;
         copy_with_progress(response.into_body(), out)?;
+        // Where the server names no length, only the checksum tells that the transfer was cut.
+        out.rewind()?;
+        io::copy(&mut MultiGzDecoder::new(&*out), &mut io::sink()).context("the archive is not whole")?;
         out.rewind()?;
         Ok(true)
     };

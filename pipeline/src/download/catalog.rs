@@ -102,8 +102,9 @@ impl Resource {
 
 /// Each UD treebank has its own, in its README's metadata.
 fn ud_terms(folder: &Path) -> [String; 2] {
-    let readme: String =
-        ["README.md", "README.txt"].iter().flat_map(|name| fs::read_to_string(folder.join(name))).collect();
+    let readme: Vec<u8> =
+        ["README.md", "README.txt"].iter().flat_map(|name| fs::read(folder.join(name))).flatten().collect();
+    let readme = String::from_utf8_lossy(&readme);
     let field =
         |name| readme.lines().rev().find_map(|line| line.strip_prefix(name)).map_or("see its README", str::trim);
     let citation = format!(

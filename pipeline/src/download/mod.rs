@@ -60,7 +60,7 @@ pub fn provide(resource: &Resource, raw: &Path) -> Result<PathBuf> {
     // A file with no name leaves nothing behind, however the process ends.
     let archive = fs::create_dir_all(raw).and_then(|()| tempfile::tempfile_in(raw));
     let mut archive = archive.with_context(|| format!("cannot write in {}", raw.display()))?;
-    let exists = http::download(&url, &mut archive).with_context(|| {
+    let exists = http::download_gzip(&url, &mut archive).with_context(|| {
         format!(
             "cannot download {url}. Check the network and HTTPS_PROXY, or put a copy of the data in {}",
             folder.display()
@@ -97,8 +97,6 @@ fn unpack(resource: &Resource, archive: File, folder: &Path) -> Result<()> {
             files::write_with(&folder.join(place), |out, _| Ok(io::copy(&mut entry, out).map(drop)?))?;
         }
     }
-    // The checksum is at the very end.
-    io::copy(&mut archive.into_inner(), &mut io::sink())?;
     ensure!(has_data, "it holds no data. Choose another release.");
     if resource.kind == Kind::Gum { gum::sort_into_splits(folder) } else { Ok(()) }
 }

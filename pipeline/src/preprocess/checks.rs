@@ -46,7 +46,9 @@ pub fn of_rows(built: &Built, parts: &BTreeMap<Split, Part>, settings: &Settings
         |reason| summaries().filter_map(|summary| summary.skipped.get(reason)).sum(),
         summaries().map(|summary| summary.sentences).sum(),
     );
-    for (split, (summary, Tally { blanked, long_blanked, longest_in_train: (words, id), .. })) in &built.splits {
+    for (split, (summary, Tally { blanked, long_blanked, first_commented, longest_in_train: (words, id), .. })) in
+        &built.splits
+    {
         let (sentences, part) = (summary.sentences, &parts[split]);
         let skipped: String =
             summary.skipped.iter().map(|(reason, count)| format!(" ({count} skipped: {reason})")).collect();
@@ -60,6 +62,11 @@ pub fn of_rows(built: &Built, parts: &BTreeMap<Split, Part>, settings: &Settings
         if *long_blanked > 0 {
             eprintln!(
                 "warning: every word is `_` in {long_blanked} {split} sentence(s), which may be distributed without their text"
+            );
+        }
+        if let Some(id) = first_commented {
+            eprintln!(
+                "warning: the tree at {id} has a bare `;`, `#` or `%`, which is read as a word. Move any comment out of it."
             );
         }
         if let Some(count @ 1..) = summary.also_in_train {

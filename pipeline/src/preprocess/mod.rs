@@ -18,7 +18,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use clap::{ArgGroup, Args};
+use clap::{ArgGroup, Args, builder::BoolishValueParser};
 use espalier_corpus::{
     dataset::{Dataset, Manifest, Settings, SourceFile, Split},
     encoding::Encoding,
@@ -70,8 +70,9 @@ pub struct Arguments {
 #[derive(Args, Clone, Default, Serialize, Deserialize)]
 pub struct Options {
     /// Leave out broken sentences and list them in skipped.tsv
-    #[arg(long)]
-    pub skip_invalid: bool,
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    pub skip_invalid: Option<bool>,
     /// Leave out shorter sentences [default: 1]
     #[arg(long, value_name = "N")]
     pub min_words: Option<NonZeroUsize>,
@@ -108,7 +109,7 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
         tokenizer: spec.to_string(),
         min_words: options.min_words.map_or(1, usize::from),
         max_words: options.max_words.map_or(1000, usize::from),
-        skip_invalid: options.skip_invalid,
+        skip_invalid: options.skip_invalid == Some(true),
         encoding,
     };
     let tokenizer = match &spec {
@@ -149,8 +150,16 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
             "{} exists, and is not the dataset of these files and settings. Remove it, or choose another --out.",
             out.display()
         );
-        Dataset::open(&out)?.check()?;
+        let dataset = Dataset::open(&out)?;
+        dataset.check()?;
         eprintln!("The dataset {} is up to date.", out.display());
+        let broken: usize =
+            dataset.manifest.splits.values().filter_map(|split| split.skipped.get(skips::INVALID)).sum();
+        if broken > 0 && !settings.skip_invalid {
+            eprintln!(
+                "warning: it was built with --skip-invalid, and lacks the {broken} broken sentence(s) in its skipped.tsv"
+            );
+        }
         return Ok(out);
     }
 

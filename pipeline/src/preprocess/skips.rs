@@ -16,6 +16,9 @@ use espalier_corpus::{
 
 use crate::faults::Faults;
 
+/// The heading that broken sentences are counted under.
+pub const INVALID: &str = "invalid";
+
 pub enum Skip {
     Invalid(Fault),
     Unsuited { source: Arc<Source>, line: usize, reason: &'static str },
@@ -51,12 +54,7 @@ impl SkipLog {
             Skip::Invalid(fault) => {
                 self.faults.add(fault);
                 let (first, last) = fault.lost_lines.clone().into_inner();
-                (
-                    &fault.source,
-                    &fault.line,
-                    format!("{} Lines {first} to {last} are left out.", fault.cause),
-                    "invalid",
-                )
+                (&fault.source, &fault.line, format!("{} Lines {first} to {last} are left out.", fault.cause), INVALID)
             }
         };
         let cell = |text: &str| text.replace(char::is_control, " ");

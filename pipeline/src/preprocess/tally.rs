@@ -16,6 +16,8 @@ pub struct Tally {
     /// Sentences whose every word is `_`, and those of them that have several.
     pub blanked: usize,
     pub long_blanked: usize,
+    /// The id of the first sentence with a bare word that may have been meant to start a comment.
+    pub first_commented: Option<String>,
     pub also_in_train: usize,
     /// The length and the id of the longest of those.
     pub longest_in_train: (usize, String),
@@ -39,6 +41,10 @@ impl Tally {
                 tally.blanked += 1;
                 tally.long_blanked += usize::from(words > 1);
             }
+            let is_mark = |(tag, word): (&String, &String)| tag.is_empty() && word.starts_with([';', '#', '%']);
+            if tally.first_commented.is_none() && row.tags.iter().zip(&row.words).any(is_mark) {
+                tally.first_commented = Some(row.sentence_id.clone());
+            }
             if trained_on.binary_search(&print).is_ok() {
                 tally.also_in_train += 1;
                 tally.longest_in_train = tally.longest_in_train.max((words, row.sentence_id.clone()));
@@ -60,6 +66,7 @@ impl Tally {
         other.search_limits.into_iter().for_each(|limits| self.search_limits.get_or_insert_default().widen(limits));
         self.blanked += other.blanked;
         self.long_blanked += other.long_blanked;
+        self.first_commented = self.first_commented.take().or(other.first_commented);
         self.also_in_train += other.also_in_train;
         self.longest_in_train = std::mem::take(&mut self.longest_in_train).max(other.longest_in_train);
     }

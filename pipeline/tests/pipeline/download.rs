@@ -90,7 +90,7 @@ fn a_failed_download_names_its_cause_and_leaves_nothing() {
     let (scratch, host) = (Scratch::new(), github());
     for (name, cause) in [
         ("UD_Cut", "Check the network"),
-        ("UD_Damaged", "cannot unpack"),
+        ("UD_Damaged", "the archive is not whole"),
         ("UD_Good@r9.9", "has no UniversalDependencies/UD_Good at r9.9"),
         ("UD_../x", "Give gum"),
         ("ptb", "licensed corpus"),

@@ -148,6 +148,36 @@ fn doubtful_content_gets_a_warning() {
         rows(&scratch, "d", Split::Train).into_iter().map(|row| row.document_id).collect::<Vec<_>>(),
         ["x", "y", "x#2"]
     );
+    scratch.write("t/train.psd", "(S (: ;) (N a))\n(S (N a)\n; (ADVP (R not))\n  (V b))");
+    assert!(preprocess(&scratch, "constituency --out c").ok().err.contains("train.psd:2 has a bare `;`"));
+}
+
+#[test]
+fn files_that_may_be_missed_or_joined_by_mistake_get_a_warning() {
+    let scratch = Scratch::new();
+    for name in ["a/en-ud-train.conllu", "b/fr-ud-train.conllup", "not-to-release/train.conllu", "test.conllu.txt"] {
+        scratch.write(&format!("t/{name}"), conllu(&[name]));
+    }
+    std::os::unix::fs::symlink("nowhere", scratch.path("t/notes.pdf")).unwrap();
+    let warnings = preprocess(&scratch, "dependency --out d").ok().err;
+    for due in ["such as t/test.conllu.txt", "2 UD treebanks, such as en and fr", "notes.pdf leads nowhere"] {
+        assert!(warnings.contains(due), "{warnings}");
+    }
+    assert_eq!(first_words(&scratch, "d", Split::Train), ["a/en-ud-train.conllu", "b/fr-ud-train.conllup"]);
+    scratch.run("pipeline convert /dev/null --structure dependency").fails_with("a pipe or a device");
+}
+
+#[test]
+fn converted_files_of_the_penn_treebank_keep_their_splits() {
+    let scratch = Scratch::new();
+    for section in ["02", "22", "23"] {
+        scratch.write(&format!("t/wsj_{section}00.mrg.conllu"), conllu(&[section]));
+    }
+    preprocess(&scratch, "dependency --out d").ok();
+    assert_eq!(
+        [Split::Train, Split::Dev, Split::Test].map(|split| first_words(&scratch, "d", split)),
+        [["02"], ["22"], ["23"]]
+    );
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroUsize;
 
-use clap::Args;
+use clap::{Args, builder::BoolishValueParser};
 use espalier_corpus::run::Search;
 
 #[derive(Args, Default, PartialEq)]
@@ -24,8 +24,9 @@ pub struct SearchArguments {
     #[arg(long, value_name = "N")]
     max_opens_in_a_row: Option<NonZeroUsize>,
     /// Take the softmax over the legal actions alone. Only for comparing with rnng-pytorch
-    #[arg(long)]
-    renormalize: bool,
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    renormalize: Option<bool>,
 }
 
 impl SearchArguments {
@@ -37,7 +38,7 @@ impl SearchArguments {
             fast_track: self.fast_track.unwrap_or(usual.fast_track),
             max_open: self.max_open.map(usize::from),
             max_opens_in_a_row: self.max_opens_in_a_row.map(usize::from),
-            renormalize: self.renormalize,
+            renormalize: self.renormalize == Some(true),
         }
     }
 }

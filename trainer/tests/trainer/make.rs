@@ -63,7 +63,7 @@ fn mistakes_stop_make_before_it_trains() {
     make(&scratch, &["train-tpt", "CORPUS=t", "SYNTAXGYM=t"]).fails_with("holds no suite");
     make(&scratch, &["train-rnng", "CORPUS=t", "BEAM=wide"]).fails_with("--beam");
     make(&scratch, &["train-tpt", "CORPUS=t", "BEAM=5"]).fails_with("needs no search");
-    make(&scratch, &["train-rnng", "CORPUS=t", "RENORMALIZE=of"]).fails_with("RENORMALIZE takes 1 or 0");
+    make(&scratch, &["train-rnng", "CORPUS=t", "RENORMALIZE=of"]).fails_with("--renormalize");
     make(&scratch, &["download"]).fails_with("Name what to download");
     make(&scratch, &["download", "CORPUS=ptb"]).fails_with("licensed corpus");
     make(&scratch, &["demo", "SEED=3"]).fails_with("takes no SEED");
@@ -95,4 +95,6 @@ fn broken_sentences_are_skipped_only_when_asked() {
     }
     let dataset = make(&scratch, &["preprocess", "CORPUS=t", "SKIP_INVALID=1"]).ok().out;
     assert!(scratch.read(&format!("{dataset}/skipped.tsv")).contains("10 columns are due"));
+    assert!(make(&scratch, &["preprocess", "SKIP_INVALID=0"]).ok().err.contains("lacks the 1 broken sentence"));
+    make(&scratch, &["preprocess", "MIN_WORDS=1", "MAX_WORDS=99"]).fails_with("test.conllu:");
 }

@@ -8,7 +8,7 @@ use conllu::io::{ReadSentence, Reader};
 
 use super::{
     Block, Fault, Sentence, Source,
-    lines::{Lines, MAX_BYTES},
+    lines::{BYTE_ORDER_MARK, Lines, MAX_BYTES},
 };
 use crate::tree::{DependencyTree, Tree};
 
@@ -36,6 +36,11 @@ impl Columns {
         }
     }
 
+    /// Where FORM comes first, a word's line may start with `#` too.
+    fn is_comment(&self, line: &str) -> bool {
+        line.starts_with('#') && (self.used[1] > 0 || line.split('\t').count() < self.count)
+    }
+
     fn declared(names: &str) -> Result<Self> {
         let names: Vec<&str> = names.split_whitespace().collect();
         let mut columns = Self { count: names.len(), ..Self::default() };
@@ -54,6 +59,13 @@ fn comment<'a>(line: &'a str, key: &str) -> Option<&'a str> {
     (name.trim() == key).then(|| value.trim())
 }
 
+/// A file that ends in a comment or in spaces, with no last newline, was joined to one with a byte-order mark.
+fn after_a_join(line: &str) -> Option<&str> {
+    let (before, joined) = line.starts_with(['#', ' ']).then(|| line.rsplit_once(BYTE_ORDER_MARK))??;
+    let starts_a_file = ["# ", "1\t", "1-2\t"].iter().any(|start| joined.starts_with(start));
+    (starts_a_file && !before.contains('\t')).then_some(joined)
+}
+
 pub(super) struct Cutter {
     source: Arc<Source>,
     lines: Lines,
@@ -70,13 +82,14 @@ impl Cutter {
     pub fn next_block(&mut self) -> Result<Option<Block>> {
         let (mut block, path, mut has_cells) = (Block::new(&self.source), self.source.path.display(), false);
         while let Some((number, line)) = self.lines.next_line()? {
+            let line = after_a_join(line).unwrap_or(line);
             if line.trim().is_empty() {
                 if has_cells {
                     break;
                 } else if block.text.is_empty() {
                     continue;
                 }
-            } else if !line.starts_with('#') {
+            } else if !self.columns.unwrap_or_default().is_comment(line) {
                 block.columns = *self.columns.get_or_insert_with(|| Columns::undeclared(line));
                 has_cells = true;
             } else if let Some(names) = comment(line, "global.columns") {
@@ -100,8 +113,9 @@ impl Cutter {
 
 pub(super) fn parse(block: &Block) -> Result<Sentence, Fault> {
     let (mut id, mut head_cells, mut plain, mut cells) = (None, Vec::new(), String::new(), Vec::new());
+    let mut last_range = None;
     for line in block.text.lines().filter(|line| !line.trim().is_empty()) {
-        if line.starts_with('#') {
+        if block.columns.is_comment(line) {
             id = comment(line, "sent_id").filter(|id| !id.is_empty() && head_cells.is_empty()).or(id);
             continue;
         }
@@ -111,7 +125,12 @@ pub(super) fn parse(block: &Block) -> Result<Sentence, Fault> {
             // Blank columns cost the crate nothing, and cannot make it fail.
             let _ = writeln!(plain, "{id}\t{form}\t_\t{tag}\t_\t_\t{head}\t{relation}");
             head_cells.push(head);
+        } else if let Some((_, end)) = cells[block.columns.used[0]].trim().split_once('-') {
+            last_range = Some(end);
         }
+    }
+    if let Some(end) = last_range.filter(|end| end.parse().is_ok_and(|end: usize| end > head_cells.len())) {
+        return Err(block.fault(end, "the range goes past the last word. Check that the file is whole."));
     }
     let Some(first) = head_cells.first() else { return Ok(block.sentence(id, block.first_line, None)) };
     let heads = head_cells.iter().flat_map(|head| head.parse()).collect();
@@ -138,7 +157,7 @@ fn word_cells<'a>(block: &Block, cells: &[&'a str], expected: usize) -> Result<O
         _ => {}
     }
     let [id, _, tag, head, relation] = used.map(|column| cells[column].trim());
-    let form = cells[used[1]];
+    let form = Some(cells[used[1]].trim_matches(' ')).filter(|form| !form.is_empty()).unwrap_or(cells[used[1]]);
     let is_number = |text: &str| text.parse::<u32>().is_ok();
     if id.split_once(['-', '.']).is_some_and(|(first, second)| is_number(first) && is_number(second)) {
         return Ok(None);
@@ -206,6 +225,7 @@ mod tests {
         let tree = |text| read_text(Format::Conllu, text).remove(0).unwrap().tree;
         for text in [
             "# global.columns = FORM ID HEAD DEPREL UPOS\n\nHi\t1\t0\troot\tINTJ\n",
+            "# end\u{feff}1\tHi \thi\tINTJ\tO\t0\troot\n\x1a",
             "1\tHi\thi\tINTJ\tO\t0\troot\n",
             "1\tHi\thi\tINTJ\tUH\t_\t0\troot\t0\troot\n",
         ] {
@@ -220,6 +240,8 @@ mod tests {
                 read_text(Format::Conllu, conllu(&format!("1,{form},0")))[0].as_ref().unwrap().tree.words(),
                 [form]
             );
+            let form_first = format!("# global.columns = FORM ID HEAD DEPREL UPOS\n{form}\t1\t0\troot\tX\n");
+            assert_eq!(read_text(Format::Conllu, form_first)[0].as_ref().unwrap().tree.words(), [form]);
         }
     }
 
@@ -232,6 +254,7 @@ mod tests {
             ("1,a,0;3,b,1", 2, "2 is due"),
             ("1,a,0;1,b,0", 2, "no blank line"),
             ("1,a,0;2 b _ X", 2, "this line has 1"),
+            ("1,a,0;2-3,du,_;2,de,1", 2, "past the last word"),
             ("1,,0", 1, "FORM is empty"),
             ("# c;;1,a,1", 3, "no root"),
             ("(S (N a))", 1, "this is brackets"),

@@ -16,6 +16,8 @@ use crate::encoding::Encoding;
 /// The most that a line or a sentence may take, which bounds the memory that a wrong file can claim.
 pub(super) const MAX_BYTES: usize = 4 << 20;
 
+pub(super) const BYTE_ORDER_MARK: char = '\u{feff}';
+
 fn has_extension(path: &Path, wanted: &str) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted))
 }
@@ -74,8 +76,8 @@ impl Lines {
             ),
             read => read.with_context(|| format!("{}: cannot read on. Check that the file is whole", place()))?,
         };
-        // Joining files leaves their byte-order marks inside.
-        let line = self.buffer.trim_start_matches('\u{feff}').trim_end_matches(['\n', '\r']);
+        // Joining files leaves their byte-order marks inside, and on Windows a Ctrl-Z at the end.
+        let line = self.buffer.trim_start_matches(BYTE_ORDER_MARK).trim_end_matches(['\n', '\r', '\x1a']);
         ensure!(
             !line.contains('\0'),
             "{}: a NUL character, so this is another kind of file than text. If it is UTF-16 with no byte-order mark, \

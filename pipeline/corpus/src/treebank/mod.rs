@@ -3,6 +3,7 @@
 pub(crate) mod brackets;
 mod conllu;
 mod fault;
+mod folder;
 mod lines;
 pub mod sample;
 mod splits;
@@ -18,8 +19,9 @@ use anyhow::Result;
 
 use crate::{encoding::Encoding, tree::Tree};
 pub use fault::Fault;
+pub use folder::formats_in;
 use lines::Lines;
-pub use splits::{Treebank, formats_in};
+pub use splits::Treebank;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -32,7 +34,7 @@ impl Format {
 
     fn extensions(self) -> &'static [&'static str] {
         match self {
-            Self::Conllu => &["conllu", "conll", "conllx", "cupt"],
+            Self::Conllu => &["conllu", "conll", "conllx", "conllup", "cupt"],
             Self::Brackets => &["ptb", "mrg", "psd", "tree", "trees", "parse", "penn"],
         }
     }

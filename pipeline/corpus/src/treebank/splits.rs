@@ -7,9 +7,12 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use walkdir::WalkDir;
 
-use super::{Format, Source, lines::without_compression};
+use super::{
+    Format, Source,
+    folder::{files_of, formats_in},
+    lines::without_compression,
+};
 use crate::{dataset::Split, encoding::Encoding, tree::Structure};
 
 pub struct Treebank {
@@ -17,35 +20,6 @@ pub struct Treebank {
     pub name: String,
     pub format: Format,
     pub splits: BTreeMap<Split, Vec<Arc<Source>>>,
-}
-
-fn treebank_files(folder: &Path) -> Result<Vec<(PathBuf, Format)>> {
-    ensure!(folder.exists(), "there is no folder {}", folder.display());
-    ensure!(folder.is_dir(), "{} is a file. Give its folder, or name it with --train.", folder.display());
-    let walk = WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
-    let mut found = Vec::new();
-    for entry in
-        walk.filter_entry(|entry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b"."))
-    {
-        let entry = entry?;
-        if let Some(format) = Format::of_path(entry.path()).filter(|_| entry.file_type().is_file()) {
-            found.push((entry.into_path(), format));
-        }
-    }
-    ensure!(
-        !found.is_empty(),
-        "{} holds no {} and no {}, plain, .gz or .xz. Name other files with --train, --dev and --test.",
-        folder.display(),
-        Format::Conllu,
-        Format::Brackets
-    );
-    Ok(found)
-}
-
-/// The formats that a folder holds, with CoNLL-U first.
-pub fn formats_in(folder: &Path) -> Result<Vec<Format>> {
-    let files = treebank_files(folder)?;
-    Ok(Format::ALL.into_iter().filter(|format| files.iter().any(|(_, held)| held == format)).collect())
 }
 
 /// The last split that a path names, so a file's own name counts before its folder's.
@@ -60,11 +34,13 @@ fn named_split(path: &Path) -> Option<Split> {
 
 /// The section of a Penn Treebank file, such as 2 for `wsj/02/wsj_0200.mrg`.
 fn wsj_section(path: &Path) -> Option<u8> {
-    let path = path::absolute(without_compression(path)).ok()?.with_extension("").to_string_lossy().to_lowercase();
+    let path = path::absolute(path).ok()?.to_string_lossy().to_lowercase();
     let digits = |text: &str, count| text.len() == count && text.bytes().all(|byte| byte.is_ascii_digit());
     match path.rsplit('/').collect::<Vec<_>>()[..] {
         [_, section, "wsj", ..] if digits(section, 2) => section.parse().ok(),
-        [name, ..] => name.strip_prefix("wsj_").filter(|number| digits(number, 4))?[..2].parse().ok(),
+        [name, ..] => {
+            name.split('.').next()?.strip_prefix("wsj_").filter(|number| digits(number, 4))?[..2].parse().ok()
+        }
         [] => None,
     }
 }
@@ -87,7 +63,7 @@ fn files_by_split(
     let (mut splits, mut unnamed) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
     let named: HashSet<PathBuf> = named.values().flatten().filter_map(|path| path.canonicalize().ok()).collect();
     let is_named = |path: &Path| path.canonicalize().is_ok_and(|path| named.contains(&path));
-    for (path, _) in treebank_files(folder)?.into_iter().filter(|(path, held)| *held == format && !is_named(path)) {
+    for path in files_of(folder, format, |path| !is_named(path))? {
         let inner = path.strip_prefix(folder)?;
         match named_split(inner) {
             Some(split) => {
@@ -166,6 +142,11 @@ impl Treebank {
                 if let Some(held) = Format::of_path(&path).filter(|held| *held != format) {
                     bail!(mismatch(&path, held));
                 }
+                ensure!(
+                    path.is_file() || path.is_dir() || !path.exists(),
+                    "{} is a pipe or a device, and a treebank is read more than once. Save it as a file.",
+                    path.display()
+                );
                 let plain = without_compression(&path::absolute(&path)?);
                 let name = plain.strip_prefix(&root).unwrap_or(&plain).to_string_lossy().into_owned();
                 ensure!(

@@ -2,12 +2,12 @@
 
 use std::{collections::VecDeque, sync::Arc};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 
 use super::{
     super::{
-        Block, Source,
-        lines::{Lines, MAX_BYTES},
+        Block, Fault, Source,
+        lines::{BYTE_ORDER_MARK, Lines, MAX_BYTES},
     },
     tokens,
 };
@@ -54,6 +54,11 @@ fn opens_at_margin(line: &str, margin: usize) -> bool {
     indent(line) <= margin && line.trim_start().starts_with('(')
 }
 
+fn opens_a_wrapper(text: &str) -> bool {
+    let mut tokens = tokens(text);
+    tokens.next() == Some("(") && tokens.next().is_some_and(|label| label == "(" || WRAPPERS.contains(&label))
+}
+
 pub struct Cutter {
     source: Arc<Source>,
     lines: Lines,
@@ -89,8 +94,8 @@ impl Cutter {
         Ok(self.ready.pop_front())
     }
 
-    /// They end where they are balanced. But deeper lines stay with them, unless both are whole trees on one line,
-    /// so that a tree with one `)` too many is one fault and not a tree and its fragments.
+    /// They end where they are balanced. But deeper lines stay with them, as do lines with no wrapper after a tree that
+    /// has one, so that a tree with one `)` too many is one fault and not a tree and its fragments.
     fn next_lines(&mut self) -> Result<Block> {
         let (mut block, mut depth, mut margin) = (Block::new(&self.source), 0, 0);
         // `unindented` is set by the first line that goes on at the margin: whether it follows a bare label, and so starts no tree.
@@ -104,26 +109,33 @@ impl Cutter {
             let Some((number, mut line)) = next else { break };
             if block.text.is_empty() {
                 line = after_comments(line, number, &mut self.open_comment);
-                if line.trim().is_empty() || is_comment(line.trim()) {
+                let (before, joined) = line.rsplit_once(BYTE_ORDER_MARK).unwrap_or((line, ""));
+                if before.trim().is_empty() || is_comment(before.trim()) {
+                    if before.trim().is_empty() && !joined.is_empty() || joined.trim_start().starts_with(['(', '/']) {
+                        self.returned.push_front((number, joined.to_owned()));
+                    }
                     continue;
                 }
                 margin = indent(line);
             } else if depth <= 0 && !line.trim_start().starts_with(')') {
-                let follows_one_line = number == block.first_line + 1 && depth_change(line) >= 0;
-                if line.trim().is_empty()
-                    || indent(line) <= margin
-                    || follows_one_line
+                let text = line.trim();
+                let lacks_its_wrapper = || text.starts_with('(') && text != "(" && opens_a_wrapper(&block.text);
+                let is_apart =
+                    text.is_empty() || (is_comment(text) || text.starts_with("/*")) && depth_change(text) >= 0;
+                if is_apart
+                    || opens_a_wrapper(text)
+                    || indent(line) <= margin && !lacks_its_wrapper()
                     || block.bytes() > BYTES_AFTER_A_TREE
                 {
                     self.returned.push_front((number, line.to_owned()));
                     break;
                 }
             } else if opens_at_margin(line, margin) {
-                let is_wrapper = tokens(line).nth(1).is_some_and(|label| label == "(" || WRAPPERS.contains(&label));
                 let is_habit = self.indented_trees >= Some(TREES_THAT_SHOW_THE_LAYOUT)
                     && unindented.is_none()
-                    && depth_change(line) >= 0;
-                if has_a_phrase && (is_wrapper || is_habit) {
+                    && depth_change(line) >= 0
+                    && !opens_a_wrapper(&block.text);
+                if has_a_phrase && (opens_a_wrapper(line) || is_habit) {
                     self.returned.push_front((number, line.to_owned()));
                     return Ok(block);
                 }
@@ -133,7 +145,7 @@ impl Cutter {
             }
             // A file with no last newline was joined to one with a byte-order mark.
             if let Some((end, start)) =
-                line.split_once('\u{feff}').filter(|(end, _)| end.contains(')') && depth + depth_change(end) == 0)
+                line.split_once(BYTE_ORDER_MARK).filter(|(end, _)| end.contains(')') && depth + depth_change(end) == 0)
             {
                 block.push(number, end);
                 self.returned.push_front((number, start.to_owned()));
@@ -143,7 +155,9 @@ impl Cutter {
             has_a_phrase = has_a_phrase || line.contains(')');
             block.push(number, line);
         }
-        if depth > 0 || block.bytes() >= MAX_BYTES {
+        if depth < 0 && self.indented_trees.is_none() && !opens_a_wrapper(&block.text) {
+            block.parse().map_err(unskippable)?;
+        } else if depth > 0 || block.bytes() >= MAX_BYTES {
             let is_unindented = unindented.is_some_and(|surely| surely || self.indented_trees.is_none());
             self.return_later_trees(&mut block, margin, is_unindented)?;
             unindented = None;
@@ -163,15 +177,15 @@ impl Cutter {
             "{path}:{line}: the tree that starts here is over {} MB long. Check that it is closed.",
             MAX_BYTES >> 20
         );
-        ensure!(
-            !is_unindented,
-            "{}\nIt cannot be skipped, since without indentation nothing shows where the next tree starts.",
-            block.fault(block.text.trim_start(), super::NEVER_CLOSED)
-        );
+        ensure!(!is_unindented, unskippable(block.fault(block.text.trim_start(), super::NEVER_CLOSED)));
         later.into_iter().rev().for_each(|(number, line)| self.returned.push_front((number, line.to_owned())));
         block.text.truncate(length);
         Ok(())
     }
+}
+
+fn unskippable(fault: Fault) -> anyhow::Error {
+    anyhow!("{fault}\nIt cannot be skipped, since without indentation nothing shows where its tree starts and ends.")
 }
 
 /// Gives each tree a block of its own, unless a spare `)` makes their ends doubtful.

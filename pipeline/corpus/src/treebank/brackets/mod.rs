@@ -28,6 +28,17 @@ fn outside_a_tree(block: &Block) -> &'static str {
     }
 }
 
+/// Whether the word starts its line as a comment would, with more after it than closing brackets. A lone `;`, `#` or
+/// `%` is too common a word for that.
+fn may_be_a_comment(block: &Block, word: &str) -> bool {
+    [";;", "/*", "//"].iter().any(|start| word.starts_with(start)) && {
+        let (before, rest) = block.text.split_at(block.offset_of(word));
+        let in_the_line = |c: char| c.is_whitespace() && c != '\n';
+        before.trim_end_matches(in_the_line).ends_with('\n')
+            && !rest[word.len()..].trim_start_matches(in_the_line).starts_with([')', '\n'])
+    }
+}
+
 pub(super) fn parse(block: &Block) -> Result<Sentence, Fault> {
     let (mut items, mut depth, mut previous, mut unlabelled) =
         (Vec::with_capacity(block.bytes() / 4), 0, ["", ""], None);
@@ -54,6 +65,10 @@ pub(super) fn parse(block: &Block) -> Result<Sentence, Fault> {
             }
             _ if depth == 0 => return Err(block.fault(token, outside_a_tree(block))),
             (_, Some(Item::Open(label))) if previous[1] == "(" => label.push_str(token),
+            _ if may_be_a_comment(block, token) => {
+                let cause = "a comment inside a tree. Move it out or, if this is a word, to the line before.";
+                return Err(block.fault(token, cause));
+            }
             _ => items.push(Item::Word(token.to_owned())),
         }
         previous = [previous[1], token];
@@ -94,6 +109,10 @@ pub(crate) mod tests {
             "(S(N a)(V b)) (S (N c))\n",
             "(\nS\n(N a)\n(\nV b)) (S\n(N c))",
             "\u{feff}(S (N a) (V b))\u{feff}*x* joined (here) *x*\r\n(S (N c))",
+            "(S (N a) (V b))\n# end\u{feff}(S (N c))",
+            "(S (N a) (V b))\n/* end */\u{feff}/* start */\n \u{feff}(S (N c))\n\x1a",
+            "( (S\n  (N a) (V b)))\n  # note\n(S (N c))",
+            "(S (N a) (V b))\n  (S (N c))",
             "<doc>\n/* one */ (S (N a) (V b))\n /* two\n */ /**/ (S (N c))\n</doc>",
             "*x* Copyright (C) 1995 *x*\n/* a (note\n*/\n( (S\n\u{a0} (N a)\n\n  (V b)\n)\n)\n;; two\n(S\n(N c))",
         ] {
@@ -119,12 +138,20 @@ pub(crate) mod tests {
     fn what_cannot_be_skipped_without_reading_its_parts_as_trees_is_refused() {
         for (text, cause) in [
             ("(S\n(NP (N a))\n(V b)\n(S\n(N c))".to_owned(), "without indentation"),
+            ("(S\n(NP (N a)))\n(VP (V b))\n(. .))".to_owned(), "without indentation"),
             (format!("(S\n{})", " (NP (N a))\n".repeat(400_000)), "over 4 MB"),
             (format!("(S\n{})", "(NP (N a))\n".repeat(400_000)), "over 4 MB"),
         ] {
             let error = read_bytes(Format::Brackets, text.as_bytes()).unwrap_err().to_string();
-            assert!(error.starts_with("file:1: ") && error.contains(cause), "{error}");
+            assert!(error.starts_with("file:") && error.contains(cause), "{error}");
         }
+    }
+
+    #[test]
+    fn a_wrapped_tree_may_go_on_at_the_margin_after_many_that_do_not() {
+        let whole = "(ROOT (S (NP (N a)) (: ;) (V b)))\n";
+        let read = read_text(Format::Brackets, whole.repeat(20) + "(ROOT (S (NP (N a))\n(:\n;)\n(V b)))\n" + whole);
+        assert_eq!(read.into_iter().map(|s| s.unwrap().tree).collect::<Vec<_>>(), vec![Tree::Phrase(tree(whole)); 22]);
     }
 
     #[test]
@@ -137,6 +164,11 @@ pub(crate) mod tests {
         for (broken, line, cause) in [
             ("(S\n  (N a)\n  (V b)", 2, "never closed"),
             ("(S\n  (N a))\n  (V b))", 4, "closes nothing"),
+            ("(S (NP (N a)))\n   (VP (V b))\n   (. .))", 4, "closes nothing"),
+            ("(ROOT (S (NP (N a))))\n(VP (V b))\n(. .)))\n", 4, "closes nothing"),
+            ("S\n  (NP (N a))\n  (VP (V b)))", 2, "outside a tree"),
+            ("(S\n  ;; checked\n  (N a))", 3, "a comment inside"),
+            ("(S (N a)\n  /* (ADVP (R not)) */\n  (V b))", 3, "a comment inside"),
             ("(S\n  (VBD like(d)))", 3, "(d) has no child"),
             ("(S (N a)\n  ( (V b)))", 3, "no label"),
             ("(((N a) (V b)) (V c))", 2, "no label"),
