@@ -18,7 +18,8 @@ from pathlib import Path
 
 from programs import run
 
-SIZES = [4_200_000, 42_000_000]
+# Words, and how many runs the best is taken from.
+SIZES = {4_200_000: 3, 42_000_000: 1}
 CORES = sorted(os.sched_getaffinity(0))
 BATCH_SIZE, BATCHES = 32, 20
 
@@ -63,12 +64,16 @@ def time_reference(reference: Path, text: str) -> tuple[int, float]:
     return words, words / min(times)
 
 
-def time_preprocessing(pipeline: Path, corpus: Path, dataset: Path, reference_rate: float) -> None:
-    rates = []
-    for cores in [1, 2]:
+def time_preprocessing(pipeline: Path, corpus: Path, dataset: Path, reference_rate: float, tries: int) -> None:
+    def once(cores: int) -> Cost:
         shutil.rmtree(dataset, ignore_errors=True)
         flags = ["--structure", "constituency", "--tokenizer", "gpt2"]
-        spent = cost([pipeline, "preprocess", corpus, *flags, "--out", dataset], cores)
+        return cost([pipeline, "preprocess", corpus, *flags, "--out", dataset], cores)
+
+    # In turns, so that a drift in the machine's speed falls on both alike.
+    rates, rounds = [], [{cores: once(cores) for cores in [1, 2]} for _ in range(tries)]
+    for cores in [1, 2]:
+        spent = min((costs[cores] for costs in rounds), key=lambda spent: spent.seconds)
         words = sum(split["words"] for split in json.loads((dataset / "manifest.json").read_text())["splits"].values())
         rates.append(words / spent.seconds)
         print(
@@ -81,8 +86,10 @@ def time_preprocessing(pipeline: Path, corpus: Path, dataset: Path, reference_ra
 
 def time_start(trainer: Path, dataset: Path, out: Path, lines: int) -> None:
     flags = ["--steps", "3", "--batch-size", str(BATCH_SIZE), "--device", "cpu"]
-    spent = cost([trainer, "train", "tpt", "--data", dataset, "--out", out, *flags], 2, out / "metrics.jsonl")
-    print(f"  the trainer ends its first step after {spent.seconds:.1f} s, and takes {spent.megabytes:.0f} MB")
+    for model in ["tpt", "rnng"]:
+        command: list[str | Path] = [trainer, "train", model, "--data", dataset, "--out", out / model, *flags]
+        spent = cost(command, 2, out / model / "metrics.jsonl")
+        print(f"  `train {model}` ends its first step after {spent.seconds:.1f} s, and takes {spent.megabytes:.0f} MB")
     batches = run(trainer, "batches", dataset, str(BATCH_SIZE), str(BATCHES)).splitlines()
     tenths = [{10 * (int(name.rsplit(":")[-1]) - 1) // lines for name in batch.split("\t")} for batch in batches]
     print(f"  a batch of {BATCH_SIZE} draws on {sum(map(len, tenths)) / BATCHES:.1f} of the corpus's ten tenths")
@@ -100,7 +107,7 @@ def main() -> None:
     text = lzma.decompress((gum / "gum-train.ptb.xz").read_bytes()).decode()
     words, reference_rate = time_reference(arguments.reference, text)
     print(f"The Python reference, with no tokenizer and no output: {reference_rate:,.0f} words/s")
-    for size in SIZES:
+    for size, tries in SIZES.items():
         with tempfile.TemporaryDirectory() as scratch:
             corpus, dataset, copies = Path(scratch, "corpus"), Path(scratch, "dataset"), -(-size // words)
             corpus.mkdir()
@@ -112,7 +119,7 @@ def main() -> None:
                 file.writelines([text] * copies)
                 os.fsync(file)
             print(f"GUM's brackets repeated to {copies * words / 1e6:.1f}M words, with GPT-2's tokenizer", flush=True)
-            time_preprocessing(pipeline, corpus, dataset, reference_rate)
+            time_preprocessing(pipeline, corpus, dataset, reference_rate, tries)
             time_start(
                 arguments.programs / "espalier-trainer", dataset, Path(scratch, "run"), copies * text.count("\n")
             )

@@ -112,12 +112,8 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
         skip_invalid: options.skip_invalid == Some(true),
         encoding,
     };
-    let tokenizer = match &spec {
-        TokenizerSpec::Bpe(size) => Pending::Bpe(*size),
-        TokenizerSpec::Words => Pending::Words,
-        TokenizerSpec::Pretrained(name) => Pending::Loaded(Box::new(Tokenizer::open(name)?)),
-    };
-    let sources = hashed_sources(&treebank)?;
+    let (tokenizer, sources) = rayon::join(|| Pending::of(&spec), || hashed_sources(&treebank));
+    let (tokenizer, sources) = (tokenizer?, sources?);
     let place = |hash: &str| {
         let tokenizer =
             Path::new(&settings.tokenizer).file_name().unwrap_or_default().to_string_lossy().replace(':', "");
@@ -211,6 +207,16 @@ enum Pending {
     Loaded(Box<Tokenizer>),
     Bpe(usize),
     Words,
+}
+
+impl Pending {
+    fn of(spec: &TokenizerSpec) -> Result<Self> {
+        Ok(match spec {
+            TokenizerSpec::Bpe(size) => Self::Bpe(*size),
+            TokenizerSpec::Words => Self::Words,
+            TokenizerSpec::Pretrained(name) => Self::Loaded(Box::new(Tokenizer::open(name)?)),
+        })
+    }
 }
 
 fn hashed_sources(treebank: &Treebank) -> Result<Vec<SourceFile>> {
