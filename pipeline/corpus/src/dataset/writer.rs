@@ -21,10 +21,13 @@ use super::{Row, row};
 
 /// A part's footer is held in memory until the part is closed.
 const GROUPS_IN_A_PART: usize = 256;
+/// The encoder holds tens of bytes for each value that it is given, and eight for each value of an unfinished page.
+const DISTANCES_AT_A_TIME: usize = 1 << 17;
+const BYTES_IN_A_PAGE: usize = 1 << 17;
 
 pub fn parquet_properties() -> WriterProperties {
     let properties = WriterProperties::builder().set_compression(Compression::ZSTD(ZstdLevel::default()));
-    properties.set_statistics_enabled(EnabledStatistics::None).build()
+    properties.set_data_page_size_limit(BYTES_IN_A_PAGE).set_statistics_enabled(EnabledStatistics::None).build()
 }
 
 fn file_writer<W: io::Write + Send>(out: W) -> Result<(SerializedFileWriter<W>, ArrowRowGroupWriterFactory)> {
@@ -37,13 +40,18 @@ pub struct EncodedGroup(Vec<ArrowColumnChunk>);
 
 impl EncodedGroup {
     pub fn new(rows: &[Row]) -> Result<Self> {
-        let (batch, mut chunks) = (row::to_batch(rows)?, Vec::new());
-        let writers = file_writer(io::sink())?.1.create_column_writers(0)?;
-        for ((mut writer, field), column) in writers.into_iter().zip(batch.schema_ref().fields()).zip(batch.columns()) {
-            compute_leaves(field, column)?.iter().try_for_each(|leaf| writer.write(leaf))?;
-            chunks.push(writer.close()?);
+        let (mut writers, mut held) = (file_writer(io::sink())?.1.create_column_writers(0)?, 0);
+        let go_together = |row: &Row, _: &Row| {
+            held = if held + row.distances.len() < DISTANCES_AT_A_TIME { held + row.distances.len() + 1 } else { 0 };
+            held > 0
+        };
+        for rows in rows.chunk_by(go_together) {
+            let batch = row::to_batch(rows)?;
+            for ((writer, field), column) in writers.iter_mut().zip(batch.schema_ref().fields()).zip(batch.columns()) {
+                compute_leaves(field, column)?.iter().try_for_each(|leaf| writer.write(leaf))?;
+            }
         }
-        Ok(Self(chunks))
+        Ok(Self(writers.into_iter().map(|writer| writer.close()).collect::<Result<_, _>>()?))
     }
 }
 
