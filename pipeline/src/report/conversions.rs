@@ -2,7 +2,7 @@
 
 use espalier_corpus::{
     run::DatasetUsed,
-    tree::{Labelling, Shape, Structure},
+    tree::{Labelling, Shape, Structure, Tree},
 };
 
 use super::{
@@ -63,12 +63,17 @@ pub fn grids(experiments: &[Experiment], measurements: &[Measurement]) -> Vec<Gr
     grids
 }
 
-/// Runs on the same words chose the same sentences.
+/// Runs on the same words chose the same sentences. The one with the largest tree shows the most.
 pub fn one_sentence(experiments: &[Experiment]) -> Vec<Figure> {
     let runs = experiments.iter().flat_map(|experiment| &experiment.runs);
     let mut converted: Vec<_> = runs.filter(|folder| folder.run.dataset.structure.is_converted()).collect();
     converted.sort_by_key(|folder| folder.run.dataset.structure);
-    let drawn = converted.into_iter().filter_map(|folder| Some((&folder.run.dataset, folder.trees.first()?)));
+    let size = |tree: &Tree| if let Tree::Phrase(tree) = tree { tree.0.len() } else { 0 };
+    let chosen = converted
+        .iter()
+        .find_map(|folder| (0..folder.trees.len()).max_by_key(|&at| size(&folder.trees[at].1)))
+        .unwrap_or(0);
+    let drawn = converted.into_iter().filter_map(|folder| Some((&folder.run.dataset, folder.trees.get(chosen)?)));
     let conversions = group_by(drawn, |(dataset, _)| (dataset.structure, dataset.conversion));
     let figure = |runs: Vec<_>| {
         let (dataset, (sentence_id, tree)): (&DatasetUsed, &(String, _)) = runs[0];

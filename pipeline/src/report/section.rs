@@ -75,7 +75,7 @@ impl Section {
         let corpora: BTreeSet<&str> = runs().map(|folder| folder.run.dataset.corpus.as_str()).collect();
         let datasets: BTreeSet<String> = runs()
             .map(|folder| &folder.run.dataset)
-            .map(|dataset| format!("{} with {}", dataset.conversion.after(dataset.structure), dataset.tokenizer))
+            .map(|dataset| format!("{}, tokenizer {}", dataset.conversion.after(dataset.structure), dataset.tokenizer))
             .collect();
         let measurements = Measurement::all(experiments)?;
         let mut columns = vec![Column::new("Seeds", experiments, |index| experiments[index].runs.len().to_string())];
