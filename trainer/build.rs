@@ -5,8 +5,13 @@ use std::{env, path::Path};
 use anyhow::{Context, Result};
 use espalier_libtorch::Libtorch;
 
-const SOURCES: [&str; 4] =
-    ["src/torch/shim.cpp", "src/torch/attention.cpp", "src/torch/product.cpp", "src/torch/lstm.cpp"];
+const SOURCES: [&str; 5] = [
+    "src/torch/shim.cpp",
+    "src/torch/attention.cpp",
+    "src/torch/product.cpp",
+    "src/torch/lstm.cpp",
+    "src/torch/vocabulary.cpp",
+];
 
 fn main() -> Result<()> {
     let lib = env::var("DEP_TCH_LIBTORCH_LIB")?;

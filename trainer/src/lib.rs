@@ -29,6 +29,8 @@ enum Command {
     Parse(eval::parse::Arguments),
     /// Check a folder of SyntaxGym suites, and list them
     Suites { folder: PathBuf },
+    /// Print the libtorch, the devices and the kernels that a run would use
+    Doctor(torch::HardwareArguments),
     /// For `make bench`, and no part of the interface
     #[command(hide = true)]
     Batches { dataset: PathBuf, batch_size: NonZeroUsize, steps: usize },
@@ -41,6 +43,7 @@ pub fn main() -> ExitCode {
         Command::Evaluate(arguments) => eval::run(&arguments),
         Command::Parse(arguments) => eval::parse::run(&arguments),
         Command::Batches { dataset, batch_size, steps } => data::print_batches(&dataset, batch_size.get(), steps),
+        Command::Doctor(arguments) => torch::doctor::run(&arguments),
         Command::Suites { folder } => eval::list_suites(&folder),
     }))
 }

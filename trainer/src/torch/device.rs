@@ -113,7 +113,7 @@ impl fmt::Display for Hardware {
 }
 
 /// CUDA also counts a GPU that is too old for its kernels, or that another process holds.
-fn tried_gpu(index: usize) -> Result<Device> {
+pub(super) fn tried_gpu(index: usize) -> Result<Device> {
     let trial =
         Tensor::f_ones([2], (Kind::Float, Device::Cuda(index))).and_then(|ones| ones.f_sum(None)?.f_double_value(&[]));
     let cause = |error: TchError| error.to_string().lines().next().unwrap_or_default().to_owned();
@@ -128,10 +128,14 @@ fn tokens_that_fit(device: Device) -> usize {
     free.map_or(2048, |free| (free.saturating_sub(FIXED_BYTES) / BYTES_FOR_A_TOKEN).clamp(512, 16384))
 }
 
+/// The launcher names it, and tests start without the launcher.
+pub(super) fn libtorch_in_use() -> Result<Libtorch> {
+    Libtorch::at(std::env::var_os("LIBTORCH").unwrap_or(env!("ESPALIER_BUILT_WITH").into()).as_ref())
+}
+
 /// Returns the number of GPUs. The linker drops `libtorch_cuda`, which lets one binary serve machines without it.
-fn load_cuda() -> Result<usize> {
-    let root = std::env::var_os("LIBTORCH").unwrap_or(env!("ESPALIER_BUILT_WITH").into());
-    let libtorch = Libtorch::at(root.as_ref())?;
+pub(super) fn load_cuda() -> Result<usize> {
+    let libtorch = libtorch_in_use()?;
     ensure!(
         libtorch.has_cuda(),
         "the libtorch in {} has no CUDA; run `make setup TORCH=cuda`",

@@ -1,6 +1,8 @@
 //! Devices, and what libtorch has but tch lacks. All unsafe code is here.
 
 mod device;
+pub mod doctor;
+mod kernels;
 mod shim;
 
 use std::panic::{self, AssertUnwindSafe};
@@ -9,6 +11,7 @@ use anyhow::{Result, anyhow};
 use tch::{Device, Tensor};
 
 pub use device::{Hardware, HardwareArguments};
+pub use kernels::{Kernels, TokenLosses};
 pub use shim::{AdamwStep, Panels, adamw_step, clear_gradients, cpu_attention, cpu_lstm_cells, gradient_norm, upload};
 
 pub fn indices(values: impl IntoIterator<Item = usize>, device: Device) -> Tensor {

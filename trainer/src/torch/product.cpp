@@ -20,6 +20,7 @@ namespace {
 constexpr int64_t ROWS = 96, DEPTH = 256, WIDTH = 64;
 // oneDNN compiles and keeps a kernel for each shape, so shapes are padded with zeros to multiples of these.
 constexpr int64_t ROW_STEP = 6, DEPTH_STEP = 16;
+constexpr float ZEROS[WIDTH] = {};
 
 int64_t padded(int64_t size, int64_t step) { return divup(size, step) * step; }
 
@@ -66,15 +67,28 @@ struct Linear : torch::autograd::Function<Linear> {
   }
 };
 
-}  // namespace
+// Transformers' Conv1D, whose weight is [in, out]. Each layout of it serves one product, so none is kept.
+struct Conv1d : torch::autograd::Function<Conv1d> {
+  static Tensor forward(AutogradContext* context, const Tensor& in, const Tensor& weight, const Tensor& bias) {
+    TORCH_CHECK(in.size(1) == weight.size(0) && bias.is_contiguous() && bias.numel() == weight.size(1));
+    context->save_for_backward({in, weight});
+    return product(in, panels(weight), weight.size(1), bias.const_data_ptr<float>());
+  }
 
-Tensor panels(const Tensor& right) { return column_blocks(right, WIDTH, DEPTH_STEP); }
+  static variable_list backward(AutogradContext* context, const variable_list& gradients) {
+    const variable_list saved = context->get_saved_variables();
+    const Tensor &in = saved[0], &weight = saved[1], &d_out = gradients[0];
+    return {product(d_out, panels(weight.t()), in.size(1)), weight_gradient(in, d_out), d_out.sum(0)};
+  }
+};
 
-Tensor product(const Tensor& left, const Tensor& right, int64_t columns, const float* bias) {
+// Sets `result` to the product plus `addend`, whose rows are `addend_stride` apart and may be the result's own.
+void multiply(const Tensor& result, const Tensor& left, const Tensor& right, const float* addend, int64_t addend_stride) {
+  TORCH_CHECK(result.is_contiguous() && result.size(0) == left.size(0));
+  const int64_t columns = result.size(1);
   const Tensor blocks = column_blocks(left, DEPTH, ROW_STEP);
   const int64_t rows = left.size(0), height = blocks.size(1), panel_count = right.size(0), inner = right.size(1);
   TORCH_CHECK(inner == padded(left.size(1), DEPTH_STEP) && panel_count == divup(columns, WIDTH));
-  Tensor result = at::empty({rows, columns}, left.options());
   const float *a = blocks.const_data_ptr<float>(), *b = right.const_data_ptr<float>();
   float* c = result.data_ptr<float>();
   at::parallel_for(0, divup(height, ROWS) * panel_count, 1, [&](int64_t begin, int64_t end) {
@@ -89,12 +103,27 @@ Tensor product(const Tensor& left, const Tensor& right, int64_t columns, const f
       }
       const int64_t high = std::min(ROWS, rows - top), wide = std::min(WIDTH, columns - first);
       for (int64_t row = 0; row < high; ++row) {
-        float* __restrict to = c + (top + row) * columns + first;
-        for (int64_t i = 0; i < wide; ++i) to[i] = tile[row * WIDTH + i] + (bias ? bias[first + i] : 0);
+        float* to = c + (top + row) * columns + first;
+        const float* added = addend ? addend + (top + row) * addend_stride + first : ZEROS;
+#pragma omp simd
+        for (int64_t i = 0; i < wide; ++i) to[i] = tile[row * WIDTH + i] + added[i];
       }
     }
   });
+}
+
+}  // namespace
+
+Tensor panels(const Tensor& right) { return column_blocks(right, WIDTH, DEPTH_STEP); }
+
+Tensor product(const Tensor& left, const Tensor& right, int64_t columns, const float* bias) {
+  Tensor result = at::empty({left.size(0), columns}, left.options());
+  multiply(result, left, right, bias, 0);
   return result;
+}
+
+void add_product(const Tensor& sum, const Tensor& left, const Tensor& right) {
+  multiply(sum, left, right, sum.const_data_ptr<float>(), sum.size(1));
 }
 
 extern "C" const char* espalier_cpu_panels(const Tensor* const* in, Tensor** out) {
@@ -107,4 +136,16 @@ extern "C" const char* espalier_cpu_panels(const Tensor* const* in, Tensor** out
 
 extern "C" const char* espalier_cpu_linear(const Tensor* const* in, Tensor** out) {
   return guarded([&] { *out = new Tensor(Linear::apply(*in[0], *in[1], *in[2], *in[3], *in[4])); });
+}
+
+extern "C" const char* espalier_cpu_conv1d(const Tensor* const* in, Tensor** out) {
+  return guarded([&] { *out = new Tensor(Conv1d::apply(*in[0], *in[1], *in[2])); });
+}
+
+extern "C" bool espalier_is_amd_with_avx512() {
+#ifdef __x86_64__
+  return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx512f");
+#else
+  return false;
+#endif
 }

@@ -1,5 +1,5 @@
 // Matrix products in f32 on a CPU, by oneDNN's kernels. libtorch's default, MKL, has half their speed on AMD
-// processors, and libtorch's own way to oneDNN lays a weight out again on every call.
+// processors with AVX-512, and libtorch's own way to oneDNN lays a weight out again on every call.
 
 #pragma once
 
@@ -10,6 +10,9 @@ at::Tensor panels(const at::Tensor& right);
 
 // `left` is [row, inner] with any strides, and `right` has `columns` columns. `bias` may be null.
 at::Tensor product(const at::Tensor& left, const at::Tensor& right, int64_t columns, const float* bias = nullptr);
+
+// Adds the product to `sum`, which is contiguous.
+void add_product(const at::Tensor& sum, const at::Tensor& left, const at::Tensor& right);
 
 // Of a weight [out, in], from the gradient [row, out] of its product with `in`.
 inline at::Tensor weight_gradient(const at::Tensor& d_out, const at::Tensor& in) {

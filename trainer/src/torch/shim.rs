@@ -46,6 +46,14 @@ unsafe extern "C" {
     ) -> Failure;
     fn espalier_cpu_panels(tensors: *const [Borrowed; 1], out: *mut [Owned; 2]) -> Failure;
     fn espalier_cpu_linear(tensors: *const [Borrowed; 5], out: *mut [Owned; 1]) -> Failure;
+    fn espalier_cpu_conv1d(tensors: *const [Borrowed; 3], out: *mut [Owned; 1]) -> Failure;
+    safe fn espalier_is_amd_with_avx512() -> bool;
+    fn espalier_vocabulary_loss(
+        tensors: *const [Borrowed; 3],
+        chunk: i64,
+        onednn: bool,
+        out: *mut [Owned; 2],
+    ) -> Failure;
     fn espalier_cpu_forest_lstm(tensors: *const [Borrowed; 5], out: *mut [Owned; 1]) -> Failure;
     fn espalier_cpu_lstm_cells(tensors: *const [Borrowed; 5], out: *mut [Owned; 2]) -> Failure;
 }
@@ -134,6 +142,24 @@ fn call<const IN: usize, const OUT: usize>(
     let mut out = [ptr::null_mut(); OUT];
     unsafe {
         check(function(&tensors.map(Tensor::as_ptr), &mut out));
+        out.map(|tensor| Tensor::from_ptr(tensor))
+    }
+}
+
+pub fn is_amd_with_avx512() -> bool {
+    espalier_is_amd_with_avx512()
+}
+
+pub fn cpu_conv1d(x: &Tensor, weight: &Tensor, bias: &Tensor) -> Tensor {
+    let [out] = call(espalier_cpu_conv1d, [x, weight, bias]);
+    out
+}
+
+/// From the hidden states, the weight and the targets, `chunk` tokens at a time, to the losses' sum and the losses.
+pub fn vocabulary_loss(tensors: [&Tensor; 3], chunk: i64, onednn: bool) -> [Tensor; 2] {
+    let mut out = [ptr::null_mut(); 2];
+    unsafe {
+        check(espalier_vocabulary_loss(&tensors.map(Tensor::as_ptr), chunk, onednn, &mut out));
         out.map(|tensor| Tensor::from_ptr(tensor))
     }
 }

@@ -151,3 +151,12 @@ fn the_launcher_needs_no_environment_and_gives_advice_on_a_wrong_libtorch() {
     assert!(Outcome::of(scratch.command("trainer --help").env_clear()).ok().out.contains("Usage: espalier-trainer <"));
     Outcome::of(scratch.command("trainer --help").env_clear().env("LIBTORCH", "d")).fails_with("make setup");
 }
+
+#[test]
+fn the_doctor_names_libtorch_and_what_a_run_would_use() {
+    let scratch = crate::support::Scratch::new();
+    let found = scratch.run("trainer doctor --device cpu --threads 3").ok().out;
+    for due in ["libtorch     2.11.0 in /", "\nGPU ", "device       cpu", "threads      3", "oneDNN for the RNNG"] {
+        assert!(found.contains(due), "{found}");
+    }
+}

@@ -7,7 +7,7 @@ mod scorer;
 use tch::{Device, Tensor};
 
 use super::{Mode, Parameters, Start};
-use crate::torch::indices;
+use crate::torch::{Kernels, TokenLosses, indices};
 use attention::Layout;
 pub use config::Config;
 pub use scorer::Gpt2Scorer;
@@ -50,7 +50,7 @@ impl Linear {
     }
 
     fn forward(&self, x: &Tensor) -> Tensor {
-        self.bias.addmm(x, &self.weight)
+        Kernels::fastest_on(x.device()).conv1d(x, &self.weight, &self.bias)
     }
 }
 
@@ -139,9 +139,10 @@ impl Gpt2 {
 
     pub fn forward(&self, packed: &Packed, attention_of: &[usize], mode: Mode) -> Output {
         let (config, train) = (&self.config, mode == Mode::Train);
-        let embed = |table, ids| Tensor::embedding(table, ids, -1, false, false);
-        let mut x =
-            (embed(&self.wte, &packed.inputs) + embed(&self.wpe, &packed.positions)).dropout(config.embd_pdrop, train);
+        let embed = |table, ids, sparse| Tensor::embedding(table, ids, -1, false, sparse);
+        // The loss gives the tied embedding a dense gradient, and a sparse one is added to that with no second table.
+        let tokens = embed(&self.wte, &packed.inputs, self.parameters.device() == Device::Cpu);
+        let mut x = (tokens + embed(&self.wpe, &packed.positions, false)).dropout(config.embd_pdrop, train);
         let mut attention = Vec::new();
         for (layer, block) in self.blocks.iter().enumerate() {
             let qkv = block.c_attn.forward(&block.ln_1.forward(&x)); // [token, 3 * width]
@@ -155,9 +156,7 @@ impl Gpt2 {
         Output { hidden: self.ln_f.forward(&x), attention }
     }
 
-    /// Each target's negative log probability, in nats: [token].
-    pub fn token_losses(&self, hidden: &Tensor, targets: &Tensor) -> Tensor {
-        let logits = hidden.mm(&self.wte.tr()); // [token, vocabulary]
-        logits.cross_entropy_loss::<Tensor>(targets, None, tch::Reduction::None, -100, 0.0)
+    pub fn token_losses(&self, hidden: &Tensor, targets: &Tensor) -> TokenLosses {
+        Kernels::fastest_on(hidden.device()).token_losses(hidden, &self.wte, targets)
     }
 }

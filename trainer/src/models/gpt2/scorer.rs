@@ -44,7 +44,7 @@ impl Scorer for Gpt2Scorer<'_> {
             let nats = tch::no_grad(|| {
                 self.model.token_losses(&self.model.forward(&packed, &[], Mode::Measure).hidden, &packed.targets)
             });
-            let mut nats = Vec::<f32>::try_from(nats)?.into_iter().map(f64::from);
+            let mut nats = Vec::<f32>::try_from(nats.each)?.into_iter().map(f64::from);
             advance(piece.len());
             for Sentence { index, tokens } in piece {
                 let by_token: Vec<f64> =

@@ -97,8 +97,7 @@ impl Trainable for Tpt {
 
     fn losses(&self, batch: &TptBatch, mode: Mode) -> Losses {
         let (hidden, log_student) = self.forward(batch, mode);
-        let next_word =
-            self.gpt2.token_losses(&hidden, &batch.packed.targets).sum(None) / batch.predicted_tokens as f64;
+        let next_word = self.gpt2.token_losses(&hidden, &batch.packed.targets).sum / batch.predicted_tokens as f64;
         match batch.targets.as_ref().zip(log_student) {
             Some((targets, log_student)) => {
                 let attention = targets.loss(&log_student);
