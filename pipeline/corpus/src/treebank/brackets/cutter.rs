@@ -120,8 +120,9 @@ impl Cutter {
             } else if depth <= 0 && !line.trim_start().starts_with(')') {
                 let text = line.trim();
                 let lacks_its_wrapper = || text.starts_with('(') && text != "(" && opens_a_wrapper(&block.text);
-                let is_apart =
-                    text.is_empty() || (is_comment(text) || text.starts_with("/*")) && depth_change(text) >= 0;
+                let is_apart = text.is_empty()
+                    || text.starts_with(BYTE_ORDER_MARK)
+                    || (is_comment(text) || text.starts_with("/*")) && depth_change(text) >= 0;
                 if is_apart
                     || opens_a_wrapper(text)
                     || indent(line) <= margin && !lacks_its_wrapper()

@@ -113,6 +113,7 @@ pub(crate) mod tests {
             "(S (N a) (V b))\n/* end */\u{feff}/* start */\n \u{feff}(S (N c))\n\x1a",
             "( (S\n  (N a) (V b)))\n  # note\n(S (N c))",
             "(S (N a) (V b))\n  (S (N c))",
+            "(S (N a) (V b))\n  \u{feff}(S (N c))",
             "<doc>\n/* one */ (S (N a) (V b))\n /* two\n */ /**/ (S (N c))\n</doc>",
             "*x* Copyright (C) 1995 *x*\n/* a (note\n*/\n( (S\n\u{a0} (N a)\n\n  (V b)\n)\n)\n;; two\n(S\n(N c))",
         ] {
