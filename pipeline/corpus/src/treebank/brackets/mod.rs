@@ -137,14 +137,14 @@ pub(crate) mod tests {
 
     #[test]
     fn what_cannot_be_skipped_without_reading_its_parts_as_trees_is_refused() {
-        for (text, cause) in [
-            ("(S\n(NP (N a))\n(V b)\n(S\n(N c))".to_owned(), "without indentation"),
-            ("(S\n(NP (N a)))\n(VP (V b))\n(. .))".to_owned(), "without indentation"),
-            (format!("(S\n{})", " (NP (N a))\n".repeat(400_000)), "over 4 MB"),
-            (format!("(S\n{})", "(NP (N a))\n".repeat(400_000)), "over 4 MB"),
+        for (text, line, cause) in [
+            ("(S\n(NP (N a))\n(V b)\n(S\n(N c))".to_owned(), 1, "without indentation"),
+            ("(S\n(NP (N a)))\n(VP (V b))\n(. .))".to_owned(), 4, "without indentation"),
+            (format!("(S\n{})", " (NP (N a))\n".repeat(400_000)), 1, "over 4 MB"),
+            (format!("(S\n{})", "(NP (N a))\n".repeat(400_000)), 1, "over 4 MB"),
         ] {
             let error = read_bytes(Format::Brackets, text.as_bytes()).unwrap_err().to_string();
-            assert!(error.starts_with("file:") && error.contains(cause), "{error}");
+            assert!(error.starts_with(&format!("file:{line}: ")) && error.contains(cause), "{error}");
         }
     }
 
