@@ -1,8 +1,11 @@
 //! What every command that converts trees shares: its flags, and its warning when many trees are lost.
 
 use anyhow::Result;
-use clap::{Args, builder::BoolishValueParser};
-use espalier_corpus::tree::{ConversionOptions, NotProjective, Structure};
+use clap::Args;
+use espalier_corpus::{
+    switch::Switch,
+    tree::{ConversionOptions, NotProjective, Structure},
+};
 use serde::{Deserialize, Serialize};
 
 /// Treebanks of English lose about 5%.
@@ -12,12 +15,10 @@ const WORRYING_SHARE: f64 = 0.1;
 #[derive(Args, Clone, Copy, Default, Serialize, Deserialize)]
 pub struct ConversionFlags {
     /// In a conversion, wrap each dependent that has none of its own in a phrase
-    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
-    #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    #[arg(long, switch())]
     leaf_phrases: Option<bool>,
     /// In a conversion, lift crossing arcs and arcs over the root, instead of skipping their sentences
-    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
-    #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    #[arg(long, switch())]
     projectivize: Option<bool>,
 }
 

@@ -1,4 +1,4 @@
-/// Trees are many small strings, which one thread makes and another frees. The system's allocator took a quarter of the time.
+/// Trees are many small strings, over which the system's allocator takes a quarter of the time.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

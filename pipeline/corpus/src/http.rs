@@ -1,6 +1,7 @@
 //! Downloads. Proxies come from `HTTPS_PROXY` and its relatives, and certificates from the system or `SSL_CERT_FILE`.
 
 use std::{
+    env,
     fs::File,
     io::{self, Seek},
     time::Duration,
@@ -18,6 +19,11 @@ use ureq::{
 const RETRIES: usize = 3;
 /// How long a server may stay silent.
 const PATIENCE: Duration = Duration::from_secs(30);
+
+/// A setting from the environment, where an empty one counts as none.
+pub fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}
 
 pub(crate) fn agent() -> Agent {
     let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build();

@@ -8,7 +8,10 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use ureq::RequestBuilder;
 
-use crate::{files, http};
+use crate::{
+    files,
+    http::{self, variable},
+};
 
 /// Where a model's or a tokenizer's files are.
 pub enum Location {
@@ -61,10 +64,6 @@ impl Location {
 pub struct Repository {
     name: String,
     cache: PathBuf,
-}
-
-fn variable(name: &str) -> Option<String> {
-    env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 impl Repository {

@@ -8,6 +8,7 @@ pub mod hash;
 pub mod http;
 pub mod hub;
 pub mod run;
+pub mod switch;
 pub mod tokenize;
 pub mod tree;
 pub mod treebank;

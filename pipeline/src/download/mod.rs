@@ -4,7 +4,6 @@ mod catalog;
 mod gum;
 
 use std::{
-    env,
     fs::{self, File},
     io,
     path::{Path, PathBuf},
@@ -53,8 +52,7 @@ pub fn provide(resource: &Resource, raw: &Path) -> Result<PathBuf> {
     if !files::is_vacant(&folder) {
         return Ok(folder);
     }
-    let host =
-        env::var("ESPALIER_GITHUB").ok().filter(|host| !host.is_empty()).unwrap_or("https://github.com".to_owned());
+    let host = http::variable("ESPALIER_GITHUB").unwrap_or("https://github.com".to_owned());
     let url = format!("{}/{repository}/archive/{version}.tar.gz", host.trim_end_matches('/'));
     eprintln!("Downloading {url}");
     // A file with no name leaves nothing behind, however the process ends.

@@ -18,12 +18,13 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use clap::{ArgGroup, Args, builder::BoolishValueParser};
+use clap::{ArgGroup, Args};
 use espalier_corpus::{
     dataset::{Dataset, Manifest, Settings, SourceFile, Split},
     encoding::Encoding,
     files::{self, StagedFolder},
     hash,
+    switch::Switch,
     tokenize::{Tokenizer, TokenizerSpec},
     tree::Structure,
     treebank::{Format, Source, Treebank},
@@ -70,8 +71,7 @@ pub struct Arguments {
 #[derive(Args, Clone, Default, Serialize, Deserialize)]
 pub struct Options {
     /// Leave out broken sentences and list them in skipped.tsv
-    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
-    #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    #[arg(long, switch())]
     pub skip_invalid: Option<bool>,
     /// Leave out shorter sentences [default: 1]
     #[arg(long, value_name = "N")]

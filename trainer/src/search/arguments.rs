@@ -2,8 +2,8 @@
 
 use std::num::NonZeroUsize;
 
-use clap::{Args, builder::BoolishValueParser};
-use espalier_corpus::run::Search;
+use clap::Args;
+use espalier_corpus::{run::Search, switch::Switch};
 
 #[derive(Args, Default, PartialEq)]
 #[command(next_help_heading = "Search")]
@@ -24,8 +24,7 @@ pub struct SearchArguments {
     #[arg(long, value_name = "N")]
     max_opens_in_a_row: Option<NonZeroUsize>,
     /// Take the softmax over the legal actions alone. Only for comparing with rnng-pytorch
-    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
-    #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    #[arg(long, switch())]
     renormalize: Option<bool>,
 }
 

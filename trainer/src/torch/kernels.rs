@@ -23,7 +23,7 @@ pub struct TokenLosses {
 }
 
 impl Kernels {
-    /// MKL makes no use of AMD's AVX-512, and elsewhere it is as fast as oneDNN and needs no weight laid out. No timing
+    /// On AMD, MKL has half of oneDNN's speed with AVX-512, and is the faster with AVX2 alone. No timing
     /// decides, so that a run gives the same numbers twice.
     pub fn fastest_on(device: Device) -> Self {
         if device == Device::Cpu && shim::is_amd_with_avx512() { Self::OneDnn } else { Self::Default }
