@@ -17,6 +17,8 @@ Targets
   make fuzz             fuzz both treebank readers and the formula parser: SECONDS=600 each
   make bench            time preprocessing, training and search, beside their baselines: CORPUS=FOLDER REFERENCE=FOLDER
   make bench-preprocess the first of those alone
+  make gpu-check        compare a GPU with the CPU, and time it beside PyTorch; DEVICE=cpu rehearses
+  make gpu-kit          pack what gpu-check needs on a machine without Rust or a network
 
 Variables, given on the command line: make train-tpt LAMBDA=0.1 SEED=1
   CORPUS       a treebank's folder, a name under data/raw, or a treebank to download (at first: sample)
@@ -28,7 +30,7 @@ Variables, given on the command line: make train-tpt LAMBDA=0.1 SEED=1
   Planting     LAMBDA LAYERS HEADS REDUCE DISTANCES TEMPERATURE ROWS
   RNNG         ORDER
   Evaluation   SAMPLE, and for a search BEAM WORD_BEAM FAST_TRACK MAX_OPEN MAX_OPENS_IN_A_ROW RENORMALIZE=1
-  Hardware     DEVICE PRECISION THREADS MICRO_BATCH_TOKENS
+  Hardware     DEVICE PRECISION THREADS MICRO_BATCH_TOKENS CUDA_GRAPHS=1
   Any flag     PREPROCESS_FLAGS TRAIN_FLAGS EVALUATE_FLAGS
   Folders      DATA (data) and OUTPUTS (outputs)
 
@@ -41,7 +43,8 @@ DATA_FLAGS := DATA:data-folder CORPUS:corpus STRUCTURE:structure TOKENIZER:token
   ENCODING:encoding DEV_SENTENCES:dev-sentences SKIP_INVALID:skip-invalid
 MODEL_FLAGS := SIZE:size SEED:seed EPOCHS:epochs STEPS:steps BATCH_SIZE:batch-size LR:lr SCHEDULE:schedule \
   WARMUP:warmup CLIP:clip WEIGHT_DECAY:weight-decay DROPOUT:dropout INIT:init LOG_EVERY:log-every LAMBDA:lambda \
-  LAYERS:layers HEADS:heads REDUCE:reduce DISTANCES:distances TEMPERATURE:temperature ROWS:rows ORDER:order
+  LAYERS:layers HEADS:heads REDUCE:reduce DISTANCES:distances TEMPERATURE:temperature ROWS:rows ORDER:order \
+  CUDA_GRAPHS:cuda-graphs
 SEARCH_FLAGS := BEAM:beam WORD_BEAM:word-beam FAST_TRACK:fast-track MAX_OPEN:max-open \
   MAX_OPENS_IN_A_ROW:max-opens-in-a-row RENORMALIZE:renormalize
 HARDWARE_FLAGS := DEVICE:device PRECISION:precision THREADS:threads MICRO_BATCH_TOKENS:micro-batch-tokens
@@ -74,7 +77,8 @@ NOT_FOR_TPT := $(filter $(call names,$(SEARCH_FLAGS)),$(TYPED))
 $(if $(and $(filter train-tpt,$(MAKECMDGOALS)),$(NOT_FOR_TPT)),$(error A Transformer needs no search. Leave out $(NOT_FOR_TPT)))
 
 CARGO ?= cargo
-BIN := $(call escape,$(or $(CARGO_TARGET_DIR),target)/release)
+TARGET := $(call escape,$(or $(CARGO_TARGET_DIR),target))
+BIN := $(TARGET)/release
 PIPELINE := $(BIN)/espalier-pipeline
 TRAINER := $(BIN)/espalier-trainer
 # Naming the whole workspace every time keeps the crates' features alike, so that nothing is built twice.
@@ -107,7 +111,7 @@ echo "$$run"
 endef
 
 .PHONY: help build pipeline setup demo download preprocess train-tpt train-rnng report test test-reference \
-  test-transformers fuzz bench bench-preprocess
+  test-transformers fuzz bench bench-preprocess gpu-kit gpu-check
 
 help:
 	@: $(info $(HELP))
@@ -163,3 +167,14 @@ bench-preprocess: build
 bench: bench-preprocess
 	$(PYTORCH) bench/train_speed.py $(BIN) $(TIMED_CORPUS)
 	$(PYTORCH) bench/rnng_speed.py $(BIN) $(TIMED_CORPUS)
+
+gpu-kit: build
+	@python3 bench/gpu_kit.py $(BIN) $(TIMED_CORPUS)
+
+# Without Rust it takes the kit that was brought along, and this machine's own Python.
+HAS_RUST = $(shell command -v $(CARGO))
+gpu-check: $(if $(HAS_RUST),gpu-kit)
+	@[ -f $(TARGET)/gpu-kit.tar.xz ] || { echo "Run 'make gpu-kit' where there is Rust, and bring target/gpu-kit.tar.xz here." >&2; exit 1; }
+	@set -e; unpacked=$$(mktemp -d); trap 'rm -rf "$$unpacked"' EXIT; \
+	python3 -W ignore -m tarfile --extract $(TARGET)/gpu-kit.tar.xz "$$unpacked"; \
+	$(if $(HAS_RUST),$(PYTORCH),$(call setting,PYTHON,python3)) "$$unpacked/gpu-kit/gpu_check.py" $(call flag,DEVICE,device)

@@ -11,7 +11,7 @@ def run(*command: str | Path) -> str:
     """Gives the command's standard output. If it fails, so does this script, with its message."""
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode != 0:
-        sys.exit(result.stderr.strip())
+        sys.exit(result.stderr.strip() or f"{command[0]} ended with status {result.returncode}")
     return result.stdout.strip()
 
 
@@ -26,9 +26,13 @@ def programs_and_corpus(description: str | None) -> tuple[Path, Path]:
     return arguments.programs, arguments.corpus
 
 
+def training_lines(folder: Path) -> list[dict[str, float]]:
+    return [line for line in map(json.loads, (folder / "metrics.jsonl").read_text().splitlines()) if "step" in line]
+
+
 def training_rate(folder: Path, warm_up_steps: int) -> tuple[float, str]:
     """A run's tokens/s after its first steps, and what it ran on."""
-    lines = [line for line in map(json.loads, (folder / "metrics.jsonl").read_text().splitlines()) if "step" in line]
+    lines = training_lines(folder)
     if len(lines) <= warm_up_steps:
         sys.exit("The treebank is too small to time. Give one such as UD English-EWT.")
     first, last = lines[warm_up_steps - 1], lines[-1]

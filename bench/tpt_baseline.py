@@ -5,6 +5,7 @@
 """
 
 import argparse
+import json
 import random
 import time
 from collections.abc import Sequence
@@ -58,9 +59,11 @@ def pooled_attention_loss(attentions: Sequence[Tensor], queries: Tensor, keys: T
     return divergence.sum() / (teacher.sum(-1) > 0).sum()
 
 
-def tokens_a_second(dataset: Path, recipe: str, size: str, batch_size: int, steps: int, bf16: bool = False) -> float:
+def measure(
+    dataset: Path, recipe: str, size: str, batch_size: int, steps: int, bf16: bool, device: str, profile: Path | None
+) -> dict[str, float | None]:
     """Times `steps` steps after one of warm-up, on a dataset that has GPT-2's tokenizer."""
-    tuned, device = recipe == "tuned", "cuda" if torch.cuda.is_available() else "cpu"
+    tuned = recipe == "tuned"
     rows = pyarrow.parquet.read_table(dataset / "train", columns=["token_ids", "word_starts", "distances"])
     drawn = random.Random(0).sample(range(len(rows)), batch_size * (steps + 1))
     examples = [example(row) for row in rows.take(drawn).to_pylist()]
@@ -71,13 +74,11 @@ def tokens_a_second(dataset: Path, recipe: str, size: str, batch_size: int, step
         config.activation_function = "gelu_pytorch_tanh"
     model = GPT2LMHeadModel(config).to(device).train()
     optimizer = torch.optim.AdamW(model.parameters(), 5e-5, weight_decay=0, fused=tuned or None)
-    start, tokens = 0.0, 0
-    for step in range(steps + 1):
-        if step == 1:
-            start, tokens = time.perf_counter(), 0
+
+    def train(step: int) -> int:
         batch = examples[step * batch_size : (step + 1) * batch_size]
         ids, labels, queries, keys, teacher = (tensor.to(device) for tensor in collate(batch))
-        with torch.autocast(device, torch.bfloat16, enabled=bf16):
+        with torch.autocast(ids.device.type, torch.bfloat16, enabled=bf16):
             out = model.transformer(ids, output_attentions=True, use_cache=False)
             keep = labels >= 0 if tuned else torch.ones_like(labels, dtype=torch.bool)
             logits = model.lm_head(out.last_hidden_state[keep])
@@ -85,8 +86,17 @@ def tokens_a_second(dataset: Path, recipe: str, size: str, batch_size: int, step
         (loss + LAMBDA * pooled_attention_loss(out.attentions[-PLANTED_LAYERS:], queries, keys, teacher)).backward()
         optimizer.step()
         optimizer.zero_grad()
-        tokens += int((labels >= 0).sum())
-    return tokens / (time.perf_counter() - start)
+        return int((labels >= 0).sum())
+
+    train(0)
+    start = time.perf_counter()
+    rate = sum(map(train, range(1, steps + 1))) / (time.perf_counter() - start)
+    if profile:
+        with torch.profiler.profile() as trace:
+            for step in (1 + steps * sixths // 6 for sixths in (1, 3, 5)):
+                train(step)
+        trace.export_chrome_trace(str(profile))
+    return {"rate": rate, "peak_gpu_bytes": torch.cuda.max_memory_reserved(device) if "cuda" in device else None}
 
 
 def main() -> None:
@@ -97,7 +107,9 @@ def main() -> None:
     parser.add_argument("--batch-size", type=int, default=32)
     parser.add_argument("--steps", type=int, default=6)
     parser.add_argument("--bf16", action="store_true")
-    print(tokens_a_second(**vars(parser.parse_args())))
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--profile", type=Path, help="where a trace of three more steps goes")
+    print(json.dumps(measure(**vars(parser.parse_args()))))
 
 
 if __name__ == "__main__":

@@ -5,8 +5,10 @@ use std::{env, path::Path};
 use anyhow::{Context, Result};
 use espalier_libtorch::Libtorch;
 
-const SOURCES: [&str; 5] = [
+const SOURCES: [&str; 7] = [
     "src/torch/shim.cpp",
+    "src/torch/cuda.cpp",
+    "src/torch/trace.cpp",
     "src/torch/attention.cpp",
     "src/torch/product.cpp",
     "src/torch/lstm.cpp",

@@ -6,6 +6,7 @@ mod preprocess;
 mod reference;
 mod server;
 mod setup;
+#[allow(dead_code, reason = "the trainer's tests use the rest")]
 mod support;
 mod treebanks;
 

@@ -90,6 +90,17 @@ impl Scratch {
         Outcome::of(&mut self.command(line))
     }
 
+    /// In a shell that first runs `setting`, such as a `ulimit`.
+    pub fn run_after(&self, setting: &str, line: &str) -> Outcome {
+        let (program, mut shell) = (self.command(line), Command::new("sh"));
+        shell
+            .arg("-c")
+            .arg(format!(r#"{setting}; exec "$0" "$@""#))
+            .arg(program.get_program())
+            .args(program.get_args());
+        Outcome::of(shell.current_dir(&self.0).env("OMP_NUM_THREADS", "1"))
+    }
+
     /// The content of every file in a folder, by its path there.
     pub fn contents(&self, folder: &str) -> Vec<(String, Vec<u8>)> {
         let mut names: Vec<_> =

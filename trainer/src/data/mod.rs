@@ -16,7 +16,9 @@ use espalier_corpus::{
 };
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
+use tch::Tensor;
 
+use crate::torch::{MicroBatch, if_memory_lasts};
 pub use order::Order;
 pub use pieces::{Totals, for_each_piece, pieces};
 
@@ -34,6 +36,11 @@ pub trait Batcher: Send {
 
     /// `rows` are a piece of a batch with these `totals`. The pieces' losses must add up to the batch's.
     fn batch(&self, rows: &[&Row], totals: &Totals) -> Self::Batch;
+
+    /// Given where a pass depends on the batch through these tensors alone, so that it can be replayed on others.
+    fn inputs(_: &Self::Batch) -> Option<Vec<&Tensor>> {
+        None
+    }
 }
 
 /// What each random stream is for. The numbers are part of what a seed means, and never change.
@@ -61,13 +68,25 @@ pub fn print_batches(dataset: &Path, batch_size: usize, steps: usize) -> Result<
     })
 }
 
-pub struct Step<B> {
+pub struct Step<B: Batcher> {
     /// From 1.
     pub number: usize,
-    pub pieces: Vec<B>,
-    pub predicted_tokens: usize,
+    pub totals: Totals,
     /// Sentences that the model cannot take.
     pub skipped: usize,
+    rows: Vec<Row>,
+    /// With the limit that they were cut to.
+    prepared: Option<(usize, Vec<B::Batch>)>,
+}
+
+impl<B: Batcher> Step<B> {
+    /// Those that the loader made, unless the limit has changed since or they are used up.
+    pub fn take_pieces(&mut self, batcher: &B, limit: usize) -> Vec<B::Batch> {
+        match self.prepared.take() {
+            Some((cut_to, pieces)) if cut_to == limit => pieces,
+            _ => pieces(&self.rows, limit).iter().map(|piece| batcher.batch(piece, &self.totals)).collect(),
+        }
+    }
 }
 
 /// Makes the batches of `steps` on another thread, a few steps ahead.
@@ -76,14 +95,15 @@ pub fn prefetch<'scope, B: Batcher + 'scope>(
     mut order: Order,
     batcher: B,
     steps: impl Iterator<Item = usize> + Send + 'scope,
-    micro_batch_tokens: usize,
-) -> Receiver<Result<Step<B::Batch>>> {
+    micro_batch: &'scope MicroBatch,
+) -> Receiver<Result<Step<B>>> {
     let (sender, receiver) = mpsc::sync_channel(STEPS_AHEAD);
     let make = move |number| {
         let (rows, skipped): (Vec<Row>, Vec<Row>) = order.rows(number)?.into_iter().partition(|row| batcher.fits(row));
-        let totals = Totals::of(&rows);
-        let pieces = pieces(&rows, micro_batch_tokens).iter().map(|piece| batcher.batch(piece, &totals)).collect();
-        Ok(Step { number, pieces, predicted_tokens: batcher.predicted_tokens(&totals), skipped: skipped.len() })
+        let mut step = Step { number, totals: Totals::of(&rows), skipped: skipped.len(), rows, prepared: None };
+        let limit = micro_batch.tokens();
+        step.prepared = if_memory_lasts(|| (limit, step.take_pieces(&batcher, limit)));
+        Ok(step)
     };
     // Sending fails once training has stopped, which ends this thread too.
     scope.spawn(move || steps.map(make).try_for_each(|step| sender.send(step)).is_ok());

@@ -144,7 +144,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         summary.split = Some(split);
         summary.synthetic |= dataset.manifest.synthetic;
         summary.perplexity = Some(store.get_or_compute(&basis, || {
-            perplexity::measure(&*model.scorer(&scoring)?, &dataset.manifest, &reader, &basis.scoring)
+            model.scored(&scoring, |scorer| perplexity::measure(scorer, &dataset.manifest, &reader, &basis.scoring))
         })?);
         if let Some(planting) = &model.planting {
             // The teacher has a row for the start, so attention is always measured with it.
@@ -155,7 +155,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
                     labels: &dataset.manifest.labels,
                     tokenizer: &files.tokenizer,
                 };
-                attention::measure(model, planting, &sentences, hardware.micro_batch_tokens)
+                hardware.micro_batch.halving(usize::MAX, |limit| attention::measure(model, planting, &sentences, limit))
             })?);
         }
     }
@@ -167,8 +167,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             ..scoring
         };
         let basis = basis(hash::of_value(suites)?, None, scoring.clone());
-        let result =
-            store.get_or_compute(&basis, || syntaxgym::measure(&*model.scorer(&scoring)?, suites, &scoring))?;
+        let result = store
+            .get_or_compute(&basis, || model.scored(&scoring, |scorer| syntaxgym::measure(scorer, suites, &scoring)))?;
         summary.synthetic |= result.synthetic;
         summary.syntaxgym = Some(SuiteSummary { result, scoring });
     }

@@ -14,7 +14,7 @@ use crate::{
         tpt::{Teacher, Tpt},
     },
     search::SearchScorer,
-    torch::{Hardware, HardwareArguments},
+    torch::{Hardware, HardwareArguments, Work},
 };
 
 pub enum Loaded {
@@ -39,7 +39,7 @@ impl<'a> LazyModel<'a> {
         if let Some(loaded) = self.loaded.get() {
             return Ok(loaded);
         }
-        let hardware = self.hardware.choose()?;
+        let hardware = self.hardware.choose(Work::Scoring)?;
         let model = match &self.files.architecture {
             Architecture::Gpt2(config) => Loaded::Tpt(Tpt {
                 gpt2: self.files.gpt2(config, hardware.device)?,
@@ -50,22 +50,28 @@ impl<'a> LazyModel<'a> {
         Ok(self.loaded.get_or_init(|| (model, hardware)))
     }
 
-    pub fn scorer(&self, scoring: &Scoring) -> Result<Box<dyn Scorer + '_>> {
-        let ((model, Hardware { micro_batch_tokens, .. }), tokenizer) = (self.get()?, &self.files.tokenizer);
-        Ok(match model {
+    /// `measure` starts again, with smaller passes, if memory runs out.
+    pub fn scored<T>(&self, scoring: &Scoring, mut measure: impl FnMut(&dyn Scorer) -> Result<T>) -> Result<T> {
+        let (model, hardware) = self.get()?;
+        hardware.micro_batch.halving(usize::MAX, |limit| measure(&*self.scorer(model, scoring, limit)))
+    }
+
+    fn scorer<'s>(&'s self, model: &'s Loaded, scoring: &Scoring, limit: usize) -> Box<dyn Scorer + 's> {
+        let tokenizer = &self.files.tokenizer;
+        match model {
             Loaded::Tpt(model) => Box::new(Gpt2Scorer {
                 model: &model.gpt2,
                 tokenizer,
                 start_token: scoring.start_token,
-                micro_batch_tokens: *micro_batch_tokens,
+                micro_batch_tokens: limit,
             }),
             Loaded::Rnng(model) => Box::new(SearchScorer {
                 model: RnngStepper::new(model),
                 grammar: &model.config.grammar,
                 tokenizer,
                 search: scoring.search.unwrap_or_default(),
-                hypotheses_at_a_time: *micro_batch_tokens,
+                hypotheses_at_a_time: limit,
             }),
-        })
+        }
     }
 }

@@ -45,12 +45,13 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         *words = files.tokenizer.split_words(words).concat().into_iter().map(str::to_owned).collect();
     }
     let model = LazyModel::new(&files, &arguments.hardware, None);
-    let scorer = model.scorer(&Scoring { search: Some(arguments.search.settings()), ..Scoring::default() })?;
+    let scoring = Scoring { search: Some(arguments.search.settings()), ..Scoring::default() };
+    model.get()?;
     let mut progress = Progress::new("sentence", lines.iter().filter(|words| !words.is_empty()).count());
     let mut unknown = 0;
     for lines in lines.chunks(LINES_AT_A_TIME) {
         let sentences: Vec<&[String]> = lines.iter().map(Vec::as_slice).filter(|words| !words.is_empty()).collect();
-        let scored = score_all(&*scorer, &sentences, &mut progress)?;
+        let scored = model.scored(&scoring, |scorer| score_all(scorer, &sentences, &mut progress))?;
         unknown += scored.iter().flatten().flat_map(|scored| &scored.words).filter(|word| word.unknown).count();
         let mut parses = scored.into_iter().map(|scored| scored?.parse);
         for words in lines {

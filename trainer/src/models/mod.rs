@@ -12,17 +12,37 @@ use std::path::Path;
 
 use anyhow::Result;
 use espalier_corpus::tokenize::{Tokenizer, Tokens};
-use tch::Tensor;
+use tch::{Device, Tensor};
 
-use crate::data::Batcher;
+use crate::{
+    data::Batcher,
+    torch::{Kernels, Precision},
+};
 use grammar::Grammar;
 pub use parameters::{Parameters, Start};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
-    Train,
-    /// No dropout, and every loss is measured, also one that training leaves out.
+    Train {
+        kernels: Kernels,
+        /// Whether batches are padded to a few shapes, so that they can be replayed.
+        bucketed: bool,
+    },
+    /// In f32 with no dropout, and every loss is measured, also one that training leaves out.
     Measure,
+}
+
+impl Mode {
+    pub fn kernels(self, device: Device) -> Kernels {
+        match self {
+            Self::Train { kernels, .. } => kernels,
+            Self::Measure => Kernels::fastest(device, Precision::F32),
+        }
+    }
+
+    pub fn dropout(self, rate: f64) -> f64 {
+        if self == Self::Measure { 0.0 } else { rate }
+    }
 }
 
 /// Scalars on the device: one piece's share of its batch's losses.
@@ -32,6 +52,17 @@ pub struct Losses {
     pub attention: Option<Tensor>,
     /// Of all actions, divided by the tokens as `next_word` is.
     pub action: Option<Tensor>,
+}
+
+impl Losses {
+    pub fn map(&self, change: impl Fn(&Tensor) -> Tensor) -> Self {
+        Self {
+            objective: change(&self.objective),
+            next_word: change(&self.next_word),
+            attention: self.attention.as_ref().map(&change),
+            action: self.action.as_ref().map(&change),
+        }
+    }
 }
 
 /// All that the training loop knows of a model.

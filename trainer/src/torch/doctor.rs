@@ -5,7 +5,7 @@ use espalier_corpus::files;
 use espalier_libtorch::{VERSION, nvidia_gpu_present};
 
 use super::{
-    HardwareArguments, Kernels,
+    HardwareArguments, Kernels, Precision, Work,
     device::{libtorch_in_use, load_cuda, tried_gpu},
     shim,
 };
@@ -27,19 +27,23 @@ fn gpus() -> Vec<String> {
 pub fn run(arguments: &HardwareArguments) -> Result<()> {
     let (line, libtorch) = (|name: &str, value: &str| files::print(format!("{name:<12} {value}")), libtorch_in_use()?);
     line("libtorch", &format!("{VERSION} in {}", libtorch.root.display()))?;
-    line(
-        "CUDA",
-        if libtorch.has_cuda() { "installed" } else { "not installed. For a GPU, run `make setup TORCH=cuda`" },
-    )?;
+    let cuda = match libtorch.has_cuda().then(super::graph::members) {
+        None => "not installed. For a GPU, run `make setup TORCH=cuda`".to_owned(),
+        Some(Ok(_)) => "installed, with graphs".to_owned(),
+        Some(Err(reason)) => format!("incomplete: {reason:#}. Run `make setup TORCH=cuda`"),
+    };
+    line("CUDA", &cuda)?;
     gpus().iter().try_for_each(|gpu| line("GPU", gpu))?;
-    let hardware = arguments.choose()?;
-    let for_rnng = if hardware.device == tch::Device::Cpu { Kernels::OneDnn } else { Kernels::Default };
-    line("device", &hardware.to_string())?;
+    let hardware = arguments.choose(Work::TrainingTransformer)?;
+    let rnng_precision = arguments.precision(Work::TrainingRnng, hardware.device);
+    let is_fused = hardware.device == tch::Device::Cpu && rnng_precision == Precision::F32;
+    let for_rnng = if is_fused { Kernels::OneDnn } else { Kernels::fastest(hardware.device, rnng_precision) };
+    line("device", &hardware.device_name())?;
     line("threads", &hardware.threads.to_string())?;
-    line("precision", hardware.precision)?;
     line(
-        "products",
-        &format!("{} for Transformers, {} for the RNNG", Kernels::fastest_on(hardware.device).name(), for_rnng.name()),
+        "precision",
+        &format!("{} for Transformers, {rnng_precision} for the RNNG, f32 for scores", hardware.precision),
     )?;
-    line("micro-batch", &format!("{} tokens", hardware.micro_batch_tokens))
+    line("products", &format!("{} for Transformers, {} for the RNNG", hardware.kernels.name(), for_rnng.name()))?;
+    line("micro-batch", &format!("{} tokens", hardware.micro_batch.tokens()))
 }

@@ -1,18 +1,29 @@
-//! A Transformer's matrix products, by the kernels that are fastest on the device.
+//! Matrix products, by the kernels that are fastest for the device and the precision.
 
-use tch::{Device, Tensor};
+use tch::{Device, Kind, Tensor};
 
-use super::shim;
+use super::{
+    Precision,
+    precision::Support,
+    shim::{self, VocabularyPlan},
+};
 
 /// Bounds the logits that are held at once. A GPU needs large chunks to stay busy.
 const LOGITS_ON_A_CPU: usize = 1 << 25;
 const LOGITS_ON_A_GPU: usize = 1 << 28;
+/// Tensor cores need aligned rows, and GPT-2 has 50,257 tokens.
+const ALIGNED_VOCABULARY: usize = 64;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[repr(i32)]
 pub enum Kernels {
-    /// Whatever libtorch picks: MKL on x86-64, and cuBLAS on CUDA.
+    /// In f32, by whatever libtorch picks: MKL on x86-64, and cuBLAS on CUDA.
     Default,
     OneDnn,
+    /// By oneDNN or cuBLAS.
+    Bf16,
+    /// bf16's numbers by a kernel for f32, which is several times as fast as libtorch's own where hardware lacks bf16.
+    RoundedToBf16,
 }
 
 /// In nats.
@@ -25,41 +36,71 @@ pub struct TokenLosses {
 impl Kernels {
     /// On AMD, MKL has half of oneDNN's speed with AVX-512, and is the faster with AVX2 alone. No timing
     /// decides, so that a run gives the same numbers twice.
-    pub fn fastest_on(device: Device) -> Self {
-        if device == Device::Cpu && shim::is_amd_with_avx512() { Self::OneDnn } else { Self::Default }
+    pub fn fastest(device: Device, precision: Precision) -> Self {
+        match precision {
+            Precision::Bf16 if Support::of(device).bf16 => Self::Bf16,
+            Precision::Bf16 => Self::RoundedToBf16,
+            _ if device == Device::Cpu && shim::is_amd_with_avx512() => Self::OneDnn,
+            _ => Self::Default,
+        }
     }
 
     pub fn name(self) -> &'static str {
-        if self == Self::OneDnn { "oneDNN" } else { "libtorch's default" }
+        match self {
+            Self::Default | Self::Bf16 => "libtorch's default",
+            Self::OneDnn => "oneDNN",
+            Self::RoundedToBf16 => "libtorch's default for f32, on rounded numbers",
+        }
+    }
+
+    /// Of a product's operands and of its result.
+    pub fn kind(self) -> Kind {
+        if matches!(self, Self::Default | Self::OneDnn) { Kind::Float } else { Kind::BFloat16 }
+    }
+
+    /// Converts parameters together, which spares each product a launch.
+    pub fn operands(self, parameters: &[&Tensor]) -> Vec<Tensor> {
+        match self.kind() {
+            Kind::Float => parameters.iter().map(|parameter| parameter.shallow_clone()).collect(),
+            _ => shim::to_bf16(parameters),
+        }
     }
 
     /// `weight` is [in, out].
     pub fn conv1d(self, x: &Tensor, weight: &Tensor, bias: &Tensor) -> Tensor {
+        let [x, weight, bias] = [x, weight, bias].map(|operand| operand.to_kind(self.kind()));
         match self {
-            Self::Default => bias.addmm(x, weight),
-            Self::OneDnn => shim::cpu_conv1d(x, weight, bias),
+            Self::Default | Self::Bf16 => bias.addmm(&x, &weight),
+            Self::OneDnn => shim::cpu_conv1d(&x, &weight, &bias),
+            Self::RoundedToBf16 => Self::Default.conv1d(&x, &weight, &bias).to_kind(self.kind()),
         }
     }
 
-    /// The targets' cross-entropy, where the logits are `hidden` times the rows of `embedding`.
+    /// The targets' cross-entropy, where the logits are `hidden` times the rows of `embedding`. Both are in f32. A
+    /// target of -1 counts for nothing.
     pub fn token_losses(self, hidden: &Tensor, embedding: &Tensor, targets: &Tensor) -> TokenLosses {
-        let logits = if hidden.device() == Device::Cpu { LOGITS_ON_A_CPU } else { LOGITS_ON_A_GPU };
-        let (tokens, vocabulary) = (targets.numel(), embedding.size()[0] as usize);
+        let (on_cpu, tokens, vocabulary) =
+            (hidden.device() == Device::Cpu, targets.numel(), embedding.size()[0] as usize);
+        let logits = if on_cpu { LOGITS_ON_A_CPU } else { LOGITS_ON_A_GPU };
         // Chunks of even size, since each reads the whole embedding.
-        let chunk = tokens.div_ceil((tokens * vocabulary).div_ceil(logits).max(1)).max(1) as i64;
-        let [sum, each] = shim::vocabulary_loss([hidden, embedding, targets], chunk, self == Self::OneDnn);
+        let chunk = tokens.div_ceil((tokens * vocabulary).div_ceil(logits).max(1)).max(1).next_multiple_of(8) as i64;
+        // Padding copies the embedding, as bf16 must anyway.
+        let alignment = if on_cpu && self.kind() == Kind::Float { 1 } else { ALIGNED_VOCABULARY };
+        let plan =
+            VocabularyPlan { chunk, padded_vocabulary: vocabulary.next_multiple_of(alignment) as i64, kernels: self };
+        let [sum, each] = shim::vocabulary_loss([hidden, embedding, targets], &plan);
         TokenLosses { sum, each }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use tch::{Kind, Reduction};
+    use tch::Reduction;
 
     use super::*;
 
     #[test]
-    fn both_kernels_equal_plain_libtorch_in_values_and_gradients() {
+    fn all_kernels_equal_plain_libtorch_in_values_and_gradients() {
         // The last vocabulary is so large that its tokens take two chunks.
         for [tokens, inner, width, vocabulary] in [[1, 1, 1, 2], [101, 300, 70, 130], [521, 3, 5, 70_000]] {
             let random =
@@ -67,6 +108,7 @@ mod tests {
             let inputs = [&[tokens, inner][..], &[inner, width], &[width], &[vocabulary, width]].map(random);
             let ([x, weight, bias, embedding], targets) =
                 (&inputs, Tensor::randint(vocabulary, [tokens], (Kind::Int64, Device::Cpu)));
+            drop(targets.slice(0, 3, None, 7).fill_(-1));
             let with_gradients = |TokenLosses { sum, each }| {
                 let mean = sum / tokens as f64;
                 Tensor::run_backward(&[&mean], &inputs, false, false)
@@ -75,12 +117,20 @@ mod tests {
                     .collect::<Vec<_>>()
             };
             let logits = bias.addmm(x, weight).mm(&embedding.tr());
-            let each = logits.cross_entropy_loss::<Tensor>(&targets, None, Reduction::None, -100, 0.0);
+            let each = logits.cross_entropy_loss::<Tensor>(&targets, None, Reduction::None, -1, 0.0);
             let due = with_gradients(TokenLosses { sum: each.sum(None), each });
-            for kernels in [Kernels::Default, Kernels::OneDnn] {
-                let losses = || kernels.token_losses(&kernels.conv1d(x, weight, bias), embedding, &targets);
+            for kernels in [Kernels::Default, Kernels::OneDnn, Kernels::Bf16, Kernels::RoundedToBf16] {
+                let losses = || {
+                    let operands = kernels.operands(&[weight, bias]);
+                    let hidden = kernels.conv1d(x, &operands[0], &operands[1]).to_kind(Kind::Float);
+                    kernels.token_losses(&hidden, embedding, &targets)
+                };
                 let found = with_gradients(losses());
-                assert!(found.iter().zip(&due).all(|(found, due)| found.allclose(due, 1e-4, 1e-5, false)), "{tokens}");
+                let is_close = |(found, due): (&Tensor, &Tensor)| match kernels.kind() {
+                    Kind::Float => found.allclose(due, 1e-4, 1e-5, false),
+                    _ => ((found - due).norm() / due.norm()).double_value(&[]) < 0.03 && found.kind() == Kind::Float,
+                };
+                assert!(found.iter().zip(&due).all(is_close), "{kernels:?} on {tokens}");
                 assert!(tch::no_grad(losses).each.equal(&found[5]));
             }
         }

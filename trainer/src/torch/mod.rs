@@ -2,30 +2,44 @@
 
 mod device;
 pub mod doctor;
+mod graph;
+mod hardware;
 mod kernels;
+mod memory;
+mod precision;
 mod shim;
 
 use std::panic::{self, AssertUnwindSafe};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, bail};
 use tch::{Device, Tensor};
 
-pub use device::{Hardware, HardwareArguments};
+pub use graph::Graph;
+pub use hardware::{Hardware, HardwareArguments};
 pub use kernels::{Kernels, TokenLosses};
-pub use shim::{AdamwStep, Panels, adamw_step, clear_gradients, cpu_attention, cpu_lstm_cells, gradient_norm, upload};
+pub use memory::{MicroBatch, if_memory_lasts};
+pub use precision::{Precision, Work};
+pub use shim::{
+    AdamwStep, Panels, adamw_step, copy_each, cpu_attention, cpu_lstm_cells, free_gradients, gradient_norm, gradients,
+    save_trace, start_trace, upload, zero_each,
+};
 
 pub fn indices(values: impl IntoIterator<Item = usize>, device: Device) -> Tensor {
     upload(Tensor::from_slice(&values.into_iter().map(|value| value as i64).collect::<Vec<_>>()), device)
 }
 
-/// tch panics when libtorch fails, as it does when memory runs out. That becomes an ordinary error.
+/// tch panics when libtorch fails. That becomes an ordinary error.
 pub fn catching_errors(work: impl FnOnce() -> Result<()>) -> Result<()> {
     let libtorch_message = |text: &str| Some(text.split_once("Torch(\"")?.1.split("\\n").next()?.to_owned());
     let default_hook = panic::take_hook();
     panic::set_hook(Box::new(move |panic| match panic.payload_as_str().and_then(libtorch_message) {
+        Some(_) if panic.payload_as_str().is_some_and(memory::ran_out) => {}
         Some(message) => eprintln!("libtorch: {message}"),
         None => default_hook(panic),
     }));
-    let stopped = |_| Err(anyhow!("stopped by the failure above. If memory ran out, lower --micro-batch-tokens."));
-    panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(stopped)
+    match panic::catch_unwind(AssertUnwindSafe(|| if_memory_lasts(work))) {
+        Ok(Some(outcome)) => outcome,
+        Ok(None) => bail!(memory::ADVICE),
+        Err(_) => bail!("stopped by the failure above"),
+    }
 }

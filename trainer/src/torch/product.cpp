@@ -6,6 +6,9 @@
 #include <torch/csrc/autograd/custom_function.h>
 
 #include <algorithm>
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
 
 #include "shim.h"
 
@@ -145,6 +148,17 @@ extern "C" const char* espalier_cpu_conv1d(const Tensor* const* in, Tensor** out
 extern "C" bool espalier_is_amd_with_avx512() {
 #ifdef __x86_64__
   return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx512f");
+#else
+  return false;
+#endif
+}
+
+// Intel's own AVX-512 instructions for bf16 are no faster than f32, but its AMX is.
+extern "C" bool espalier_has_fast_bf16() {
+#ifdef __x86_64__
+  unsigned a, b, c, d;
+  const bool amx = __get_cpuid_count(7, 0, &a, &b, &c, &d) && d >> 22 & 1;
+  return __builtin_cpu_supports("avx512bf16") && (amx || __builtin_cpu_is("amd"));
 #else
   return false;
 #endif

@@ -5,14 +5,15 @@
 #include <ATen/Context.h>
 #include <ATen/Parallel.h>
 #include <ATen/core/Tensor.h>
+#include <ATen/ops/_foreach_copy.h>
 #include <ATen/ops/_foreach_norm.h>
+#include <ATen/ops/_foreach_zero.h>
 #include <ATen/ops/_fused_adamw.h>
+#include <ATen/ops/empty.h>
 #include <ATen/ops/linalg_vector_norm.h>
 #include <ATen/ops/stack.h>
-#include <c10/core/CachingDeviceAllocator.h>
 #include <c10/core/GradMode.h>
-#include <c10/core/StreamGuard.h>
-#include <c10/core/impl/VirtualGuardImpl.h>
+#include <torch/csrc/autograd/custom_function.h>
 
 #include <climits>
 #ifdef __GLIBC__
@@ -20,10 +21,35 @@
 #endif
 
 using at::Tensor;
+using torch::autograd::AutogradContext;
+using torch::autograd::variable_list;
 
 struct AdamwStep {
   double lr, beta1, beta2, epsilon, weight_decay;
 };
+
+namespace {
+
+variable_list listed(const Tensor* const* tensors, size_t count) {
+  variable_list list;
+  for (size_t i = 0; i < count; ++i) list.push_back(*tensors[i]);
+  return list;
+}
+
+variable_list converted(at::TensorList tensors, at::ScalarType type) {
+  variable_list results;
+  for (const Tensor& tensor : tensors) results.push_back(at::empty(tensor.sizes(), tensor.options().dtype(type)));
+  at::_foreach_copy_(results, tensors);
+  return results;
+}
+
+// One launch for all the tensors, each way.
+struct ToBf16 : torch::autograd::Function<ToBf16> {
+  static variable_list forward(AutogradContext*, at::TensorList tensors) { return converted(tensors, at::kBFloat16); }
+  static variable_list backward(AutogradContext*, const variable_list& gradients) { return converted(gradients, at::kFloat); }
+};
+
+}  // namespace
 
 extern "C" {
 
@@ -39,38 +65,33 @@ void espalier_flush_denormals() {
   at::parallel_for(0, at::get_num_threads(), 1, [](int64_t, int64_t) { at::Context::setFlushDenormal(true); });
 }
 
-// c10's generic interfaces need no CUDA header, so these two compile against the CPU parts alone.
-const char* espalier_free_cuda_bytes(int index, size_t* out) {
-  return guarded([&] { *out = c10::getDeviceAllocator(c10::kCUDA)->getMemoryInfo(index).first; });
-}
-
-const char* espalier_upload(const Tensor* tensor, int index, Tensor** out) {
-  return guarded([&] {
-    const c10::Device device(c10::kCUDA, static_cast<c10::DeviceIndex>(index));
-    const c10::impl::VirtualGuardImpl cuda(c10::kCUDA);
-    const c10::Stream compute = cuda.getStream(device);
-    // One stream for the thread, since the allocator reuses memory only within a stream.
-    static thread_local const c10::Stream copies = cuda.getStreamFromGlobalPool(device);
-    const c10::StreamGuard guard(copies);
-    Tensor copy = tensor->pin_memory().to(device, tensor->scalar_type(), /*non_blocking=*/true);
-    copies.synchronize();
-    copy.record_stream(compute);
-    *out = new Tensor(std::move(copy));
-  });
-}
-
-const char* espalier_clear_gradients(const Tensor* const* parameters, size_t count) {
+const char* espalier_free_gradients(const Tensor* const* parameters, size_t count) {
   return guarded([&] {
     for (size_t i = 0; i < count; ++i) parameters[i]->mutable_grad().reset();
   });
 }
 
-const char* espalier_gradient_norm(const Tensor* const* parameters, size_t count, Tensor** out) {
+const char* espalier_set_gradient(const Tensor* parameter, const Tensor* gradient) {
+  return guarded([&] { parameter->mutable_grad() = *gradient; });
+}
+
+const char* espalier_zero_each(const Tensor* const* tensors, size_t count) {
+  return guarded([&] { at::_foreach_zero_(listed(tensors, count)); });
+}
+
+const char* espalier_copy_each(const Tensor* const* to, const Tensor* const* from, size_t count) {
+  return guarded([&] { at::_foreach_copy_(listed(to, count), listed(from, count)); });
+}
+
+const char* espalier_to_bf16(const Tensor* const* tensors, size_t count, Tensor** out) {
   return guarded([&] {
-    std::vector<Tensor> gradients;
-    for (size_t i = 0; i < count; ++i) gradients.push_back(parameters[i]->grad());
-    *out = new Tensor(at::linalg_vector_norm(at::stack(at::_foreach_norm(gradients))));
+    const variable_list inputs = listed(tensors, count);
+    for (const Tensor& result : ToBf16::apply(at::TensorList(inputs))) *out++ = new Tensor(result);
   });
+}
+
+const char* espalier_gradient_norm(const Tensor* const* gradients, size_t count, Tensor** out) {
+  return guarded([&] { *out = new Tensor(at::linalg_vector_norm(at::stack(at::_foreach_norm(listed(gradients, count))))); });
 }
 
 const char* espalier_adamw_step(const Tensor* const* triples, size_t count, const Tensor* step, const Tensor* divisor,

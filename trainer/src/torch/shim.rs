@@ -1,12 +1,16 @@
 //! Safe calls into the C++ beside this file. Like tch's own, they panic when libtorch throws.
 
 use std::{
-    ffi::{CStr, c_char},
+    ffi::{CStr, CString, c_char},
+    os::unix::ffi::OsStrExt,
+    path::Path,
     ptr,
 };
 
 use tch::{Device, Tensor};
 use torch_sys::C_tensor;
+
+use super::Kernels;
 
 type Borrowed = *const C_tensor;
 type Owned = *mut C_tensor;
@@ -22,13 +26,40 @@ pub struct AdamwStep {
     pub weight_decay: f64,
 }
 
+#[repr(C)]
+pub struct VocabularyPlan {
+    /// Tokens whose logits are held at once.
+    pub chunk: i64,
+    pub padded_vocabulary: i64,
+    pub kernels: Kernels,
+}
+
+pub enum CapturedGraph {}
+
 unsafe extern "C" {
     safe fn espalier_keep_freed_memory();
     safe fn espalier_flush_denormals();
     safe fn espalier_free_cuda_bytes(device: i32, out: &mut usize) -> Failure;
     fn espalier_upload(tensor: Borrowed, device: i32, out: *mut Owned) -> Failure;
-    fn espalier_clear_gradients(parameters: *const Borrowed, count: usize) -> Failure;
-    fn espalier_gradient_norm(parameters: *const Borrowed, count: usize, out: *mut Owned) -> Failure;
+    safe fn espalier_peak_cuda_bytes(device: i32, out: &mut usize) -> Failure;
+    safe fn espalier_use_cuda(device: i32, tf32: bool) -> Failure;
+    pub fn espalier_begin_capture(
+        members: &'static [usize; 6],
+        device: i32,
+        beside: *const CapturedGraph,
+        out: &mut *mut CapturedGraph,
+    ) -> Failure;
+    pub fn espalier_end_capture(graph: *mut CapturedGraph) -> Failure;
+    pub fn espalier_replay(graph: *mut CapturedGraph) -> Failure;
+    pub fn espalier_free_graph(graph: *mut CapturedGraph);
+    safe fn espalier_start_trace(cuda: bool) -> Failure;
+    fn espalier_save_trace(path: *const c_char) -> Failure;
+    fn espalier_free_gradients(parameters: *const Borrowed, count: usize) -> Failure;
+    fn espalier_set_gradient(parameter: Borrowed, gradient: Borrowed) -> Failure;
+    fn espalier_zero_each(tensors: *const Borrowed, count: usize) -> Failure;
+    fn espalier_copy_each(to: *const Borrowed, from: *const Borrowed, count: usize) -> Failure;
+    fn espalier_to_bf16(tensors: *const Borrowed, count: usize, out: *mut Owned) -> Failure;
+    fn espalier_gradient_norm(gradients: *const Borrowed, count: usize, out: *mut Owned) -> Failure;
     fn espalier_adamw_step(
         triples: *const Borrowed,
         count: usize,
@@ -48,17 +79,13 @@ unsafe extern "C" {
     fn espalier_cpu_linear(tensors: *const [Borrowed; 5], out: *mut [Owned; 1]) -> Failure;
     fn espalier_cpu_conv1d(tensors: *const [Borrowed; 3], out: *mut [Owned; 1]) -> Failure;
     safe fn espalier_is_amd_with_avx512() -> bool;
-    fn espalier_vocabulary_loss(
-        tensors: *const [Borrowed; 3],
-        chunk: i64,
-        onednn: bool,
-        out: *mut [Owned; 2],
-    ) -> Failure;
+    safe fn espalier_has_fast_bf16() -> bool;
+    fn espalier_vocabulary_loss(tensors: *const [Borrowed; 3], plan: &VocabularyPlan, out: *mut [Owned; 2]) -> Failure;
     fn espalier_cpu_forest_lstm(tensors: *const [Borrowed; 5], out: *mut [Owned; 1]) -> Failure;
     fn espalier_cpu_lstm_cells(tensors: *const [Borrowed; 5], out: *mut [Owned; 2]) -> Failure;
 }
 
-fn check(failure: Failure) {
+pub fn check(failure: Failure) {
     if !failure.is_null() {
         // SAFETY: the shim keeps the message alive until this thread's next call.
         let message = unsafe { CStr::from_ptr(failure) }.to_string_lossy().into_owned();
@@ -88,6 +115,26 @@ pub fn free_cuda_bytes(index: usize) -> Option<usize> {
     espalier_free_cuda_bytes(index as i32, &mut bytes).is_null().then_some(bytes)
 }
 
+pub fn peak_cuda_bytes(index: usize) -> Option<usize> {
+    let mut bytes = 0;
+    espalier_peak_cuda_bytes(index as i32, &mut bytes).is_null().then_some(bytes)
+}
+
+/// Makes this GPU the thread's own. `tf32` lets products in f32 round their operands to ten bits.
+pub fn use_cuda(index: usize, tf32: bool) {
+    check(espalier_use_cuda(index as i32, tf32));
+}
+
+pub fn start_trace(device: Device) {
+    check(espalier_start_trace(device.is_cuda()));
+}
+
+/// In Chrome's format.
+pub fn save_trace(path: &Path) -> anyhow::Result<()> {
+    check(unsafe { espalier_save_trace(CString::new(path.as_os_str().as_bytes())?.as_ptr()) });
+    Ok(())
+}
+
 /// On CUDA it copies from pinned memory on a stream of its own, so only the calling thread waits.
 pub fn upload(tensor: Tensor, device: Device) -> Tensor {
     let Device::Cuda(index) = device else { return tensor.to_device(device) };
@@ -98,16 +145,44 @@ pub fn upload(tensor: Tensor, device: Device) -> Tensor {
     }
 }
 
-/// Frees the gradients, so that the next backward pass need not add to zeros.
-pub fn clear_gradients(parameters: &[Tensor]) {
-    check(unsafe { espalier_clear_gradients(borrowed(parameters).as_ptr(), parameters.len()) });
+/// The next backward pass then need not add to zeros.
+pub fn free_gradients(parameters: &[Tensor]) {
+    check(unsafe { espalier_free_gradients(borrowed(parameters).as_ptr(), parameters.len()) });
+}
+
+/// A parameter that no loss has reached is given zeros.
+pub fn gradients(parameters: &[Tensor]) -> Vec<Tensor> {
+    for parameter in parameters.iter().filter(|parameter| !parameter.grad().defined()) {
+        check(unsafe { espalier_set_gradient(parameter.as_ptr(), parameter.zeros_like().as_ptr()) });
+    }
+    parameters.iter().map(Tensor::grad).collect()
+}
+
+/// In one launch, as are the next two.
+pub fn zero_each(tensors: &[Tensor]) {
+    check(unsafe { espalier_zero_each(borrowed(tensors).as_ptr(), tensors.len()) });
+}
+
+pub fn copy_each<'a>(to: impl IntoIterator<Item = &'a Tensor>, from: impl IntoIterator<Item = &'a Tensor>) {
+    let (to, from) = (borrowed(to), borrowed(from));
+    assert_eq!(to.len(), from.len());
+    check(unsafe { espalier_copy_each(to.as_ptr(), from.as_ptr(), to.len()) });
+}
+
+/// From f32, and the gradients come back in f32.
+pub fn to_bf16(tensors: &[&Tensor]) -> Vec<Tensor> {
+    let mut out = vec![ptr::null_mut(); tensors.len()];
+    unsafe {
+        check(espalier_to_bf16(borrowed(tensors.iter().copied()).as_ptr(), tensors.len(), out.as_mut_ptr()));
+        out.into_iter().map(|tensor| Tensor::from_ptr(tensor)).collect()
+    }
 }
 
 /// The norm of all gradients together, left on the device.
 pub fn gradient_norm(parameters: &[Tensor]) -> Tensor {
     let mut out = ptr::null_mut();
     unsafe {
-        check(espalier_gradient_norm(borrowed(parameters).as_ptr(), parameters.len(), &mut out));
+        check(espalier_gradient_norm(borrowed(&gradients(parameters)).as_ptr(), parameters.len(), &mut out));
         Tensor::from_ptr(out)
     }
 }
@@ -150,16 +225,20 @@ pub fn is_amd_with_avx512() -> bool {
     espalier_is_amd_with_avx512()
 }
 
+pub fn has_fast_bf16() -> bool {
+    espalier_has_fast_bf16()
+}
+
 pub fn cpu_conv1d(x: &Tensor, weight: &Tensor, bias: &Tensor) -> Tensor {
     let [out] = call(espalier_cpu_conv1d, [x, weight, bias]);
     out
 }
 
-/// From the hidden states, the weight and the targets, `chunk` tokens at a time, to the losses' sum and the losses.
-pub fn vocabulary_loss(tensors: [&Tensor; 3], chunk: i64, onednn: bool) -> [Tensor; 2] {
+/// From the hidden states, the weight and the targets to the losses' sum and the losses.
+pub fn vocabulary_loss(tensors: [&Tensor; 3], plan: &VocabularyPlan) -> [Tensor; 2] {
     let mut out = [ptr::null_mut(); 2];
     unsafe {
-        check(espalier_vocabulary_loss(&tensors.map(Tensor::as_ptr), chunk, onednn, &mut out));
+        check(espalier_vocabulary_loss(&tensors.map(Tensor::as_ptr), plan, &mut out));
         out.map(|tensor| Tensor::from_ptr(tensor))
     }
 }

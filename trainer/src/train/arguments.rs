@@ -6,6 +6,7 @@ use anyhow::{Result, bail, ensure};
 use clap::{ArgGroup, Args};
 use espalier_corpus::{
     run::{Distances, Init, Length, ModelKind, Order, Planting, Reduce, Rows, Schedule, Settings, Size},
+    switch::Switch,
     tree::Structure,
 };
 
@@ -70,6 +71,12 @@ pub struct Arguments {
     /// Write every Nth step to metrics.jsonl, besides the first and the last
     #[arg(long, value_name = "N", default_value = "1")]
     pub log_every: NonZeroUsize,
+    /// Pad a Transformer's batches to a few shapes, and replay their passes as CUDA graphs. A CPU only rehearses this
+    #[arg(long, switch())]
+    pub cuda_graphs: Option<bool>,
+    /// Write a trace of the last three steps, for Perfetto or chrome://tracing
+    #[arg(long, value_name = "FILE")]
+    pub profile: Option<PathBuf>,
     #[command(flatten)]
     planting: PlantingArguments,
     #[command(flatten)]

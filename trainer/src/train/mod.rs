@@ -5,6 +5,7 @@ mod census;
 mod metrics;
 mod model;
 mod optimizer;
+mod passes;
 mod steps;
 
 use std::{
@@ -25,6 +26,7 @@ use crate::models::{
     files::{Architecture, ModelFiles},
     gpt2, rnng,
 };
+use crate::torch::Work;
 pub use arguments::Arguments;
 
 pub fn run(arguments: &Arguments) -> Result<PathBuf> {
@@ -37,13 +39,20 @@ pub fn run(arguments: &Arguments) -> Result<PathBuf> {
     let defaults = arguments::defaults(size, dataset.manifest.settings.structure, &architecture);
     let settings = arguments.settings(&defaults, init, &architecture)?;
 
-    let hardware = arguments.hardware.choose()?;
+    let is_rnng = matches!(architecture, Architecture::Rnng(_));
+    let cuda_graphs = arguments.cuda_graphs.unwrap_or_default();
+    ensure!(
+        !(cuda_graphs && is_rnng),
+        "an RNNG's steps follow its trees, so none can be replayed. Leave out --cuda-graphs."
+    );
+    let hardware = arguments.hardware.choose(if is_rnng { Work::TrainingRnng } else { Work::TrainingTransformer })?;
     let versions = [("espalier", env!("CARGO_PKG_VERSION")), ("libtorch", espalier_libtorch::VERSION)];
     let execution = Execution {
-        device: hardware.to_string(),
-        precision: hardware.precision.to_owned(),
+        device: hardware.device_name(),
+        precision: hardware.precision.to_string(),
         threads: hardware.threads,
-        micro_batch_tokens: hardware.micro_batch_tokens,
+        micro_batch_tokens: hardware.micro_batch.tokens(),
+        cuda_graphs,
         log_every: arguments.log_every.get(),
         versions: BTreeMap::from(versions.map(|(name, version)| (name.to_owned(), version.to_owned()))),
     };
@@ -58,9 +67,12 @@ pub fn run(arguments: &Arguments) -> Result<PathBuf> {
     }
     announce(&run, &defaults, &architecture);
 
-    let finished = model::train(&architecture, start.as_ref(), &dataset, &run, &folder, hardware.device)?;
+    let site = steps::Site { folder: &folder, hardware: &hardware, profile: arguments.profile.as_deref() };
+    let finished = model::train(&architecture, start.as_ref(), &dataset, &run, &site)?;
+    run.execution.micro_batch_tokens = hardware.micro_batch.tokens();
     tokenizer.save(&folder)?;
-    run.finished = Some(Finished { model_hash: saved_model_hash(&folder)?, ..finished });
+    run.finished =
+        Some(Finished { model_hash: saved_model_hash(&folder)?, peak_gpu_bytes: hardware.peak_bytes(), ..finished });
     run.write(&folder)?;
     Ok(folder)
 }

@@ -1,14 +1,11 @@
 //! Which model a run trains, and how that starts.
 
-use std::path::Path;
-
 use anyhow::{Context, Result, bail};
 use espalier_corpus::{
     dataset::Dataset,
     run::{Finished, ModelKind, Order, Run, Size},
     tokenize::Tokenizer,
 };
-use tch::Device;
 
 use super::{Arguments, census, steps};
 use crate::models::{
@@ -58,10 +55,9 @@ pub fn train(
     start: Option<&ModelFiles>,
     dataset: &Dataset,
     run: &Run,
-    folder: &Path,
-    device: Device,
+    site: &steps::Site,
 ) -> Result<Finished> {
-    let (settings, manifest) = (&run.settings, &dataset.manifest);
+    let (settings, manifest, device) = (&run.settings, &dataset.manifest, site.hardware.device);
     tch::manual_seed(settings.seed as i64);
     match architecture {
         Architecture::Gpt2(config) => {
@@ -72,7 +68,7 @@ pub fn train(
                 .planting
                 .as_ref()
                 .map(|planting| Teacher::new(planting, &manifest.distance_histogram, settings.seed));
-            steps::train(&Tpt { gpt2, teacher: teacher.transpose()? }, dataset, run, folder)
+            steps::train(&Tpt { gpt2, teacher: teacher.transpose()? }, dataset, run, site)
         }
         Architecture::Rnng(config) => {
             let (vocabulary, relabelling) =
@@ -82,12 +78,7 @@ pub fn train(
                 Some(start) => start.rnng(config, device)?,
                 None => Rnng::new(config.clone(), device).knowing(&counts),
             };
-            steps::train(
-                &RnngTraining { rnng, vocabulary, relabelling, dropout: settings.dropout },
-                dataset,
-                run,
-                folder,
-            )
+            steps::train(&RnngTraining { rnng, vocabulary, relabelling, dropout: settings.dropout }, dataset, run, site)
         }
     }
 }

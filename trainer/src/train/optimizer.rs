@@ -33,7 +33,7 @@ impl Optimizer {
         }
     }
 
-    /// Uses up the gradients, and returns their norm before clipping.
+    /// Returns the gradients' norm before clipping.
     pub fn step(&mut self, lr: f64) -> Tensor {
         let norm = torch::gradient_norm(&self.parameters);
         let divisor = self.clip.map(|clip| (&norm / clip).clamp_min(1.0));
@@ -42,7 +42,6 @@ impl Optimizer {
             let settings = AdamwStep { lr, beta1: 0.9, beta2: 0.999, epsilon: 1e-8, weight_decay: *weight_decay };
             torch::adamw_step(triples, &self.updates, divisor.as_ref(), &settings);
         }
-        torch::clear_gradients(&self.parameters);
         norm
     }
 }
@@ -92,6 +91,7 @@ mod tests {
         let mut optimizer = Optimizer::new(&parameters, &settings);
         let (mut values, mut means, mut squares) = ([1.0; 2], [0.0; 2], [0.0; 2]);
         for (step, (gradients, norm)) in (1..).zip([([30.0, 40.0], 50.0), ([-0.8, 0.6], 1.0), ([3.0, -4.0], 5.0f64)]) {
+            torch::free_gradients(&tensors);
             (tensors[0].sum(None) * gradients[0] + tensors[1].sum(None) * gradients[1]).backward();
             assert!((optimizer.step(0.1).double_value(&[]) - norm).abs() < 1e-4);
             for (i, decay) in [0.5, 0.0].into_iter().enumerate() {

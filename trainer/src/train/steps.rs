@@ -5,6 +5,7 @@ use std::{path::Path, sync::mpsc, thread};
 use anyhow::{Result, ensure};
 use espalier_corpus::{
     dataset::{Dataset, Split, SplitReader},
+    files,
     run::{Finished, Length, Run},
 };
 use rand::RngCore;
@@ -13,14 +14,26 @@ use tch::Tensor;
 use super::{
     metrics::{Event, Recorder},
     optimizer::{Optimizer, lr_share},
+    passes::Passes,
 };
 use crate::{
     data::{self, Batcher, Order, Purpose},
     models::{Losses, Mode, Trainable},
+    torch::{self, Hardware},
 };
 
 /// How far the steps may run ahead of the thread that reads their losses.
 const UNREAD_STEPS: usize = 8;
+
+const TRACED_STEPS: usize = 3;
+
+/// Where and how a run is carried out.
+pub struct Site<'a> {
+    pub folder: &'a Path,
+    pub hardware: &'a Hardware,
+    /// Where a trace of the last steps goes.
+    pub profile: Option<&'a Path>,
+}
 
 /// The sum of a batch's pieces.
 #[derive(Default)]
@@ -51,8 +64,10 @@ struct Best {
 }
 
 /// Starts the run's folder, and ends with the model saved in it.
-pub fn train<M: Trainable>(model: &M, dataset: &Dataset, run: &Run, folder: &Path) -> Result<Finished> {
-    let (settings, limit) = (&run.settings, run.execution.micro_batch_tokens);
+pub fn train<M: Trainable>(model: &M, dataset: &Dataset, run: &Run, site: &Site) -> Result<Finished> {
+    let (settings, &Site { folder, hardware, profile }) = (&run.settings, site);
+    let mode = Mode::Train { kernels: hardware.kernels, bucketed: run.execution.cuda_graphs };
+    let (mut passes, batcher) = (Passes::new(model, mode), model.batcher(mode));
     let order =
         Order::new(dataset.split(Split::Train)?, settings.seed, settings.batch_size).reading(M::Batcher::COLUMNS);
     let dev = dataset.has(Split::Dev).then(|| dataset.split(Split::Dev)).transpose()?;
@@ -70,31 +85,34 @@ pub fn train<M: Trainable>(model: &M, dataset: &Dataset, run: &Run, folder: &Pat
         let (events, inbox) = mpsc::sync_channel(UNREAD_STEPS);
         let recording = scope.spawn(move || recorder.record(inbox));
         let mut skipped = 0;
-        for step in data::prefetch(scope, order, model.batcher(Mode::Train), 1..=steps, limit) {
-            let step = step?;
+        for step in data::prefetch(scope, order, model.batcher(mode), 1..=steps, &hardware.micro_batch) {
+            let mut step = step?;
             let number = step.number;
+            if profile.is_some() && number == steps.saturating_sub(TRACED_STEPS) + 1 {
+                torch::start_trace(hardware.device);
+            }
             skipped += if number <= epoch_steps { step.skipped } else { 0 };
-            if !step.pieces.is_empty() {
-                tch::manual_seed(
-                    data::random_stream(settings.seed, Purpose::Dropout, [number as u64, 0]).next_u32().into(),
-                );
+            if step.totals.sentences > 0 {
+                let seed = data::random_stream(settings.seed, Purpose::Dropout, [number as u64, 0]).next_u32();
                 let mut losses = LossSums::default();
-                for piece in &step.pieces {
-                    let share = model.losses(piece, Mode::Train);
-                    share.objective.backward();
-                    losses.add(share);
-                }
+                passes
+                    .run(&mut step, seed.into(), &hardware.micro_batch)?
+                    .into_iter()
+                    .for_each(|share| losses.add(share));
                 let lr = settings.lr * lr_share(settings.schedule, settings.warmup, number, steps);
                 let gradient_norm = optimizer.step(lr);
-                let tokens = step.predicted_tokens;
+                let tokens = batcher.predicted_tokens(&step.totals);
                 // A failed send means that the recorder has stopped, with an error of its own.
                 if events.send(Event::Step { number, losses, gradient_norm, lr, tokens }).is_err() {
                     break;
                 }
             }
+            if let Some(path) = profile.filter(|_| number == steps) {
+                files::write_with(path, |_, partial| torch::save_trace(partial))?;
+            }
             let is_measured = number % epoch_steps == 0 || M::KEEPS_BEST_EPOCH && number == steps;
             let Some(dev) = dev.as_ref().filter(|_| is_measured) else { continue };
-            let losses = measure(model, dev, limit)?;
+            let losses = hardware.micro_batch.halving(usize::MAX, |limit| measure(model, dev, limit))?;
             if M::KEEPS_BEST_EPOCH
                 && let Some(dev_loss) = losses.objective.as_ref().map(|loss| loss.double_value(&[]))
                 && best.as_ref().is_none_or(|best| dev_loss < best.dev_loss)

@@ -23,7 +23,7 @@ fn losses_and_gradient_norms_equal_the_expected_ones() {
             .map(|key| format!("--{key} {}", case[key]).replace(['[', ']', '"'], ""));
         for tokens in [1000, 60] {
             let train = format!(
-                "trainer train tpt --data d --init {tiny}/model --out-in {tokens} --micro-batch-tokens {tokens}"
+                "trainer train tpt --data d --init {tiny}/model --precision f32 --out-in {tokens} --micro-batch-tokens {tokens}"
             );
             let lines =
                 training_lines(&scratch, &scratch.run(&format!("{train} {plain} {}", flags.join(" "))).ok().out);

@@ -1,4 +1,4 @@
-use tch::Tensor;
+use tch::{Kind, Tensor};
 
 use crate::{
     assert_same_steps, evaluation,
@@ -6,7 +6,7 @@ use crate::{
     training_lines, with_dataset,
 };
 
-const TRAIN: &str = "trainer train tpt --data d --batch-size 8 --warmup 0 --device cpu";
+const TRAIN: &str = "trainer train tpt --data d --batch-size 8 --warmup 0 --device cpu --precision f32";
 
 #[test]
 fn planting_lowers_the_dev_attention_loss_and_a_control_does_not_as_much() {
@@ -44,6 +44,57 @@ fn splitting_a_batch_changes_nothing() {
         training_lines(&scratch, "split")[2]["tokens"],
         scratch.json("d/manifest.json")["splits"]["train"]["tokens"]
     );
+}
+
+#[test]
+fn replaying_padded_batches_changes_nothing() {
+    let scratch = with_dataset();
+    for reduce in ["pooled --rows words", "head-mean --heads 1"] {
+        let [launched, replayed] = ["", "--cuda-graphs --micro-batch-tokens 40"].map(|flags| {
+            let out = format!("--out-in r{}", flags.len());
+            let run =
+                scratch.run(&format!("{TRAIN} --steps 4 --lr 0.0001 --dropout 0 --reduce {reduce} {flags} {out}"));
+            training_lines(&scratch, &run.ok().out)
+        });
+        assert_same_steps(&replayed, &launched);
+    }
+}
+
+#[test]
+fn bf16_stays_near_f32_and_keeps_f32_weights_and_scores() {
+    let scratch = with_dataset();
+    scratch.run("pipeline preprocess t --structure flat-pos --tokenizer words --out phrases").ok();
+    for (model, data) in [("tpt", "d"), ("rnng", "phrases")] {
+        let [exact, rounded] = ["f32", "bf16"].map(|precision| {
+            let flags = format!("--precision {precision} --out {model}-{precision}");
+            scratch.run(&format!("trainer train {model} --data {data} --epochs 4 --batch-size 8 {flags}")).ok();
+            let last = scratch.read(&format!("{model}-{precision}/metrics.jsonl")).lines().last().unwrap().to_owned();
+            serde_json::from_str::<serde_json::Value>(&last).unwrap()["dev_next_word_loss"].as_f64().unwrap()
+        });
+        assert!(rounded != exact && (rounded / exact - 1.0).abs() < 0.01, "{model}: {rounded} for {exact}");
+        assert_eq!(scratch.json(&format!("{model}-bf16/run.json"))["execution"]["precision"], "bf16");
+        let weights = Tensor::read_safetensors(scratch.path(&format!("{model}-bf16/model.safetensors"))).unwrap();
+        assert!(weights.iter().all(|(_, weight)| !weight.equal(&weight.to_kind(Kind::BFloat16).to_kind(Kind::Float))));
+    }
+    assert_eq!(
+        evaluation(&scratch, "tpt-bf16 --precision bf16 --out a"),
+        evaluation(&scratch, "tpt-bf16 --precision f32")
+    );
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_step_that_outgrows_the_memory_is_split_and_gives_the_same_losses() {
+    let scratch = with_dataset();
+    scratch
+        .run("pipeline preprocess --train s/sample-train.conllu --structure dependency --tokenizer bpe:400 --out big")
+        .ok();
+    let train = "trainer train tpt --data big --steps 2 --batch-size 700 --dropout 0 --device cpu --precision f32";
+    scratch.run(&format!("{train} --out roomy")).ok();
+    let cramped =
+        scratch.run_after("ulimit -d 500000", &format!("{train} --micro-batch-tokens 99999 --out cramped")).ok();
+    assert!(cramped.err.contains("memory ran out. Going on with --micro-batch-tokens"), "{cramped:?}");
+    assert_same_steps(&training_lines(&scratch, "cramped"), &training_lines(&scratch, "roomy"));
 }
 
 #[test]
@@ -155,7 +206,7 @@ fn the_launcher_needs_no_environment_and_gives_advice_on_a_wrong_libtorch() {
 #[test]
 fn the_doctor_names_libtorch_and_what_a_run_would_use() {
     let scratch = crate::support::Scratch::new();
-    let found = scratch.run("trainer doctor --device cpu --threads 3").ok().out;
+    let found = scratch.run("trainer doctor --precision f32 --device cpu --threads 3").ok().out;
     for due in ["libtorch     2.11.0 in /", "\nGPU ", "device       cpu", "threads      3", "oneDNN for the RNNG"] {
         assert!(found.contains(due), "{found}");
     }

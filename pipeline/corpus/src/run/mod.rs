@@ -71,6 +71,8 @@ pub struct Execution {
     pub precision: String,
     pub threads: usize,
     pub micro_batch_tokens: usize,
+    #[serde(default)]
+    pub cuda_graphs: bool,
     pub log_every: usize,
     pub versions: BTreeMap<String, String>,
 }
@@ -85,6 +87,8 @@ pub struct Finished {
     /// The step after which the saved model was taken, where the dev loss chose it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kept_step: Option<usize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub peak_gpu_bytes: Option<usize>,
     /// Tells the results of this run's model from any other's under `eval/`.
     pub model_hash: String,
 }

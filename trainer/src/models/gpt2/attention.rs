@@ -1,109 +1,59 @@
 //! Causal attention inside each sentence of a packed batch.
 
-use tch::{Device, Kind, Tensor};
+use tch::{Kind, Tensor};
 
 use crate::torch::cpu_attention;
-use crate::torch::indices;
 
-pub enum Layout {
-    /// The CPU's kernel reads the sentences where they lie.
+pub enum Attention<'a> {
     Ragged {
-        lengths: Tensor,
+        lengths: &'a Tensor,
     },
-    Shelved(Shelves),
+    Shelved {
+        /// [shelf, query, key], to be added to the scores.
+        mask: Tensor,
+        /// Places in the flattened mask.
+        pairs: &'a Tensor,
+    },
 }
 
-impl Layout {
-    pub fn new(lengths: &[usize], device: Device) -> Self {
-        match device {
-            Device::Cpu => Self::Ragged { lengths: indices(lengths.iter().copied(), device) },
-            _ => Self::Shelved(Shelves::new(lengths, device)),
-        }
-    }
-
-    /// From [token, 3 * width] to [token, width] and, if they are kept, the weights before dropout as [head, pair].
+impl Attention<'_> {
+    /// From [slot, 3 * width] to [slot, width] and, if they are kept, the weights before dropout as [head, pair].
     pub fn attend(&self, qkv: &Tensor, heads: i64, dropout: f64, keep_weights: bool) -> (Tensor, Option<Tensor>) {
-        match self {
-            Self::Ragged { lengths } => cpu_attention(qkv, lengths, heads, dropout, keep_weights),
-            Self::Shelved(shelves) => shelves.attend(qkv, heads, dropout, keep_weights),
-        }
-    }
-}
-
-/// libtorch's attention needs rows of one length. Several sentences share a row, and a mask keeps them apart.
-pub struct Shelves {
-    /// [shelf * slot]. An empty slot borrows token 0, and nothing reads its result.
-    token_in_slot: Tensor,
-    /// [token]
-    slot_of_token: Tensor,
-    /// [pair], as places in [shelf * query slot * key slot].
-    pairs: Tensor,
-    /// [shelf, slot], with 0 for an empty slot.
-    sentence_in_slot: Tensor,
-    /// Built by the first layer, since the loader's thread must launch no kernel.
-    mask: std::cell::OnceCell<Tensor>,
-}
-
-impl Shelves {
-    fn new(lengths: &[usize], device: Device) -> Self {
-        // CUDA's fused attention copies a mask whose rows are not aligned.
-        let slots = lengths.iter().max().map_or(1, |longest| longest.next_multiple_of(16));
-        let (mut filled, mut slot_of_token, mut pairs) = (Vec::new(), Vec::new(), Vec::new());
-        let (mut token_in_slot, mut sentence_in_slot) = (Vec::new(), Vec::new());
-        for (sentence, &length) in lengths.iter().enumerate() {
-            let shelf = filled.iter().position(|used| used + length <= slots).unwrap_or(filled.len());
-            filled.resize(filled.len().max(shelf + 1), 0);
-            token_in_slot.resize(filled.len() * slots, 0);
-            sentence_in_slot.resize(filled.len() * slots, 0);
-            let first = filled[shelf];
-            for query in first..first + length {
-                let slot = shelf * slots + query;
-                (token_in_slot[slot], sentence_in_slot[slot]) = (slot_of_token.len(), sentence + 1);
-                slot_of_token.push(slot);
-                pairs.extend((first..=query).map(|key| slot * slots + key));
+        let (mask, pairs) = match self {
+            Self::Ragged { lengths } => {
+                return cpu_attention(&qkv.to_kind(Kind::Float), lengths, heads, dropout, keep_weights);
             }
-            filled[shelf] += length;
-        }
-        Self {
-            token_in_slot: indices(token_in_slot, device),
-            slot_of_token: indices(slot_of_token, device),
-            pairs: indices(pairs, device),
-            sentence_in_slot: indices(sentence_in_slot, device).view([-1, slots as i64]),
-            mask: Default::default(),
-        }
-    }
-
-    /// [shelf, 1, query, key], to be added to the scores.
-    fn mask(&self) -> &Tensor {
-        self.mask.get_or_init(|| {
-            let visible = self.sentence_in_slot.unsqueeze(2).eq_tensor(&self.sentence_in_slot.unsqueeze(1)).tril(0);
-            visible.to_kind(Kind::Float).log().unsqueeze(1)
-        })
-    }
-
-    fn attend(&self, qkv: &Tensor, heads: i64, dropout: f64, keep_weights: bool) -> (Tensor, Option<Tensor>) {
-        let (width, slots) = (qkv.size()[1] / 3, self.sentence_in_slot.size()[1]);
-        let shelved = qkv.index_select(0, &self.token_in_slot).view([-1, slots, 3, heads, width / heads]);
-        let parts = shelved.permute([2, 0, 3, 1, 4]).unbind(0);
-        let (query, key, value) = (&parts[0], &parts[1], &parts[2]); // [shelf, head, slot, head width]
-        let (mixed, weights) = if keep_weights {
-            let scores = query.matmul(&key.transpose(2, 3)) / ((width / heads) as f64).sqrt() + self.mask();
-            let weights = scores.softmax(-1, Kind::Float);
-            let by_pair = weights.transpose(0, 1).reshape([heads, -1]).index_select(1, &self.pairs);
-            (weights.dropout(dropout, true).matmul(value), Some(by_pair))
-        } else {
-            (
-                Tensor::scaled_dot_product_attention(query, key, value, Some(self.mask()), dropout, false, None, false),
-                None,
-            )
+            Self::Shelved { mask, pairs } => (mask, pairs),
         };
-        (mixed.transpose(1, 2).reshape([-1, width]).index_select(0, &self.slot_of_token), weights)
+        let width = qkv.size()[1] / 3;
+        let qkv = qkv.view([-1, mask.size()[1], 3, heads, width / heads]);
+        if !keep_weights {
+            // Unbound first, so that the three gradients are stacked straight into the layout of `qkv`.
+            let parts: Vec<Tensor> = qkv.unbind(2).iter().map(|part| part.transpose(1, 2)).collect();
+            let mask = Some(mask.unsqueeze(1));
+            let mixed = Tensor::scaled_dot_product_attention(
+                &parts[0], &parts[1], &parts[2], mask, dropout, false, None, false,
+            );
+            return (mixed.transpose(1, 2).reshape([-1, width]), None);
+        }
+        let parts = qkv.permute([2, 3, 0, 1, 4]).contiguous().to_kind(Kind::Float).unbind(0);
+        let (query, key, value) = (&parts[0], &parts[1], &parts[2]); // [head, shelf, slot, head width]
+        let scores = (query / ((width / heads) as f64).sqrt()).matmul(&key.transpose(2, 3)) + mask;
+        let weights = scores.softmax(-1, None);
+        let mixed = weights.dropout(dropout, true).matmul(value).permute([1, 2, 0, 3]).reshape([-1, width]);
+        (mixed, Some(weights.view([heads, -1]).index_select(1, pairs)))
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use tch::Device;
+
     use super::*;
+    use crate::{
+        models::gpt2::{Layout, Packed},
+        torch::{Kernels, indices},
+    };
 
     const LENGTHS: [usize; 6] = [5, 19, 1, 12, 14, 2];
 
@@ -113,10 +63,16 @@ mod tests {
         (count.square() * 0.37).sin().to_kind(Kind::Float).view(shape)
     }
 
-    fn results(layout: &Layout, keep_weights: bool) -> Vec<Tensor> {
+    fn results(layout: Layout, keep_weights: bool) -> Vec<Tensor> {
+        let packed = Packed::new(&LENGTHS.map(|length| &[0; 20][..=length]), layout, Device::Cpu);
+        let slots =
+            indices(packed.starts.iter().zip(LENGTHS).flat_map(|(&start, length)| start..start + length), Device::Cpu);
+        let pairs = LENGTHS.iter().map(|length| (length * (length + 1) / 2) as i64).sum();
         let qkv = numbers(&[53, 3 * 36]).set_requires_grad(true);
-        let (mixed, weights) = layout.attend(&qkv, 3, 0.0, keep_weights);
-        let mut results: Vec<Tensor> = [mixed].into_iter().chain(weights).collect();
+        let by_slot = numbers(&[packed.inputs.size()[0], 3 * 36]).index_copy(0, &slots, &qkv);
+        let (mixed, weights) = packed.attention(Kernels::Default).attend(&by_slot, 3, 0.0, keep_weights);
+        let mut results = vec![mixed.index_select(0, &slots)];
+        results.extend(weights.map(|weights| weights.narrow(1, 0, pairs)));
         results.iter().map(|result| (result * numbers(&result.size())).sum(None)).sum::<Tensor>().backward();
         results.push(qkv.grad());
         results
@@ -124,10 +80,10 @@ mod tests {
 
     #[test]
     fn the_cpu_kernel_and_the_gpu_layout_agree_in_values_and_gradients() {
-        let (ragged, shelved) =
-            (Layout::new(&LENGTHS, Device::Cpu), Layout::Shelved(Shelves::new(&LENGTHS, Device::Cpu)));
-        for keep_weights in [false, true] {
-            for (ours, libtorchs) in results(&ragged, keep_weights).iter().zip(results(&shelved, keep_weights)) {
+        for (layout, keep_weights) in
+            [Layout::Shelved, Layout::Bucketed].map(|layout| [(layout, false), (layout, true)]).concat()
+        {
+            for (ours, libtorchs) in results(Layout::Ragged, keep_weights).iter().zip(results(layout, keep_weights)) {
                 assert!(ours.allclose(&libtorchs, 1e-4, 1e-5, false));
             }
         }
@@ -139,7 +95,8 @@ mod tests {
         let (length, options) = (48, (Kind::Float, Device::Cpu));
         let qkv =
             Tensor::cat(&[numbers(&[length, 2 * length]), Tensor::eye(length, options)], 1).set_requires_grad(true);
-        let (mixed, weights) = Layout::new(&[length as usize], Device::Cpu).attend(&qkv, 1, 0.25, true);
+        let (mixed, weights) =
+            Attention::Ragged { lengths: &Tensor::from_slice(&[length]) }.attend(&qkv, 1, 0.25, true);
         let (causal, kept) = (Tensor::ones([length, length], options).tril(0), mixed.gt(0.0));
         let share = kept.sum(Kind::Float).double_value(&[]) / causal.sum(None).double_value(&[]);
         assert!((0.68..0.82).contains(&share), "{share}");

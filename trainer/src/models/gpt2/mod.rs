@@ -2,38 +2,17 @@
 
 mod attention;
 mod config;
+mod packed;
 mod scorer;
+mod shelves;
 
 use tch::{Device, Tensor};
 
 use super::{Mode, Parameters, Start};
-use crate::torch::{Kernels, TokenLosses, indices};
-use attention::Layout;
+use crate::torch::{Kernels, TokenLosses};
 pub use config::Config;
+pub use packed::{Layout, Packed};
 pub use scorer::Gpt2Scorer;
-
-/// Sentences end to end, with no padding.
-pub struct Packed {
-    inputs: Tensor,
-    positions: Tensor,
-    pub targets: Tensor,
-    layout: Layout,
-}
-
-impl Packed {
-    /// Each token of a sentence but its last is read, and predicts the next.
-    pub fn new(sentences: &[&[u32]], device: Device) -> Self {
-        let lengths: Vec<usize> = sentences.iter().map(|ids| ids.len() - 1).collect();
-        let shifted =
-            |by| sentences.iter().flat_map(move |ids| ids.windows(2).map(move |pair: &[u32]| pair[by] as usize));
-        Self {
-            inputs: indices(shifted(0usize), device),
-            positions: indices(lengths.iter().flat_map(|&length| 0..length), device),
-            targets: indices(shifted(1), device),
-            layout: Layout::new(&lengths, device),
-        }
-    }
-}
 
 /// Transformers' Conv1D, whose weight is [in, out].
 struct Linear {
@@ -49,8 +28,13 @@ impl Linear {
         }
     }
 
-    fn forward(&self, x: &Tensor) -> Tensor {
-        Kernels::fastest_on(x.device()).conv1d(x, &self.weight, &self.bias)
+    /// The layers as functions, with their parameters converted for the kernels.
+    fn ready<const N: usize>(layers: [&Self; N], kernels: Kernels) -> [impl Fn(&Tensor) -> Tensor; N] {
+        let operands = kernels.operands(layers.map(|layer| [&layer.weight, &layer.bias]).as_flattened());
+        std::array::from_fn(|layer| {
+            let [weight, bias] = [0, 1].map(|part| operands[2 * layer + part].shallow_clone());
+            move |x: &Tensor| kernels.conv1d(x, &weight, &bias)
+        })
     }
 }
 
@@ -110,7 +94,7 @@ pub struct Gpt2 {
 }
 
 pub struct Output {
-    /// [token, width]
+    /// [slot, width]
     pub hidden: Tensor,
     /// [head, pair] for each layer that was asked for, before dropout. A pair is a query and one of its keys, and
     /// pairs are numbered by sentence, then query, then key.
@@ -138,25 +122,37 @@ impl Gpt2 {
     }
 
     pub fn forward(&self, packed: &Packed, attention_of: &[usize], mode: Mode) -> Output {
-        let (config, train) = (&self.config, mode == Mode::Train);
-        let embed = |table, ids, sparse| Tensor::embedding(table, ids, -1, false, sparse);
-        // The loss gives the tied embedding a dense gradient, and a sparse one is added to that with no second table.
-        let tokens = embed(&self.wte, &packed.inputs, self.parameters.device() == Device::Cpu);
-        let mut x = (tokens + embed(&self.wpe, &packed.positions, false)).dropout(config.embd_pdrop, train);
-        let mut attention = Vec::new();
+        let (config, device) = (&self.config, self.parameters.device());
+        let (kernels, drop) = (mode.kernels(device), |x: Tensor, rate| x.dropout(mode.dropout(rate), true));
+        // The loss gives the tied embedding a dense gradient, and a CPU adds a sparse one to that with no second table.
+        // On a GPU `embedding` sorts on the way back, in a dozen launches.
+        let embed = |table, ids, sparse| match device {
+            Device::Cpu => Tensor::embedding(table, ids, -1, false, sparse),
+            _ => table.index_select(0, ids),
+        };
+        let tokens = embed(&self.wte, &packed.inputs, true);
+        // The residual stream stays in f32.
+        let mut x = drop(tokens + embed(&self.wpe, &packed.positions, false), config.embd_pdrop);
+        let (within_sentences, mut attention) = (packed.attention(kernels), Vec::new());
         for (layer, block) in self.blocks.iter().enumerate() {
-            let qkv = block.c_attn.forward(&block.ln_1.forward(&x)); // [token, 3 * width]
-            let dropout = if train { config.attn_pdrop } else { 0.0 };
-            let (mixed, weights) = packed.layout.attend(&qkv, config.n_head, dropout, attention_of.contains(&layer));
+            let [c_attn, attn_proj, c_fc, mlp_proj] =
+                Linear::ready([&block.c_attn, &block.attn_proj, &block.c_fc, &block.mlp_proj], kernels);
+            let qkv = c_attn(&block.ln_1.forward(&x)); // [slot, 3 * width]
+            let (mixed, weights) = within_sentences.attend(
+                &qkv,
+                config.n_head,
+                mode.dropout(config.attn_pdrop),
+                attention_of.contains(&layer),
+            );
             attention.extend(weights);
-            x = &x + block.attn_proj.forward(&mixed).dropout(config.resid_pdrop, train);
-            let inner = block.c_fc.forward(&block.ln_2.forward(&x)).gelu(config.gelu_approximation());
-            x = &x + block.mlp_proj.forward(&inner).dropout(config.resid_pdrop, train);
+            x = &x + drop(attn_proj(&mixed), config.resid_pdrop);
+            let inner = c_fc(&block.ln_2.forward(&x)).gelu(config.gelu_approximation());
+            x = &x + drop(mlp_proj(&inner), config.resid_pdrop);
         }
         Output { hidden: self.ln_f.forward(&x), attention }
     }
 
-    pub fn token_losses(&self, hidden: &Tensor, targets: &Tensor) -> TokenLosses {
-        Kernels::fastest_on(hidden.device()).token_losses(hidden, &self.wte, targets)
+    pub fn token_losses(&self, hidden: &Tensor, targets: &Tensor, mode: Mode) -> TokenLosses {
+        mode.kernels(hidden.device()).token_losses(hidden, &self.wte, targets)
     }
 }

@@ -5,7 +5,7 @@ use std::f64::consts::LN_2;
 use anyhow::Result;
 use espalier_corpus::tokenize::{Encoder, Tokenizer, Tokens};
 
-use super::{Gpt2, Packed};
+use super::{Gpt2, Layout, Packed};
 use crate::{
     data::pieces,
     models::{Mode, Scored, ScoredWord, Scorer},
@@ -40,15 +40,21 @@ impl Scorer for Gpt2Scorer<'_> {
         let (first_read, mut scored) = (usize::from(!self.start_token), vec![None; sentences.len()]);
         for piece in pieces(&fitting, self.micro_batch_tokens) {
             let read: Vec<&[u32]> = piece.iter().map(|sentence| &sentence.tokens.ids[first_read..]).collect();
-            let packed = Packed::new(&read, self.model.parameters.device());
+            let device = self.model.parameters.device();
+            let packed = Packed::new(&read, Layout::fastest(device), device);
             let nats = tch::no_grad(|| {
-                self.model.token_losses(&self.model.forward(&packed, &[], Mode::Measure).hidden, &packed.targets)
+                self.model.token_losses(
+                    &self.model.forward(&packed, &[], Mode::Measure).hidden,
+                    &packed.targets,
+                    Mode::Measure,
+                )
             });
-            let mut nats = Vec::<f32>::try_from(nats.each)?.into_iter().map(f64::from);
+            let nats = Vec::<f32>::try_from(nats.each)?;
             advance(piece.len());
-            for Sentence { index, tokens } in piece {
+            for (Sentence { index, tokens }, &start) in piece.into_iter().zip(&packed.starts) {
+                let nats = nats[start..].iter().copied().map(f64::from);
                 let by_token: Vec<f64> =
-                    std::iter::repeat_n(0.0, first_read + 1).chain(&mut nats).take(tokens.ids.len()).collect();
+                    std::iter::repeat_n(0.0, first_read + 1).chain(nats).take(tokens.ids.len()).collect();
                 let word = |position| {
                     let bits = by_token[tokens.span(position)].iter().sum::<f64>() / LN_2;
                     ScoredWord::new(bits, self.tokenizer, tokens, position)

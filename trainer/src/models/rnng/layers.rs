@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use tch::{Device, Tensor};
+use tch::{Device, Kind, Tensor};
 
 use crate::{
     models::{Parameters, Start},
-    torch::{self, Panels, indices, upload},
+    torch::{self, Kernels, Panels, indices, upload},
 };
 
 pub struct Affine {
@@ -24,9 +24,10 @@ impl Affine {
     }
 
     /// For the parameters as they are now.
-    pub fn ready(&self) -> Linear {
-        let panels = (self.weight.device() == Device::Cpu).then(|| Panels::new(&self.weight));
-        Linear { weight: self.weight.shallow_clone(), bias: self.bias.shallow_clone(), panels }
+    pub fn ready(&self, kernels: Kernels) -> Linear {
+        let is_fused = self.weight.device() == Device::Cpu && kernels.kind() == Kind::Float;
+        let panels = is_fused.then(|| Panels::new(&self.weight));
+        Linear { weight: self.weight.shallow_clone(), bias: self.bias.shallow_clone(), panels, kernels }
     }
 }
 
@@ -34,13 +35,14 @@ pub struct Linear {
     pub weight: Tensor,
     pub bias: Tensor,
     panels: Option<Panels>,
+    kernels: Kernels,
 }
 
 impl Linear {
     pub fn forward(&self, x: &Tensor) -> Tensor {
         match &self.panels {
             Some(panels) => panels.linear(x, &self.bias),
-            None => x.linear(&self.weight, Some(&self.bias)),
+            None => self.kernels.conv1d(x, &self.weight.tr(), &self.bias).to_kind(Kind::Float),
         }
     }
 }
@@ -89,8 +91,9 @@ impl LstmParameters {
         Self(["ih", "hh"].map(|side| Affine::new(parameters, &format!("{name}.*_{side}_l{layer}"), [4 * width, width])))
     }
 
-    pub fn ready(&self) -> Lstm {
-        let [input, recurrent] = self.0.each_ref().map(Affine::ready);
+    /// The recurrence stays in f32, since its errors would add up.
+    pub fn ready(&self, kernels: Kernels) -> Lstm {
+        let (input, recurrent) = (self.0[0].ready(kernels), self.0[1].ready(Kernels::Default));
         // A root has no product with an earlier state, so both biases go with the input.
         let bias = &input.bias + &recurrent.bias;
         Lstm { input: Linear { bias, ..input }, recurrent: Linear { bias: recurrent.bias.zeros_like(), ..recurrent } }
@@ -156,7 +159,6 @@ impl Lstm {
 #[cfg(test)]
 mod tests {
     use rand::Rng;
-    use tch::Kind;
 
     use super::*;
     use crate::data::{Purpose, random_stream};
@@ -173,7 +175,7 @@ mod tests {
             let weights = Tensor::randn([nodes, width], (Kind::Float, Device::Cpu));
             let rows = [0, 1].map(|_| Tensor::randint(nodes, [9], (Kind::Int64, Device::Cpu)));
             let [fused, plain] = [true, false].map(|fused| {
-                let mut lstm = layer.ready();
+                let mut lstm = layer.ready(Kernels::Default);
                 if !fused {
                     (lstm.input.panels, lstm.recurrent.panels) = (None, None);
                 }

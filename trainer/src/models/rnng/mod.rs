@@ -13,7 +13,7 @@ use espalier_corpus::{files, run::Size};
 use serde::{Deserialize, Serialize};
 use tch::{Device, Tensor};
 
-use super::{Parameters, Start, actions::Action, grammar::Grammar};
+use super::{Mode, Parameters, Start, actions::Action, grammar::Grammar};
 use composition::Composer;
 use layers::{Affine, Linear, Lstm, LstmParameters};
 pub use stepper::RnngStepper;
@@ -121,16 +121,17 @@ impl Rnng {
         self
     }
 
-    fn layers(&self) -> Layers {
+    fn layers(&self, mode: Mode) -> Layers {
+        let kernels = mode.kernels(self.parameters.device());
         Layers {
-            stack: self.stack.each_ref().map(LstmParameters::ready),
+            stack: self.stack.each_ref().map(|lstm| lstm.ready(kernels)),
             composer: Composer {
-                directions: self.directions.each_ref().map(LstmParameters::ready),
-                join: self.join.ready(),
+                directions: self.directions.each_ref().map(|lstm| lstm.ready(kernels)),
+                join: self.join.ready(kernels),
             },
-            top: self.top.ready(),
-            actions: self.actions.ready(),
-            vocabulary: self.vocabulary.ready(),
+            top: self.top.ready(kernels),
+            actions: self.actions.ready(kernels),
+            vocabulary: self.vocabulary.ready(kernels),
         }
     }
 }

@@ -11,7 +11,11 @@ use super::{
     layers::{Affine, Linear},
     stack::{self, Stack},
 };
-use crate::{models::actions::Action, search::Stepper, torch::indices};
+use crate::{
+    models::{Mode, actions::Action},
+    search::Stepper,
+    torch::{Kernels, indices},
+};
 
 /// The commonest tokens hold most of the probability, so a softmax over them alone bounds the whole one closely.
 const COMMON_TOKENS: i64 = 256;
@@ -76,7 +80,8 @@ fn numbers(tensor: &Tensor) -> Vec<f32> {
 impl RnngStepper {
     pub fn new(rnng: &Rnng) -> Self {
         let _no_gradients = tch::no_grad_guard();
-        let (layers, device, Affine { weight, bias }) = (rnng.layers(), rnng.parameters.device(), &rnng.vocabulary);
+        let (layers, device, Affine { weight, bias }) =
+            (rnng.layers(Mode::Measure), rnng.parameters.device(), &rnng.vocabulary);
         let fixed_vectors = Tensor::cat(&[&rnng.labels, &rnng.start.unsqueeze(0)], 0);
         let (_, common) = bias.topk(COMMON_TOKENS.min(bias.size()[0]), 0, true, false);
         let empty = || Tensor::zeros([EMPTY_SLOT as i64 + 1, rnng.config.width], (Kind::Float, device));
@@ -86,7 +91,7 @@ impl RnngStepper {
             fixed_inputs: layers.stack[0].input.forward(&fixed_vectors),
             fixed_vectors,
             common_tokens: Affine { weight: weight.index_select(0, &common), bias: bias.index_select(0, &common) }
-                .ready(),
+                .ready(Kernels::Default),
             store: RefCell::new(Store {
                 vectors: empty(),
                 cells: [[empty(), empty()], [empty(), empty()]],

@@ -174,8 +174,8 @@ impl Trainable for RnngTraining {
     }
 
     fn losses(&self, batch: &RnngBatch, mode: Mode) -> Losses {
-        let (rnng, layers) = (&self.rnng, self.rnng.layers());
-        let dropout = if mode == Mode::Train { self.dropout } else { 0.0 };
+        let (rnng, layers) = (&self.rnng, self.rnng.layers(mode));
+        let dropout = mode.dropout(self.dropout);
         let embedded = [
             rnng.start.expand([batch.sentences, -1], false),
             rnng.vocabulary.weight.index_select(0, &batch.tokens),

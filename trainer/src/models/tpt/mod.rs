@@ -15,9 +15,12 @@ use tch::{Device, Tensor};
 
 use super::{
     Losses, Mode, Parameters, Trainable, files,
-    gpt2::{Config, Gpt2, Packed},
+    gpt2::{Config, Gpt2, Layout, Packed},
 };
-use crate::data::{Batcher, Totals};
+use crate::{
+    data::{Batcher, Totals},
+    torch::upload,
+};
 pub use planting::Targets;
 pub use teacher::Teacher;
 
@@ -40,13 +43,14 @@ pub struct Tpt {
 
 pub struct TptBatcher {
     context: usize,
+    layout: Layout,
     device: Device,
     teacher: Option<Teacher>,
 }
 
 pub struct TptBatch {
     packed: Packed,
-    predicted_tokens: usize,
+    predicted_tokens: Tensor,
     pub targets: Option<Targets>,
 }
 
@@ -63,10 +67,19 @@ impl Batcher for TptBatcher {
 
     fn batch(&self, rows: &[&Row], totals: &Totals) -> TptBatch {
         TptBatch {
-            packed: Packed::new(&rows.iter().map(|row| &row.tokens.ids[..]).collect::<Vec<_>>(), self.device),
-            predicted_tokens: totals.predicted_tokens,
-            targets: self.teacher.as_ref().map(|teacher| Targets::new(teacher, rows, totals, self.device)),
+            packed: Packed::new(
+                &rows.iter().map(|row| &row.tokens.ids[..]).collect::<Vec<_>>(),
+                self.layout,
+                self.device,
+            ),
+            predicted_tokens: upload(Tensor::from(totals.predicted_tokens as f32), self.device),
+            targets: self.teacher.as_ref().map(|teacher| Targets::new(teacher, rows, totals, self.layout, self.device)),
         }
+    }
+
+    fn inputs(batch: &TptBatch) -> Option<Vec<&Tensor>> {
+        let of_teacher = batch.targets.iter().flat_map(Targets::tensors);
+        Some(batch.packed.tensors().into_iter().chain([&batch.predicted_tokens]).chain(of_teacher).collect())
     }
 }
 
@@ -89,15 +102,18 @@ impl Trainable for Tpt {
 
     fn batcher(&self, mode: Mode) -> TptBatcher {
         let teacher = match mode {
-            Mode::Train => self.teacher.clone().filter(|teacher| teacher.planting.lambda > 0.0),
+            Mode::Train { .. } => self.teacher.clone().filter(|teacher| teacher.planting.lambda > 0.0),
             Mode::Measure => self.teacher.as_ref().map(|teacher| Teacher::of_trees(&teacher.planting)),
         };
-        TptBatcher { context: self.gpt2.context(), device: self.parameters().device(), teacher }
+        let device = self.parameters().device();
+        let layout =
+            if let Mode::Train { bucketed: true, .. } = mode { Layout::Bucketed } else { Layout::fastest(device) };
+        TptBatcher { context: self.gpt2.context(), layout, device, teacher }
     }
 
     fn losses(&self, batch: &TptBatch, mode: Mode) -> Losses {
         let (hidden, log_student) = self.forward(batch, mode);
-        let next_word = self.gpt2.token_losses(&hidden, &batch.packed.targets).sum / batch.predicted_tokens as f64;
+        let next_word = self.gpt2.token_losses(&hidden, &batch.packed.targets, mode).sum / &batch.predicted_tokens;
         match batch.targets.as_ref().zip(log_student) {
             Some((targets, log_student)) => {
                 let attention = targets.loss(&log_student);

@@ -12,6 +12,7 @@ use tch::{Device, Kind, Tensor};
 use super::Teacher;
 use crate::{
     data::Totals,
+    models::gpt2::Layout,
     torch::{indices, upload},
 };
 
@@ -28,12 +29,12 @@ pub struct Targets {
     /// [cell]: the teacher's probability times the row's weight in the batch's mean.
     weighted_teacher: Tensor,
     /// The sum of `weighted_teacher` times the teacher's logarithm.
-    negative_entropy: f64,
+    negative_entropy: Tensor,
     rows: i64,
 }
 
 impl Targets {
-    pub fn new(teacher: &Teacher, sentences: &[&Row], totals: &Totals, device: Device) -> Self {
+    pub fn new(teacher: &Teacher, sentences: &[&Row], totals: &Totals, layout: Layout, device: Device) -> Self {
         let (mut cell_of_pair, mut row_of_cell, mut weighted_teacher) = (Vec::new(), Vec::new(), Vec::new());
         let (mut negative_entropy, mut rows) = (0.0, 0);
         for sentence in sentences {
@@ -58,15 +59,29 @@ impl Targets {
                 negative_entropy += if weighted > 0.0 { weighted * log_probability } else { 0.0 };
             }
         }
+        if layout == Layout::Bucketed {
+            // There are no more cells than pairs, and no more rows than cells. So each entry of padding can have the
+            // cell or row of its own number, which the teacher gives no weight.
+            let room = layout.room_for(cell_of_pair.len());
+            cell_of_pair.extend(cell_of_pair.len() + 1..=room);
+            row_of_cell.extend(row_of_cell.len()..room);
+            weighted_teacher.resize(room, 0.0);
+            rows = room;
+        }
         Self {
             planting: teacher.planting.clone(),
             heads: indices(teacher.planting.heads.iter().copied(), device),
             cell_of_pair: indices(cell_of_pair, device),
             row_of_cell: indices(row_of_cell, device),
             weighted_teacher: upload(Tensor::from_slice(&weighted_teacher), device),
-            negative_entropy,
+            negative_entropy: upload(Tensor::from(negative_entropy as f32), device),
             rows: rows as i64,
         }
+    }
+
+    /// All that differs between batches of one shape.
+    pub fn tensors(&self) -> [&Tensor; 4] {
+        [&self.cell_of_pair, &self.row_of_cell, &self.weighted_teacher, &self.negative_entropy]
     }
 
     /// From each planted layer's [head, pair] to [group, cell]. The reduction decides what a group is.
@@ -79,13 +94,14 @@ impl Targets {
         };
         let cells = self.row_of_cell.size()[0];
         let pooled = sum_into(&groups, &self.cell_of_pair, cells + 1).narrow(1, 1, cells).clamp_min(LEAST_ATTENTION);
-        let log_sums = sum_into(&pooled, &self.row_of_cell, self.rows).log();
-        pooled.log() - log_sums.gather(1, &self.row_of_cell.expand_as(&pooled), false)
+        let sums =
+            sum_into(&pooled, &self.row_of_cell, self.rows).gather(1, &self.row_of_cell.expand_as(&pooled), false);
+        pooled.log() - sums.log()
     }
 
     pub fn loss(&self, log_student: &Tensor) -> Tensor {
         let divergences =
-            self.negative_entropy - (log_student * &self.weighted_teacher).sum_dim_intlist(1, false, None); // [group]
+            &self.negative_entropy - (log_student * &self.weighted_teacher).sum_dim_intlist(1, false, None); // [group]
         if self.planting.reduce == Reduce::LayerSum { divergences.sum(None) } else { divergences.mean(None) }
     }
 }

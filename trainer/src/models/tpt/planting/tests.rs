@@ -77,7 +77,13 @@ fn fast_loss(teacher: &Teacher, piece: &[(Row, Attention)], totals: &Totals) -> 
             (0..HEADS).flat_map(|head| piece.iter().flat_map(move |(_, attention)| attention[layer][head].concat()));
         Tensor::from_slice(&weights.collect::<Vec<_>>()).view([HEADS as i64, -1]).to_kind(Kind::Float)
     };
-    let targets = Targets::new(teacher, &piece.iter().map(|(row, _)| row).collect::<Vec<_>>(), totals, Device::Cpu);
+    let targets = Targets::new(
+        teacher,
+        &piece.iter().map(|(row, _)| row).collect::<Vec<_>>(),
+        totals,
+        Layout::Ragged,
+        Device::Cpu,
+    );
     targets.loss(&targets.log_student(&(0..LAYERS).map(layer).collect::<Vec<_>>())).double_value(&[])
 }
 

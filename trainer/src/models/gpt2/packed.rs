@@ -1,0 +1,105 @@
+//! Sentences as a Transformer reads them.
+
+use tch::{Device, Tensor};
+
+use super::{attention::Attention, shelves::Shelves};
+use crate::torch::{Kernels, indices, upload};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Layout {
+    /// End to end with no padding, for the CPU's kernel.
+    Ragged,
+    Shelved,
+    /// Shelved, and padded to one of a few shapes.
+    Bucketed,
+}
+
+impl Layout {
+    pub fn fastest(device: Device) -> Self {
+        if device == Device::Cpu { Self::Ragged } else { Self::Shelved }
+    }
+
+    /// The length of a list that has an entry for each of this many pairs.
+    pub fn room_for(self, pairs: usize) -> usize {
+        if self == Self::Bucketed { pairs.next_power_of_two() } else { pairs }
+    }
+}
+
+enum Sentences {
+    Ragged {
+        lengths: Tensor,
+    },
+    Shelved {
+        /// [shelf, slot], with -1 for an empty slot.
+        sentence_in_slot: Tensor,
+        pairs: Tensor,
+    },
+}
+
+/// Its tensors are [slot]. An empty slot reads token 0, and its target is -1.
+pub struct Packed {
+    pub inputs: Tensor,
+    pub positions: Tensor,
+    pub targets: Tensor,
+    sentences: Sentences,
+    /// Each sentence's first slot.
+    pub starts: Vec<usize>,
+}
+
+impl Packed {
+    /// Each token of a sentence but its last is read, and predicts the next.
+    pub fn new(sentences: &[&[u32]], layout: Layout, device: Device) -> Self {
+        let lengths: Vec<usize> = sentences.iter().map(|ids| ids.len() - 1).collect();
+        let shelves = (layout != Layout::Ragged).then(|| Shelves::new(&lengths, layout == Layout::Bucketed));
+        let end_to_end = lengths.iter().scan(0, |next, length| Some(std::mem::replace(next, *next + length)));
+        let (starts, slots) = match &shelves {
+            Some(shelves) => (shelves.starts.clone(), shelves.count * shelves.slots),
+            None => (end_to_end.collect(), lengths.iter().sum()),
+        };
+        let by_slot = |empty: i64, value: &dyn Fn(usize, usize) -> usize| {
+            let mut values = vec![empty; slots];
+            for (sentence, (&start, &length)) in starts.iter().zip(&lengths).enumerate() {
+                (0..length).for_each(|at| values[start + at] = value(sentence, at) as i64);
+            }
+            upload(Tensor::from_slice(&values), device)
+        };
+        Self {
+            inputs: by_slot(0, &|sentence, at| sentences[sentence][at] as usize),
+            positions: by_slot(0, &|_, at| at),
+            targets: by_slot(-1, &|sentence, at| sentences[sentence][at + 1] as usize),
+            sentences: match shelves {
+                None => Sentences::Ragged { lengths: indices(lengths.iter().copied(), device) },
+                Some(shelves) => {
+                    let pairs = shelves.pairs(&lengths);
+                    // Padding points to many places, since a GPU adds to one place in turn.
+                    let padding = 0..layout.room_for(pairs.len()) - pairs.len();
+                    Sentences::Shelved {
+                        sentence_in_slot: by_slot(-1, &|sentence, _| sentence).view([-1, shelves.slots as i64]),
+                        pairs: indices(pairs.into_iter().chain(padding), device),
+                    }
+                }
+            },
+            starts,
+        }
+    }
+
+    /// All that a pass reads.
+    pub fn tensors(&self) -> Vec<&Tensor> {
+        let of_sentences = match &self.sentences {
+            Sentences::Ragged { lengths } => vec![lengths],
+            Sentences::Shelved { sentence_in_slot, pairs } => vec![sentence_in_slot, pairs],
+        };
+        [vec![&self.inputs, &self.positions, &self.targets], of_sentences].concat()
+    }
+
+    /// It launches kernels, which the loader's thread must not.
+    pub(super) fn attention(&self, kernels: Kernels) -> Attention<'_> {
+        match &self.sentences {
+            Sentences::Ragged { lengths } => Attention::Ragged { lengths },
+            Sentences::Shelved { sentence_in_slot, pairs } => {
+                let visible = sentence_in_slot.unsqueeze(2).eq_tensor(&sentence_in_slot.unsqueeze(1)).tril(0);
+                Attention::Shelved { mask: visible.to_kind(kernels.kind()).log(), pairs }
+            }
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! Which arithmetic suits the work and the hardware.
+
+use std::fmt;
+
+use clap::ValueEnum;
+use tch::Device;
+
+use super::{device, shim};
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum Precision {
+    Auto,
+    F32,
+    Tf32,
+    Bf16,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Work {
+    TrainingTransformer,
+    TrainingRnng,
+    Scoring,
+}
+
+/// What the device computes faster than f32.
+#[derive(Clone, Copy)]
+pub struct Support {
+    pub bf16: bool,
+    tf32: bool,
+}
+
+impl Support {
+    pub fn of(device: Device) -> Self {
+        const AMPERE: i32 = 8;
+        let tf32 = matches!(device, Device::Cuda(index) if device::generation(index) >= Some(AMPERE));
+        Self { bf16: tf32 || device == Device::Cpu && shim::has_fast_bf16(), tf32 }
+    }
+}
+
+impl Precision {
+    /// Never `Auto`.
+    pub(super) fn chosen(self, work: Work, support: Support) -> Self {
+        match self {
+            // GPT-2's logits lie near -100, where bf16 steps by half a nat.
+            _ if work == Work::Scoring => Self::F32,
+            // An RNNG's products are small, and each would need its operands converted.
+            Self::Auto if support.bf16 && work == Work::TrainingTransformer => Self::Bf16,
+            Self::Auto | Self::Tf32 if support.tf32 => Self::Tf32,
+            Self::Auto | Self::Tf32 | Self::F32 => Self::F32,
+            Self::Bf16 => Self::Bf16,
+        }
+    }
+}
+
+impl fmt::Display for Precision {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.to_possible_value().ok_or(fmt::Error)?.get_name())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Precision::*, *};
+
+    #[test]
+    fn auto_takes_what_the_hardware_has_and_scores_stay_in_f32() {
+        let devices = [(false, false), (true, false), (true, true)].map(|(bf16, tf32)| Support { bf16, tf32 });
+        for (asked, work, due) in [
+            (Auto, Work::TrainingTransformer, [F32, Bf16, Bf16]),
+            (Auto, Work::TrainingRnng, [F32, F32, Tf32]),
+            (F32, Work::TrainingTransformer, [F32; 3]),
+            (Tf32, Work::TrainingTransformer, [F32, F32, Tf32]),
+            (Bf16, Work::TrainingRnng, [Bf16; 3]),
+            (Bf16, Work::Scoring, [F32; 3]),
+        ] {
+            assert_eq!(devices.map(|support| asked.chosen(work, support)), due);
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! A step's forward and backward passes: launched one operator at a time, or replayed as CUDA graphs.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use tch::{Device, Tensor};
+
+use crate::{
+    data::{Batcher, Step},
+    models::{Losses, Mode, Trainable},
+    torch::{self, Graph, MicroBatch},
+};
+
+type Batch<M> = <<M as Trainable>::Batcher as Batcher>::Batch;
+
+/// The first batch of a shape. Later ones are copied into it.
+struct Bucket<M: Trainable> {
+    batch: Batch<M>,
+    /// With the losses that it writes.
+    graph: Option<(Graph, Losses)>,
+}
+
+pub struct Passes<'a, M: Trainable> {
+    model: &'a M,
+    mode: Mode,
+    batcher: M::Batcher,
+    parameters: Vec<Tensor>,
+    /// By the shapes of a batch's inputs.
+    buckets: HashMap<Vec<Vec<i64>>, Bucket<M>>,
+}
+
+impl<'a, M: Trainable> Passes<'a, M> {
+    pub fn new(model: &'a M, mode: Mode) -> Self {
+        Self {
+            model,
+            mode,
+            batcher: model.batcher(mode),
+            parameters: model.parameters().tensors(),
+            buckets: HashMap::new(),
+        }
+    }
+
+    /// Leaves the step's gradients in the parameters, and gives each piece's losses.
+    pub fn run(&mut self, step: &mut Step<M::Batcher>, seed: i64, micro_batch: &MicroBatch) -> Result<Vec<Losses>> {
+        let mut is_repeat = false;
+        micro_batch.halving(step.totals.predicted_tokens, |limit| {
+            if std::mem::replace(&mut is_repeat, true) {
+                self.buckets.clear();
+            }
+            if self.buckets.is_empty() {
+                torch::free_gradients(&self.parameters);
+            } else {
+                // A graph adds to the gradients where they lay when it was captured.
+                torch::zero_each(&torch::gradients(&self.parameters));
+            }
+            tch::manual_seed(seed);
+            step.take_pieces(&self.batcher, limit).into_iter().map(|piece| self.pass(piece)).collect()
+        })
+    }
+
+    fn launch(&self, batch: &Batch<M>) -> Losses {
+        let losses = self.model.losses(batch, self.mode);
+        losses.objective.backward();
+        losses.map(Tensor::detach)
+    }
+
+    fn pass(&mut self, batch: Batch<M>) -> Result<Losses> {
+        let (Mode::Train { bucketed: true, .. }, Some(inputs)) = (self.mode, M::Batcher::inputs(&batch)) else {
+            return Ok(self.launch(&batch));
+        };
+        let shapes = inputs.iter().map(|input| input.size()).collect();
+        // A shape's first pass is launched, so that libraries set themselves up outside a graph.
+        let Some(mut bucket) = self.buckets.remove(&shapes) else {
+            let losses = self.launch(&batch);
+            self.buckets.insert(shapes, Bucket { batch, graph: None });
+            return Ok(losses);
+        };
+        torch::copy_each(M::Batcher::inputs(&bucket.batch).unwrap_or_default(), inputs);
+        if let (None, Device::Cuda(gpu)) = (&bucket.graph, self.model.parameters().device()) {
+            let beside = self.buckets.values().find_map(|other| Some(&other.graph.as_ref()?.0));
+            bucket.graph = Some(Graph::capture(gpu, beside, || self.launch(&bucket.batch))?);
+        }
+        let losses = match &bucket.graph {
+            Some((graph, losses)) => {
+                graph.replay();
+                losses.map(Tensor::copy)
+            }
+            // Other devices rehearse everything but the graph.
+            None => self.launch(&bucket.batch),
+        };
+        self.buckets.insert(shapes, bucket);
+        Ok(losses)
+    }
+}
