@@ -12,6 +12,8 @@ Targets
   make build            build target/release/espalier-pipeline and espalier-trainer
   make test             run the tests
   make test-reference   check against independently computed values: REFERENCE=FOLDER
+  make test-mpi         check several processes against one; test-hosts checks two hosts, and needs root
+  make stress           kill training KILLS=200 times, and compare its weights with an unbroken run's
   make test-transformers
                         check that Transformers loads a run folder and gives the same surprisals
   make fuzz             fuzz both treebank readers and the formula parser: SECONDS=600 each
@@ -27,10 +29,11 @@ Variables, given on the command line: make train-tpt LAMBDA=0.1 SEED=1
   SYNTAXGYM    a folder of test suites (default: data/raw/syntaxgym, if it is there)
   Data         SKIP_INVALID=1 LEAF_PHRASES=1 PROJECTIVIZE=1 MIN_WORDS MAX_WORDS ENCODING DEV_SENTENCES
   Training     SIZE SEED EPOCHS STEPS BATCH_SIZE LR SCHEDULE WARMUP CLIP WEIGHT_DECAY DROPOUT INIT LOG_EVERY
+  Checkpoints  SAVE_EVERY SAVE_MINUTES
   Planting     LAMBDA LAYERS HEADS REDUCE DISTANCES TEMPERATURE ROWS
   RNNG         ORDER
   Evaluation   SAMPLE, and for a search BEAM WORD_BEAM FAST_TRACK MAX_OPEN MAX_OPENS_IN_A_ROW RENORMALIZE=1
-  Hardware     DEVICE PRECISION THREADS MICRO_BATCH_TOKENS CUDA_GRAPHS=1
+  Hardware     DEVICE PRECISION NPROC THREADS MICRO_BATCH_TOKENS CUDA_GRAPHS=1
   Any flag     PREPROCESS_FLAGS TRAIN_FLAGS EVALUATE_FLAGS
   Folders      DATA (data) and OUTPUTS (outputs)
 
@@ -44,15 +47,15 @@ DATA_FLAGS := DATA:data-folder CORPUS:corpus STRUCTURE:structure TOKENIZER:token
 MODEL_FLAGS := SIZE:size SEED:seed EPOCHS:epochs STEPS:steps BATCH_SIZE:batch-size LR:lr SCHEDULE:schedule \
   WARMUP:warmup CLIP:clip WEIGHT_DECAY:weight-decay DROPOUT:dropout INIT:init LOG_EVERY:log-every LAMBDA:lambda \
   LAYERS:layers HEADS:heads REDUCE:reduce DISTANCES:distances TEMPERATURE:temperature ROWS:rows ORDER:order \
-  CUDA_GRAPHS:cuda-graphs
+  CUDA_GRAPHS:cuda-graphs SAVE_EVERY:save-every SAVE_MINUTES:save-minutes
 SEARCH_FLAGS := BEAM:beam WORD_BEAM:word-beam FAST_TRACK:fast-track MAX_OPEN:max-open \
   MAX_OPENS_IN_A_ROW:max-opens-in-a-row RENORMALIZE:renormalize
-HARDWARE_FLAGS := DEVICE:device PRECISION:precision THREADS:threads MICRO_BATCH_TOKENS:micro-batch-tokens
+HARDWARE_FLAGS := DEVICE:device PRECISION:precision NPROC:nproc THREADS:threads MICRO_BATCH_TOKENS:micro-batch-tokens
 
 half = $(word $1,$(subst :, ,$2))
 names = $(foreach pair,$1,$(call half,1,$(pair)))
 SETTINGS := $(call names,$(DATA_FLAGS) $(MODEL_FLAGS) $(SEARCH_FLAGS) $(HARDWARE_FLAGS)) SAMPLE \
-  SYNTAXGYM OUTPUTS TORCH SECONDS REFERENCE PYTHON PREPROCESS_FLAGS TRAIN_FLAGS EVALUATE_FLAGS
+  SYNTAXGYM OUTPUTS TORCH SECONDS KILLS REFERENCE PYTHON PREPROCESS_FLAGS TRAIN_FLAGS EVALUATE_FLAGS
 
 # Settings come from the command line alone, since names such as SIZE are often in the environment. They are
 # never expanded, by make or by the shell.
@@ -93,7 +96,8 @@ PREPARE := $(PIPELINE) prepare $(call flags,$(DATA_FLAGS)) $(call typed,PREPROCE
 SCORING := $(call flags,$(SEARCH_FLAGS) SAMPLE:sample) $(call typed,EVALUATE_FLAGS)
 
 # Trains the model $1 on the dataset $$data, and evaluates it. The sample's models get the sample's suites.
-# Suites and flags are checked first, so that a fault in them does not wait for the end of training.
+# Suites and flags are checked first, so that a fault in them does not wait for the end of training. The shell passes
+# on a signal to stop, and waits until the trainer has saved.
 define train_and_evaluate
 $(TRAINER) evaluate $(SCORING) --help > /dev/null; \
 suites=$(call setting,SYNTAXGYM); \
@@ -102,7 +106,10 @@ if [ -z "$$suites" ]; then \
   [ -e "$$suites" ] || suites=; \
 fi; \
 [ -z "$$suites" ] || $(TRAINER) suites -- "$$suites" > /dev/null; \
-run=$$($(TRAINER) train $1 --data="$$data" --out-in=$(RUNS) $(HARDWARE)); \
+printed=$$(mktemp); trap 'rm -f "$$printed"' EXIT; \
+$(TRAINER) train $1 --data="$$data" --out-in=$(RUNS) $(HARDWARE) > "$$printed" & trainer=$$!; \
+trap 'trap "" INT TERM USR1; kill -TERM $$trainer; wait $$trainer; exit 1' INT TERM USR1; \
+wait $$trainer; trap - INT TERM USR1; run=$$(cat "$$printed"); rm "$$printed"; \
 evaluate() { $(TRAINER) evaluate "$$run" $(HARDWARE) $(SCORING) "$$@"; }; \
 for split in dev test; do if [ -d "$$data/$$split" ]; then evaluate --data="$$data" --split $$split; fi; done; \
 if [ -n "$$suites" ]; then evaluate --syntaxgym="$$suites"; \
@@ -111,7 +118,10 @@ echo "$$run"
 endef
 
 .PHONY: help build pipeline setup demo download preprocess train-tpt train-rnng report test test-reference \
-  test-transformers fuzz bench bench-preprocess gpu-kit gpu-check
+  test-mpi test-hosts test-transformers stress fuzz bench bench-preprocess gpu-kit gpu-check
+
+# Each target uses every core, and a later one on the command line needs what an earlier one makes.
+.NOTPARALLEL:
 
 help:
 	@: $(info $(HELP))
@@ -149,7 +159,16 @@ test: build
 	$(CARGO) test $(WORKSPACE)
 
 test-reference: build
-	ESPALIER_REFERENCE=$$(cd $(call setting,REFERENCE,../shared) && pwd) $(CARGO) test $(WORKSPACE) -- --ignored
+	ESPALIER_REFERENCE=$$(cd $(call setting,REFERENCE,../shared) && pwd) $(CARGO) test $(WORKSPACE) -- --ignored --skip processes:: --skip hosts::
+
+test-mpi: build
+	$(CARGO) test $(WORKSPACE) --test trainer -- --ignored processes::
+
+test-hosts: build
+	$(CARGO) test $(WORKSPACE) --test trainer -- --ignored hosts::
+
+stress: build
+	ESPALIER_KILLS=$(call setting,KILLS,200) $(CARGO) test $(WORKSPACE) --test trainer -- --nocapture stress::
 
 fuzz:
 	fuzz/run $(call setting,SECONDS,600)

@@ -1,5 +1,6 @@
 """Times `base` beside the PyTorch baseline, in f32 and, where the hardware has it, in bf16. Use a quiet machine."""
 
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -22,6 +23,16 @@ def side_by_side(trainer: Path, dataset: Path, setting: Setting) -> None:
         print(f"  PyTorch, {recipe:8} {theirs:9.1f} tokens/s   Espalier is {ours / theirs:.2f} times that", flush=True)
 
 
+def two_processes(trainer: Path, dataset: Path) -> None:
+    if not shutil.which("mpirun"):
+        print("Two processes are not timed, since there is no mpirun")
+        return
+    setting = Setting("cpu", "f32", "base", 64, 6)
+    one, two = (espalier(trainer, dataset, setting, "--threads", "1", "--nproc", count).rate for count in "12")
+    print(f"{setting}, one thread a process\n  one process       {one:9.1f} tokens/s")
+    print(f"  two processes     {two:9.1f} tokens/s   {two / one:.2f} times that", flush=True)
+
+
 def main() -> None:
     programs, corpus = programs_and_corpus(__doc__)
     with tempfile.TemporaryDirectory() as scratch:
@@ -35,6 +46,7 @@ def main() -> None:
             side_by_side(trainer, dataset, usual)
         else:
             print("bf16 is not timed, since this hardware lacks it")
+        two_processes(trainer, dataset)
 
 
 if __name__ == "__main__":

@@ -78,8 +78,9 @@ impl Choices {
 
 fn corpus_folder(corpus: &Path, raw: &Path) -> Result<PathBuf> {
     let named = raw.join(corpus);
-    if corpus == Path::new(SAMPLE) && files::is_vacant(&named) {
-        let staged = StagedFolder::new(&named)?;
+    if corpus == Path::new(SAMPLE)
+        && let Some(staged) = StagedFolder::if_vacant(&named)?
+    {
         sample::write(staged.path())?;
         staged.commit()?;
     }

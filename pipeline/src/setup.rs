@@ -82,9 +82,11 @@ fn cached(torch: Torch) -> Result<Libtorch> {
 
 fn install(flavour: Flavour) -> Result<Libtorch> {
     let folder = flavour.cache_folder()?;
-    ensure!(files::is_vacant(&folder), "{} holds a damaged libtorch. Remove it and try again.", folder.display());
+    let Some(staged) = StagedFolder::if_vacant(&folder)? else {
+        let damaged = || format!("{} holds a damaged libtorch. Remove it and try again.", folder.display());
+        return Libtorch::cached(flavour).with_context(damaged);
+    };
     eprintln!("Getting libtorch {VERSION} into {}. This is done once.", folder.display());
-    let staged = StagedFolder::new(&folder)?;
     let mut pip = pip()?;
     pip.args(["install", "--no-compile", "--no-cache-dir", "--no-warn-conflicts", "--target"]).arg(staged.path());
     pip.arg(format!("torch=={VERSION}")).env("PIP_ROOT_USER_ACTION", "ignore").env("PIP_USER", "no");

@@ -8,12 +8,16 @@ mod eval;
 mod models;
 mod progress;
 mod search;
+mod signals;
+#[allow(unsafe_code)]
+mod team;
 #[allow(unsafe_code)]
 mod torch;
 mod train;
 
 use std::{num::NonZeroUsize, path::PathBuf, process::ExitCode};
 
+use anyhow::Result;
 use clap::Parser;
 use espalier_corpus::files;
 
@@ -36,14 +40,49 @@ enum Command {
     Batches { dataset: PathBuf, batch_size: NonZeroUsize, steps: usize },
 }
 
+impl Command {
+    /// Given if several processes can share the work.
+    fn hardware(&self) -> Option<&torch::HardwareArguments> {
+        match self {
+            Self::Train(arguments) => Some(&arguments.hardware),
+            Self::Evaluate(arguments) => Some(&arguments.hardware),
+            Self::Parse(arguments) => Some(&arguments.hardware),
+            _ => None,
+        }
+    }
+
+    fn run(self) -> Result<()> {
+        match self {
+            Self::Train(arguments) => team::print(train::run(&arguments)?.display()),
+            Self::Evaluate(arguments) => eval::run(&arguments),
+            Self::Parse(arguments) => eval::parse::run(&arguments),
+            Self::Batches { dataset, batch_size, steps } => data::print_batches(&dataset, batch_size.get(), steps),
+            Self::Doctor(arguments) => torch::doctor::run(&arguments),
+            Self::Suites { folder } => eval::list_suites(&folder),
+        }
+    }
+}
+
 pub fn main() -> ExitCode {
     let command = Command::parse();
-    files::exit_code(torch::catching_errors(|| match command {
-        Command::Train(arguments) => files::print(train::run(&arguments)?.display()),
-        Command::Evaluate(arguments) => eval::run(&arguments),
-        Command::Parse(arguments) => eval::parse::run(&arguments),
-        Command::Batches { dataset, batch_size, steps } => data::print_batches(&dataset, batch_size.get(), steps),
-        Command::Doctor(arguments) => torch::doctor::run(&arguments),
-        Command::Suites { folder } => eval::list_suites(&folder),
-    }))
+    let joined = match command.hardware().map(|hardware| hardware.nproc.map(usize::from)) {
+        Some(Some(processes @ 2..)) if !team::is_launched() => {
+            return team::launch::run(processes).unwrap_or_else(|error| files::exit_code(Err(error)));
+        }
+        Some(Some(2..)) => {
+            team::launch::end_with_parent();
+            team::join()
+        }
+        Some(None) if team::is_launched() => team::join(),
+        _ => Ok(()),
+    };
+    let outcome = joined.and_then(|()| torch::catching_errors(|| command.run()));
+    if let Some(stopped) = outcome.as_ref().err().and_then(|error| error.downcast_ref::<signals::Stopped>()) {
+        team::say(stopped);
+        team::leave(true);
+        return stopped.exit_code();
+    }
+    let (together, code) = (outcome.is_ok(), files::exit_code(outcome));
+    team::leave(together);
+    code
 }

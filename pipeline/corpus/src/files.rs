@@ -10,12 +10,16 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use tempfile::{Builder, TempDir};
+use tempfile::Builder;
 
-use crate::encoding::Encoding;
+use crate::{encoding::Encoding, hash, lock::Lock};
 
 /// Hidden, so that listings of datasets and runs pass over what a killed process left.
 const PARTIAL: &str = ".partial-";
+
+pub fn is_partial(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(PARTIAL.as_bytes()))
+}
 
 fn created_parent(path: &Path) -> Result<&Path> {
     let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
@@ -23,14 +27,22 @@ fn created_parent(path: &Path) -> Result<&Path> {
     Ok(parent)
 }
 
-/// Lets `fill` write a temporary file, which then replaces `path`.
+/// Renames, and makes that last through a power cut where the file system can flush a folder.
+fn put_in_place(partial: &Path, path: &Path) -> Result<()> {
+    fs::rename(partial, path)?;
+    File::open(created_parent(path)?).and_then(|folder| folder.sync_all()).ok();
+    Ok(())
+}
+
+/// Lets `fill` write a temporary file, which is flushed to disk and then replaces `path`.
 pub fn write_with(path: &Path, fill: impl FnOnce(&mut File, &Path) -> Result<()>) -> Result<()> {
     let write = || -> Result<()> {
         let shared = Permissions::from_mode(0o666);
         let (mut file, partial) =
             Builder::new().prefix(PARTIAL).permissions(shared).tempfile_in(created_parent(path)?)?.into_parts();
         fill(&mut file, &partial)?;
-        Ok(partial.persist(path)?)
+        file.sync_all()?;
+        put_in_place(&partial, path)
     };
     write().with_context(|| format!("cannot write {}", path.display()))
 }
@@ -86,28 +98,54 @@ pub fn is_vacant(path: &Path) -> bool {
     !path.exists() || fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none())
 }
 
-/// A folder that is filled under another name, and is removed unless it is committed.
+/// A folder that one process fills under another name. It is removed unless it is committed.
 pub struct StagedFolder {
-    staging: TempDir,
+    staging: PathBuf,
     target: PathBuf,
+    _lock: Lock,
 }
 
 impl StagedFolder {
+    /// `None` if `is_there`, at once or after waiting for the process that is making it.
+    pub fn unless(target: &Path, is_there: impl Fn() -> bool) -> Result<Option<Self>> {
+        if is_there() {
+            return Ok(None);
+        }
+        Ok(Some(Self::new(target)?).filter(|_| !is_there()))
+    }
+
+    pub fn if_vacant(target: &Path) -> Result<Option<Self>> {
+        Self::unless(target, || !is_vacant(target))
+    }
+
     pub fn new(target: &Path) -> Result<Self> {
-        let shared = Permissions::from_mode(0o777);
-        let staging = Builder::new().prefix(PARTIAL).permissions(shared).tempdir_in(created_parent(target)?);
-        let staging = staging.with_context(|| format!("cannot write {}", target.display()))?;
-        Ok(Self { staging, target: target.to_owned() })
+        let name = hash::of_bytes(target.file_name().unwrap_or_default().as_encoded_bytes());
+        let staging = created_parent(target)?.join(format!("{PARTIAL}{}", hash::short(&name)));
+        let lock = Lock::take(&staging.with_extension("lock"), || {
+            eprintln!("Waiting for another process that is writing {}.", target.display());
+            Ok(())
+        });
+        let stage = |lock| -> Result<Self> {
+            // A killed process may have left one.
+            fs::remove_dir_all(&staging).ok();
+            fs::create_dir(&staging)?;
+            Ok(Self { staging, target: target.to_owned(), _lock: lock })
+        };
+        lock.and_then(stage).with_context(|| format!("cannot write {}", target.display()))
     }
 
     pub fn path(&self) -> &Path {
-        self.staging.path()
+        &self.staging
     }
 
-    pub fn commit(mut self) -> Result<()> {
-        fs::rename(self.path(), &self.target).with_context(|| format!("cannot write {}", self.target.display()))?;
-        self.staging.disable_cleanup(true);
-        Ok(())
+    pub fn commit(self) -> Result<()> {
+        put_in_place(&self.staging, &self.target).with_context(|| format!("cannot write {}", self.target.display()))
+    }
+}
+
+impl Drop for StagedFolder {
+    fn drop(&mut self) {
+        fs::remove_dir_all(&self.staging).ok();
     }
 }
 
@@ -125,4 +163,9 @@ pub fn exit_code(outcome: Result<()>) -> ExitCode {
 /// `println!` that returns an error where that would panic.
 pub fn print(text: impl std::fmt::Display) -> Result<()> {
     Ok(writeln!(io::stdout(), "{text}")?)
+}
+
+/// `eprintln!` that survives a closed pipe or a full disk, as work that is yet to be saved must.
+pub fn note(text: impl std::fmt::Display) {
+    writeln!(io::stderr(), "{text}").ok();
 }

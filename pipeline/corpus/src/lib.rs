@@ -7,6 +7,7 @@ pub mod files;
 pub mod hash;
 pub mod http;
 pub mod hub;
+pub mod lock;
 pub mod run;
 pub mod switch;
 pub mod tokenize;

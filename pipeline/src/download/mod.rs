@@ -49,14 +49,12 @@ pub fn run(Arguments { name, release, data_folder }: Arguments) -> Result<PathBu
 pub fn provide(resource: &Resource, raw: &Path) -> Result<PathBuf> {
     let Resource { repository, version, folder_name, .. } = resource;
     let folder = raw.join(folder_name);
-    if !files::is_vacant(&folder) {
-        return Ok(folder);
-    }
+    let Some(staged) = StagedFolder::if_vacant(&folder)? else { return Ok(folder) };
     let host = http::variable("ESPALIER_GITHUB").unwrap_or("https://github.com".to_owned());
     let url = format!("{}/{repository}/archive/{version}.tar.gz", host.trim_end_matches('/'));
     eprintln!("Downloading {url}");
     // A file with no name leaves nothing behind, however the process ends.
-    let archive = fs::create_dir_all(raw).and_then(|()| tempfile::tempfile_in(raw));
+    let archive = tempfile::tempfile_in(raw);
     let mut archive = archive.with_context(|| format!("cannot write in {}", raw.display()))?;
     let exists = http::download_gzip(&url, &mut archive).with_context(|| {
         format!(
@@ -69,13 +67,11 @@ pub fn provide(resource: &Resource, raw: &Path) -> Result<PathBuf> {
         "GitHub has no {repository} at {version}. Check the name, and give another release as NAME@RELEASE."
     );
 
-    let staged = StagedFolder::new(&folder)?;
     unpack(resource, archive, staged.path()).with_context(|| format!("cannot unpack {url}"))?;
     let [licence, citation] = resource.terms(staged.path());
     let notice = format!("Source: github.com/{repository} at {version}\nLicence: {licence}\nPlease cite: {citation}\n");
     files::write(&staged.path().join(NOTICE_FILE), &notice)?;
-    // Runs that start together each download, and the first to finish keeps its copy.
-    staged.commit().or_else(|error| if folder.join(NOTICE_FILE).exists() { Ok(()) } else { Err(error) })?;
+    staged.commit()?;
     eprint!("{notice}");
     Ok(folder)
 }

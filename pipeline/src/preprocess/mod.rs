@@ -140,7 +140,7 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
         }
     }
     let out = place(&hash);
-    if !files::is_vacant(&out) {
+    let Some(staged) = StagedFolder::if_vacant(&out)? else {
         ensure!(
             is_dataset(&out, &hash),
             "{} exists, and is not the dataset of these files and settings. Remove it, or choose another --out.",
@@ -157,7 +157,7 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
             );
         }
         return Ok(out);
-    }
+    };
 
     checks::of_files(&treebank, &sources)?;
     let tokenizer = match tokenizer {
@@ -165,7 +165,6 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
         Pending::Bpe(size) => vocabulary::train_bpe(&parts[&Split::Train], &settings, size)?,
         Pending::Words => vocabulary::train_words(&parts[&Split::Train], &settings)?,
     };
-    let staged = StagedFolder::new(&out)?;
     let built = split::build(staged.path(), &parts, &settings, &tokenizer)?;
     checks::of_rows(&built, &parts, &settings, &treebank.name)?;
     let synthetic =
@@ -192,8 +191,7 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
     };
     tokenizer.save(staged.path())?;
     manifest.write(staged.path())?;
-    // Runs that start together each build their dataset, and the first to finish keeps it.
-    staged.commit().or_else(|error| if is_dataset(&out, &manifest.hash) { Ok(()) } else { Err(error) })?;
+    staged.commit()?;
     eprint!("{}", crate::inspect::counts(&manifest));
     Ok(out)
 }

@@ -18,7 +18,10 @@ use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 use tch::Tensor;
 
-use crate::torch::{MicroBatch, if_memory_lasts};
+use crate::{
+    team,
+    torch::{MicroBatch, if_memory_lasts},
+};
 pub use order::Order;
 pub use pieces::{Totals, for_each_piece, pieces};
 
@@ -71,15 +74,21 @@ pub fn print_batches(dataset: &Path, batch_size: usize, steps: usize) -> Result<
 pub struct Step<B: Batcher> {
     /// From 1.
     pub number: usize,
+    /// Of the whole batch, over all processes.
     pub totals: Totals,
     /// Sentences that the model cannot take.
     pub skipped: usize,
+    /// This process's share.
     rows: Vec<Row>,
     /// With the limit that they were cut to.
     prepared: Option<(usize, Vec<B::Batch>)>,
 }
 
 impl<B: Batcher> Step<B> {
+    pub fn own_tokens(&self) -> usize {
+        Totals::of(&self.rows).predicted_tokens
+    }
+
     /// Those that the loader made, unless the limit has changed since or they are used up.
     pub fn take_pieces(&mut self, batcher: &B, limit: usize) -> Vec<B::Batch> {
         match self.prepared.take() {
@@ -100,7 +109,8 @@ pub fn prefetch<'scope, B: Batcher + 'scope>(
     let (sender, receiver) = mpsc::sync_channel(STEPS_AHEAD);
     let make = move |number| {
         let (rows, skipped): (Vec<Row>, Vec<Row>) = order.rows(number)?.into_iter().partition(|row| batcher.fits(row));
-        let mut step = Step { number, totals: Totals::of(&rows), skipped: skipped.len(), rows, prepared: None };
+        let (totals, rows) = (Totals::of(&rows), team::share(rows, |row| row.tokens.predicted()));
+        let mut step = Step { number, totals, skipped: skipped.len(), rows, prepared: None };
         let limit = micro_batch.tokens();
         step.prepared = if_memory_lasts(|| (limit, step.take_pieces(&batcher, limit)));
         Ok(step)

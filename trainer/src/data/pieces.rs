@@ -3,6 +3,8 @@
 use anyhow::Result;
 use espalier_corpus::{dataset::Row, tokenize::Tokens};
 
+use crate::team;
+
 /// What a batch's losses are divided by.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Totals {
@@ -53,7 +55,8 @@ pub fn pieces<T: AsRef<Tokens>>(sentences: &[T], limit: usize) -> Vec<Vec<&T>> {
     pieces
 }
 
-/// Treats all the rows that `groups` gives as one batch. It reads them twice, so as not to hold them.
+/// Treats all the rows that `groups` gives as one batch, and visits this process's share. It reads them twice, so as
+/// not to hold them.
 pub fn for_each_piece<G: Iterator<Item = Result<Vec<Row>>>>(
     groups: impl Fn() -> G,
     fits: impl Fn(&Row) -> bool,
@@ -65,7 +68,7 @@ pub fn for_each_piece<G: Iterator<Item = Result<Vec<Row>>>>(
         totals = rows?.iter().filter(|row| fits(row)).fold(totals, Totals::with);
     }
     for rows in groups() {
-        let rows: Vec<Row> = rows?.into_iter().filter(&fits).collect();
+        let rows = team::share(rows?.into_iter().filter(&fits).collect(), |row: &Row| row.tokens.predicted());
         pieces(&rows, limit).iter().for_each(|piece| visit(piece, &totals));
     }
     Ok(totals)

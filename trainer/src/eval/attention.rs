@@ -16,6 +16,8 @@ use crate::{
         tpt::{Teacher, Tpt},
     },
     progress::Progress,
+    team,
+    torch::MicroBatch,
 };
 
 pub struct Sentences<'a> {
@@ -38,19 +40,23 @@ pub fn measure(
     model: &Tpt,
     planting: &Planting,
     sentences: &Sentences,
-    limit: usize,
+    micro_batch: &MicroBatch,
 ) -> Result<(Attention, Vec<Table>)> {
     let _no_gradients = tch::no_grad_guard();
     let (batcher, teacher) = (model.batcher(Mode::Measure), Teacher::of_trees(planting));
-    let (mut progress, mut attention_loss) = (Progress::new("sentence", sentences.reader.sentences()), 0.0);
-    let add = |rows: &[&Row], totals: &Totals| {
-        let batch = batcher.batch(rows, totals);
-        if let (Some(targets), (_, Some(log_student))) = (&batch.targets, model.forward(&batch, Mode::Measure)) {
-            attention_loss += targets.loss(&log_student).double_value(&[]);
-        }
-        progress.advance(rows.len());
-    };
-    data::for_each_piece(|| sentences.groups(), |row| batcher.fits(row), limit, add)?;
+    let own_loss = micro_batch.halving(usize::MAX, |limit| {
+        let (mut progress, mut attention_loss) = (Progress::new("sentence", sentences.reader.sentences()), 0.0);
+        let add = |rows: &[&Row], totals: &Totals| {
+            let batch = batcher.batch(rows, totals);
+            if let (Some(targets), (_, Some(log_student))) = (&batch.targets, model.forward(&batch, Mode::Measure)) {
+                attention_loss += targets.loss(&log_student).double_value(&[]);
+            }
+            progress.advance(rows.len() * team::size());
+        };
+        data::for_each_piece(|| sentences.groups(), |row| batcher.fits(row), limit, add)?;
+        Ok(attention_loss)
+    })?;
+    let attention_loss = team::gather(own_loss)?.into_iter().sum();
 
     let first_group = sentences.groups().next().transpose()?.unwrap_or_default();
     let drawn = drawn(first_group.into_iter().filter(|row| batcher.fits(row)).collect());

@@ -32,6 +32,7 @@ use crate::{
         tpt,
     },
     search::SearchArguments,
+    team,
     torch::HardwareArguments,
 };
 use model::{LazyModel, Loaded};
@@ -69,7 +70,7 @@ pub struct Arguments {
     #[command(flatten)]
     search: SearchArguments,
     #[command(flatten)]
-    hardware: HardwareArguments,
+    pub hardware: HardwareArguments,
 }
 
 fn dataset(arguments: &Arguments, files: &ModelFiles) -> Result<Option<Dataset>> {
@@ -128,10 +129,10 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let sample = arguments.sample.map(usize::from);
 
     if files.run.as_ref().and_then(|run| run.finished.as_ref()).is_some_and(|saved| saved.model_hash != model_hash) {
-        eprintln!(
+        team::say(format!(
             "warning: the model in {} has changed since its run, so the report will not use these scores",
             arguments.model
-        );
+        ));
     }
 
     let synthetic = files.run.as_ref().is_some_and(|run| run.dataset.synthetic);
@@ -144,7 +145,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         summary.split = Some(split);
         summary.synthetic |= dataset.manifest.synthetic;
         summary.perplexity = Some(store.get_or_compute(&basis, || {
-            model.scored(&scoring, |scorer| perplexity::measure(scorer, &dataset.manifest, &reader, &basis.scoring))
+            perplexity::measure(&model.scorer(&scoring)?, &dataset.manifest, &reader, &basis.scoring)
         })?);
         if let Some(planting) = &model.planting {
             // The teacher has a row for the start, so attention is always measured with it.
@@ -155,7 +156,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
                     labels: &dataset.manifest.labels,
                     tokenizer: &files.tokenizer,
                 };
-                hardware.micro_batch.halving(usize::MAX, |limit| attention::measure(model, planting, &sentences, limit))
+                attention::measure(model, planting, &sentences, &hardware.micro_batch)
             })?);
         }
     }
@@ -167,11 +168,12 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             ..scoring
         };
         let basis = basis(hash::of_value(suites)?, None, scoring.clone());
-        let result = store
-            .get_or_compute(&basis, || model.scored(&scoring, |scorer| syntaxgym::measure(scorer, suites, &scoring)))?;
+        let result = store.get_or_compute(&basis, || syntaxgym::measure(&model.scorer(&scoring)?, suites, &scoring))?;
         summary.synthetic |= result.synthetic;
         summary.syntaxgym = Some(SuiteSummary { result, scoring });
     }
-    summary.warn();
-    files::print(if arguments.json { serde_json::to_string_pretty(&summary)? } else { summary.to_string() }.trim_end())
+    if team::is_leader() {
+        summary.warn();
+    }
+    team::print(if arguments.json { serde_json::to_string_pretty(&summary)? } else { summary.to_string() }.trim_end())
 }

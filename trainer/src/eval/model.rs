@@ -5,6 +5,7 @@ use std::cell::OnceCell;
 use anyhow::Result;
 use espalier_corpus::run::{Planting, Scoring};
 
+use super::scoring::SharedScorer;
 use crate::{
     models::{
         Scorer,
@@ -50,13 +51,12 @@ impl<'a> LazyModel<'a> {
         Ok(self.loaded.get_or_init(|| (model, hardware)))
     }
 
-    /// `measure` starts again, with smaller passes, if memory runs out.
-    pub fn scored<T>(&self, scoring: &Scoring, mut measure: impl FnMut(&dyn Scorer) -> Result<T>) -> Result<T> {
-        let (model, hardware) = self.get()?;
-        hardware.micro_batch.halving(usize::MAX, |limit| measure(&*self.scorer(model, scoring, limit)))
+    pub fn scorer<'s>(&'s self, scoring: &'s Scoring) -> Result<impl Scorer + 's> {
+        let (model, Hardware { micro_batch, .. }) = self.get()?;
+        Ok(SharedScorer::new(micro_batch, move |limit| self.own_scorer(model, scoring, limit)))
     }
 
-    fn scorer<'s>(&'s self, model: &'s Loaded, scoring: &Scoring, limit: usize) -> Box<dyn Scorer + 's> {
+    fn own_scorer<'s>(&'s self, model: &'s Loaded, scoring: &Scoring, limit: usize) -> Box<dyn Scorer + 's> {
         let tokenizer = &self.files.tokenizer;
         match model {
             Loaded::Tpt(model) => Box::new(Gpt2Scorer {

@@ -2,15 +2,16 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use clap::Args;
-use espalier_corpus::{encoding::Encoding, files, run::Scoring, treebank::text};
+use espalier_corpus::{encoding::Encoding, run::Scoring, treebank::text};
 
 use super::{model::LazyModel, parsing::written, scoring::score_all};
 use crate::{
     models::files::{Architecture, ModelFiles},
     progress::Progress,
     search::SearchArguments,
+    team,
     torch::HardwareArguments,
 };
 
@@ -32,7 +33,7 @@ pub struct Arguments {
     #[command(flatten)]
     search: SearchArguments,
     #[command(flatten)]
-    hardware: HardwareArguments,
+    pub hardware: HardwareArguments,
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
@@ -40,25 +41,29 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let Architecture::Rnng(config) = &files.architecture else {
         bail!("{} is a model of words alone, so it cannot parse. Give a run of `make train-rnng`.", arguments.model)
     };
+    ensure!(
+        arguments.file.is_some() || team::size() == 1,
+        "several processes cannot share standard input. Give a FILE."
+    );
     let mut lines = text::read_lines(arguments.file.as_deref(), arguments.encoding)?;
     for words in lines.iter_mut().filter(|_| !arguments.pre_split) {
         *words = files.tokenizer.split_words(words).concat().into_iter().map(str::to_owned).collect();
     }
     let model = LazyModel::new(&files, &arguments.hardware, None);
     let scoring = Scoring { search: Some(arguments.search.settings()), ..Scoring::default() };
-    model.get()?;
+    let scorer = model.scorer(&scoring)?;
     let mut progress = Progress::new("sentence", lines.iter().filter(|words| !words.is_empty()).count());
     let mut unknown = 0;
     for lines in lines.chunks(LINES_AT_A_TIME) {
         let sentences: Vec<&[String]> = lines.iter().map(Vec::as_slice).filter(|words| !words.is_empty()).collect();
-        let scored = model.scored(&scoring, |scorer| score_all(scorer, &sentences, &mut progress))?;
+        let scored = score_all(&scorer, &sentences, &mut progress)?;
         unknown += scored.iter().flatten().flat_map(|scored| &scored.words).filter(|word| word.unknown).count();
         let mut parses = scored.into_iter().map(|scored| scored?.parse);
         for words in lines {
             // An empty line stays one, so that the lines in and out match.
             let parse = if words.is_empty() { None } else { parses.next().flatten() };
             let tree = parse.map(|parse| written((&parse.tree, &config.grammar.labels), words, &[])).transpose()?;
-            progress.aside(|| files::print(tree.unwrap_or_default()))?;
+            progress.aside(|| team::print(tree.unwrap_or_default()))?;
         }
     }
     if unknown > 0 {

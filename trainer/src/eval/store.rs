@@ -10,6 +10,7 @@ use espalier_corpus::{
 };
 
 use super::table::Table;
+use crate::team;
 
 pub struct Store {
     folder: Option<PathBuf>,
@@ -26,26 +27,30 @@ impl Store {
         basis: &Basis,
         compute: impl FnOnce() -> Result<(M, Vec<Table>)>,
     ) -> Result<M> {
-        let Some(folder) = &self.folder else { return Ok(compute()?.0) };
-        let folder = folder
-            .join(hash::folder_name(&[M::NAME, basis.split.map_or("", |split| split.name())], &hash::of_value(basis)?));
-        if let Ok(stored) = Stored::<M>::read(&folder)
-            && stored.scorer_version == SCORER_VERSION
-            && stored.basis == *basis
-            && stored.result.tables().iter().all(|table| folder.join(table).is_file())
-        {
+        let name = hash::folder_name(&[M::NAME, basis.split.map_or("", |split| split.name())], &hash::of_value(basis)?);
+        team::agree_on("what they measure", name.clone())?;
+        let Some(folder) = self.folder.as_ref().map(|folder| folder.join(name)) else { return Ok(compute()?.0) };
+        let found = || {
+            Stored::<M>::read(&folder).ok().filter(|stored| {
+                let has_tables = stored.result.tables().iter().all(|table| folder.join(table).is_file());
+                stored.scorer_version == SCORER_VERSION && stored.basis == *basis && has_tables
+            })
+        };
+        // Staged first, so that a folder that cannot be written is found before the work is done.
+        let staged = if team::is_leader() { StagedFolder::unless(&folder, || found().is_some())? } else { None };
+        if let Some(stored) = team::leaders(|| Ok(found()))? {
             return Ok(stored.result);
         }
-        // Staged first, so that a folder that cannot be written is found before the work is done.
-        let staged = StagedFolder::new(&folder)?;
         let (result, tables) = compute()?;
         let stored = Stored::new(basis.clone(), result);
-        stored.write(staged.path())?;
-        tables.into_iter().try_for_each(|table| table.write(staged.path()))?;
-        if folder.exists() {
-            fs::remove_dir_all(&folder)?;
+        if let Some(staged) = staged {
+            stored.write(staged.path())?;
+            tables.into_iter().try_for_each(|table| table.write(staged.path()))?;
+            if folder.exists() {
+                fs::remove_dir_all(&folder)?;
+            }
+            staged.commit()?;
         }
-        staged.commit()?;
         Ok(stored.result)
     }
 }

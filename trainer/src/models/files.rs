@@ -13,6 +13,7 @@ use super::{
     gpt2::{self, Gpt2},
     grammar::Vocabulary,
     rnng::{self, Rnng},
+    tensor_file,
 };
 
 const CONFIG_FILE: &str = "config.json";
@@ -71,9 +72,9 @@ impl ModelFiles {
     }
 
     pub fn gpt2(&self, config: &gpt2::Config, device: Device) -> Result<Gpt2> {
-        let mut model = Gpt2::new(config.clone(), device);
+        let model = Gpt2::new(config.clone(), device);
         // Older files leave out the prefix, and hold the causal mask and a copy of the tied embedding.
-        model.parameters.load(&self.weights, |name| {
+        tensor_file::load(&self.weights, model.parameters.named(), |name| {
             let unused = [".attn.bias", ".attn.masked_bias", "lm_head.weight"].iter().any(|end| name.ends_with(end));
             (!unused).then(|| format!("transformer.{}", name.trim_start_matches("transformer.")))
         })?;
@@ -81,13 +82,13 @@ impl ModelFiles {
     }
 
     pub fn rnng(&self, config: &rnng::Config, device: Device) -> Result<Rnng> {
-        let mut model = Rnng::new(config.clone(), device);
-        model.parameters.load(&self.weights, |name| Some(name.to_owned()))?;
+        let model = Rnng::new(config.clone(), device);
+        tensor_file::load(&self.weights, model.parameters.named(), |name| Some(name.to_owned()))?;
         Ok(model)
     }
 }
 
 pub fn save(folder: &Path, config: &impl Serialize, parameters: &Parameters) -> Result<()> {
     files::write_json(&folder.join(CONFIG_FILE), config)?;
-    parameters.save(&folder.join(WEIGHTS_FILE))
+    tensor_file::save(&folder.join(WEIGHTS_FILE), parameters.named())
 }

@@ -6,12 +6,14 @@ pub mod gpt2;
 pub mod grammar;
 mod parameters;
 pub mod rnng;
+pub mod tensor_file;
 pub mod tpt;
 
 use std::path::Path;
 
 use anyhow::Result;
 use espalier_corpus::tokenize::{Tokenizer, Tokens};
+use serde::{Deserialize, Serialize};
 use tch::{Device, Tensor};
 
 use crate::{
@@ -77,7 +79,7 @@ pub trait Trainable {
     fn save(&self, folder: &Path) -> Result<()>;
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct ScoredWord {
     pub bits: f64,
     pub pieces: usize,
@@ -91,14 +93,14 @@ impl ScoredWord {
     }
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Scored {
     pub words: Vec<ScoredWord>,
     /// From a model that searches.
     pub parse: Option<Parse>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Parse {
     /// The best tree, as a dataset's actions with the model's labels.
     pub tree: Vec<i32>,

@@ -1,10 +1,5 @@
-//! A model's parameters by name, in a fixed order, and their file.
+//! A model's parameters by name, in a fixed order.
 
-use std::{collections::HashMap, path::Path};
-
-use anyhow::{Context, Result, bail, ensure};
-use espalier_corpus::files;
-use safetensors::{Dtype, tensor::TensorView};
 use tch::{Device, Kind, Tensor};
 
 pub enum Start {
@@ -40,6 +35,10 @@ impl Parameters {
         self.device
     }
 
+    pub fn named(&self) -> &[(String, Tensor)] {
+        &self.named
+    }
+
     pub fn tensors(&self) -> Vec<Tensor> {
         self.named.iter().map(|(_, tensor)| tensor.shallow_clone()).collect()
     }
@@ -52,44 +51,5 @@ impl Parameters {
         tch::no_grad(|| {
             self.tensors().iter_mut().zip(snapshot).for_each(|(parameter, values)| parameter.copy_(values))
         });
-    }
-
-    /// `own_name` maps each of the file's names to a parameter's, or to nothing if that tensor is of no use.
-    pub fn load(&mut self, path: &Path, own_name: impl Fn(&str) -> Option<String>) -> Result<()> {
-        let stored =
-            Tensor::read_safetensors(path).with_context(|| format!("cannot read the weights in {}", path.display()))?;
-        let mut stored: HashMap<_, _> =
-            stored.into_iter().filter_map(|(name, values)| Some((own_name(&name)?, values))).collect();
-        for (name, parameter) in &mut self.named {
-            let values = stored.remove(name).with_context(|| format!("{} lacks {name}", path.display()))?;
-            let (found, due) = (values.size(), parameter.size());
-            ensure!(found == due, "{} has {name} as {found:?}, and its configuration needs {due:?}", path.display());
-            tch::no_grad(|| parameter.copy_(&values));
-        }
-        if let Some(name) = stored.keys().min() {
-            bail!("{} has {name}, which its configuration has no place for", path.display());
-        }
-        Ok(())
-    }
-
-    /// tch's own writer leaves out the `format` entry, without which older Transformers refuse the file.
-    pub fn save(&self, path: &Path) -> Result<()> {
-        let bytes = |tensor: &Tensor| {
-            let mut bytes = vec![0; tensor.numel() * size_of::<f32>()];
-            tensor.detach().to_device(Device::Cpu).copy_data_u8(&mut bytes, tensor.numel());
-            bytes
-        };
-        let contents: Vec<Vec<u8>> = self.named.iter().map(|(_, tensor)| bytes(tensor)).collect();
-        let mut views = Vec::new();
-        for ((name, tensor), bytes) in self.named.iter().zip(&contents) {
-            views.push((
-                name,
-                TensorView::new(Dtype::F32, tensor.size().iter().map(|&size| size as usize).collect(), bytes)?,
-            ));
-        }
-        let metadata = Some(HashMap::from([("format".to_owned(), "pt".to_owned())]));
-        files::write_with(path, |_, partial| {
-            Ok(safetensors::serialize_to_file(views.iter().map(|(n, v)| (n, v)), &metadata, partial)?)
-        })
     }
 }

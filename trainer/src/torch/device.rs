@@ -10,6 +10,7 @@ use tch::{Cuda, Device, Kind, TchError, Tensor};
 #[derive(Clone, Copy)]
 pub enum Choice {
     Auto,
+    AnyGpu,
     Named(Device),
 }
 
@@ -20,7 +21,7 @@ impl FromStr for Choice {
         Ok(Self::Named(match text {
             "auto" => return Ok(Self::Auto),
             "cpu" => Device::Cpu,
-            "cuda" => Device::Cuda(0),
+            "cuda" => return Ok(Self::AnyGpu),
             "mps" => Device::Mps,
             _ => Device::Cuda(
                 text.strip_prefix("cuda:")
@@ -32,9 +33,10 @@ impl FromStr for Choice {
 }
 
 impl Choice {
-    /// Also gives what to say about the choice.
-    pub fn device(self) -> Result<(Device, String)> {
+    /// Also gives what to say about the choice. The processes of a machine take its GPUs in turn.
+    pub fn device(self, local_rank: usize) -> Result<(Device, String)> {
         Ok(match self {
+            Self::AnyGpu => (tried_gpu(local_rank % load_cuda().context("cannot use --device cuda")?)?, String::new()),
             Self::Named(Device::Cuda(index)) => {
                 let count = load_cuda().context("cannot use --device cuda")?;
                 ensure!(index < count, "there is no cuda:{index}. The last GPU here is cuda:{}.", count - 1);
@@ -48,9 +50,10 @@ impl Choice {
                 (device, String::new())
             }
             Self::Auto if !nvidia_gpu_present() => (Device::Cpu, ": there is no NVIDIA GPU".to_owned()),
-            Self::Auto => match load_cuda()
-                .and_then(|count| (1..count).fold(tried_gpu(0), |found, index| found.or_else(|_| tried_gpu(index))))
-            {
+            Self::Auto => match load_cuda().and_then(|count| {
+                let tried = |later| tried_gpu((local_rank + later) % count);
+                (1..count).fold(tried(0), |found, later| found.or_else(|_| tried(later)))
+            }) {
                 Ok(device) => (device, String::new()),
                 Err(reason) => (Device::Cpu, format!(", although there is an NVIDIA GPU: {reason:#}")),
             },

@@ -3,12 +3,14 @@
 use anyhow::Result;
 use espalier_corpus::files;
 use espalier_libtorch::{VERSION, nvidia_gpu_present};
+use tch::{Device, Kind, Tensor};
 
 use super::{
     HardwareArguments, Kernels, Precision, Work,
     device::{libtorch_in_use, load_cuda, tried_gpu},
     shim,
 };
+use crate::team::{Mpi, Nccl};
 
 fn gpus() -> Vec<String> {
     if !nvidia_gpu_present() {
@@ -36,7 +38,7 @@ pub fn run(arguments: &HardwareArguments) -> Result<()> {
     gpus().iter().try_for_each(|gpu| line("GPU", gpu))?;
     let hardware = arguments.choose(Work::TrainingTransformer)?;
     let rnng_precision = arguments.precision(Work::TrainingRnng, hardware.device);
-    let is_fused = hardware.device == tch::Device::Cpu && rnng_precision == Precision::F32;
+    let is_fused = hardware.device == Device::Cpu && rnng_precision == Precision::F32;
     let for_rnng = if is_fused { Kernels::OneDnn } else { Kernels::fastest(hardware.device, rnng_precision) };
     line("device", &hardware.device_name())?;
     line("threads", &hardware.threads.to_string())?;
@@ -45,5 +47,13 @@ pub fn run(arguments: &HardwareArguments) -> Result<()> {
         &format!("{} for Transformers, {rnng_precision} for the RNNG, f32 for scores", hardware.precision),
     )?;
     line("products", &format!("{} for Transformers, {} for the RNNG", hardware.kernels.name(), for_rnng.name()))?;
-    line("micro-batch", &format!("{} tokens", hardware.micro_batch.tokens()))
+    line("micro-batch", &format!("{} tokens", hardware.micro_batch.tokens()))?;
+    let verdict =
+        |outcome: Result<()>, good: &str| outcome.map_or_else(|reason| format!("{reason:#}"), |()| good.to_owned());
+    line("MPI", &format!("for several processes: {}", verdict(Mpi::load().map(std::mem::forget), "installed")))?;
+    if hardware.device.is_cuda() {
+        let trial = Nccl::start(0, 1, Ok).and_then(|nccl| nccl.sum(&Tensor::ones([8], (Kind::Float, hardware.device))));
+        line("NCCL", &format!("for several GPUs: {}", verdict(trial, "works on this one")))?;
+    }
+    Ok(())
 }

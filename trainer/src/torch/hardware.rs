@@ -1,6 +1,6 @@
 //! The flags that say what to compute on, and what they come to.
 
-use std::{num::NonZeroUsize, thread};
+use std::{env, num::NonZeroUsize, thread};
 
 use anyhow::Result;
 use clap::Args;
@@ -11,6 +11,7 @@ use super::{
     device::{self, Choice},
     shim,
 };
+use crate::team;
 
 #[derive(Args)]
 #[command(next_help_heading = "Hardware")]
@@ -21,7 +22,10 @@ pub struct HardwareArguments {
     /// Of matrix products in training. Weights, softmaxes, losses and all scores are in f32
     #[arg(long, default_value = "auto")]
     precision: Precision,
-    /// Threads on the CPU [default: one for each core that this process may use]
+    /// Processes to start on this machine, by MPI [default: those that mpirun or srun started, else 1]
+    #[arg(long, value_name = "N")]
+    pub nproc: Option<NonZeroUsize>,
+    /// Each process's threads on the CPU [default: one for each core that it may use, shared out among processes]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
     /// The most tokens in one pass. Larger batches are split, with the same result [default: 2048, or what fits the GPU]
@@ -40,10 +44,18 @@ pub struct Hardware {
 impl HardwareArguments {
     /// Must come before any other use of libtorch, which decides once whether it has CUDA.
     pub fn choose(&self, work: Work) -> Result<Hardware> {
-        let (device, why) = self.device.device()?;
+        let neighbours = team::neighbours()?;
+        let (device, why) = self.device.device(neighbours.local_rank)?;
         // libtorch counts the machine's cores, even where a scheduler or a container grants fewer.
         let granted = thread::available_parallelism().map_or(1, usize::from);
-        let threads = self.threads.map_or((tch::get_num_threads() as usize).min(granted), usize::from);
+        // Under MPI it counts one, unless it is told otherwise.
+        let is_counted = team::size() == 1 || env::var_os("OMP_NUM_THREADS").is_some();
+        let usual = if is_counted {
+            (tch::get_num_threads() as usize).min(granted)
+        } else {
+            (granted / neighbours.on_these_cores).max(1)
+        };
+        let threads = self.threads.map_or(usual, usize::from);
         tch::set_num_threads(threads.try_into()?);
         shim::keep_freed_memory();
         shim::flush_denormals();
@@ -54,16 +66,22 @@ impl HardwareArguments {
         let (kernels, micro_batch) =
             (Kernels::fastest(device, precision), MicroBatch::new(self.micro_batch_tokens, device));
         let hardware = Hardware { device, precision, kernels, threads, micro_batch };
-        eprintln!("Using {} in {precision} with {threads} thread(s){why}.", hardware.device_name());
+        team::agree_on(
+            "their hardware",
+            format!("{} in {precision}", if device.is_cuda() { "a GPU" } else { "no GPU" }),
+        )?;
+        let others =
+            if team::size() > 1 { format!(", in the first of {} processes", team::size()) } else { String::new() };
+        team::say(format!("Using {} in {precision} with {threads} thread(s){others}{why}.", hardware.device_name()));
         if kernels == Kernels::RoundedToBf16 {
-            eprintln!("warning: bf16 is slower than f32 here, where the hardware lacks it");
+            team::say("warning: bf16 is slower than f32 here, where the hardware lacks it");
         } else if ![Precision::Auto, precision].contains(&self.precision) {
             let reason = if work == Work::Scoring {
                 "scores are always in f32"
             } else {
                 "it needs an NVIDIA GPU from Ampere on"
             };
-            eprintln!("--precision {} does not apply: {reason}.", self.precision);
+            team::say(format!("--precision {} does not apply: {reason}.", self.precision));
         }
         Ok(hardware)
     }

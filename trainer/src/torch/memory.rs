@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
+use espalier_corpus::files;
 use tch::Device;
 
 use super::shim;
@@ -39,7 +40,7 @@ impl MicroBatch {
             }
             let half = self.tokens().min(tokens) / 2;
             ensure!(half >= FEWEST_TOKENS, "{ADVICE}");
-            eprintln!("warning: memory ran out. Going on with --micro-batch-tokens {half}.");
+            files::note(format!("warning: memory ran out. Going on with --micro-batch-tokens {half}."));
             self.0.store(half, Relaxed);
         }
     }

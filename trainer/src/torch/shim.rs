@@ -188,8 +188,8 @@ pub fn gradient_norm(parameters: &[Tensor]) -> Tensor {
 }
 
 /// One fused update of each parameter and its two moments. Gradients are first divided by `divisor`.
-pub fn adamw_step(triples: &[[Tensor; 3]], step: &Tensor, divisor: Option<&Tensor>, settings: &AdamwStep) {
-    let (tensors, divisor) = (borrowed(triples.as_flattened()), divisor.map_or(ptr::null(), Tensor::as_ptr));
+pub fn adamw_step(triples: &[[&Tensor; 3]], step: &Tensor, divisor: Option<&Tensor>, settings: &AdamwStep) {
+    let (tensors, divisor) = (borrowed(triples.concat()), divisor.map_or(ptr::null(), Tensor::as_ptr));
     check(unsafe { espalier_adamw_step(tensors.as_ptr(), triples.len(), step.as_ptr(), divisor, settings) });
 }
 

@@ -71,6 +71,12 @@ pub struct Arguments {
     /// Write every Nth step to metrics.jsonl, besides the first and the last
     #[arg(long, value_name = "N", default_value = "1")]
     pub log_every: NonZeroUsize,
+    /// Save a checkpoint after every Nth step too
+    #[arg(long, value_name = "STEPS")]
+    pub save_every: Option<NonZeroUsize>,
+    /// Save a checkpoint when the last is this old
+    #[arg(long, value_name = "X", default_value = "10", value_parser = positive)]
+    pub save_minutes: f64,
     /// Pad a Transformer's batches to a few shapes, and replay their passes as CUDA graphs. A CPU only rehearses this
     #[arg(long, switch())]
     pub cuda_graphs: Option<bool>,

@@ -4,7 +4,10 @@ use anyhow::{Result, ensure};
 use espalier_corpus::dataset::{Columns, Dataset, Row, Split};
 use rayon::prelude::*;
 
-use crate::models::grammar::{Relabelling, Vocabulary};
+use crate::{
+    models::grammar::{Relabelling, Vocabulary},
+    team,
+};
 
 /// Gives each token's count in training.
 pub fn check_and_count(dataset: &Dataset, vocabulary: &Vocabulary, relabelling: &Relabelling) -> Result<Vec<u64>> {
@@ -23,7 +26,9 @@ pub fn check_and_count(dataset: &Dataset, vocabulary: &Vocabulary, relabelling: 
                 covered(Split::Dev, rows?)?.iter().filter(|row| relabelling.apply(&row.actions).is_none()).count();
         }
         if unseen > 0 {
-            eprintln!("warning: the dev loss leaves out {unseen} sentence(s) with a label that training lacks");
+            team::say(format!(
+                "warning: the dev loss leaves out {unseen} sentence(s) with a label that training lacks"
+            ));
         }
     }
 

@@ -1,25 +1,49 @@
 //! `metrics.jsonl` and the progress bar. Reading a loss waits for the device, so it is done on a thread of its own.
 
 use std::{
-    fs::File,
+    fs::{self, File},
     io::Write,
     path::{Path, PathBuf},
-    sync::mpsc::Receiver,
-    time::Instant,
+    sync::mpsc::{self, Receiver, Sender, SyncSender},
+    thread::{Scope, ScopedJoinHandle},
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, ensure};
-use espalier_corpus::run::{Finished, METRICS_FILE};
+use espalier_corpus::run::METRICS_FILE;
 use indicatif::FormattedDuration;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tch::Tensor;
 
-use super::steps::LossSums;
-use crate::progress::Progress;
+use super::{losses::LossSums, state::Place};
+use crate::{progress::Progress, team};
+
+/// How far the steps may run ahead of the thread that reads their losses.
+const UNREAD_STEPS: usize = 8;
 
 pub enum Event {
-    Step { number: usize, losses: LossSums, gradient_norm: Tensor, lr: f64, tokens: usize },
-    Dev { number: usize, losses: LossSums },
+    /// `tokens` is the running total.
+    Step {
+        number: usize,
+        losses: LossSums,
+        gradient_norm: Tensor,
+        lr: f64,
+        tokens: usize,
+    },
+    Dev {
+        number: usize,
+        losses: LossSums,
+    },
+    Flush {
+        seconds: Sender<f64>,
+    },
+    Saved,
+}
+
+pub struct Plan {
+    pub steps: usize,
+    pub epoch_steps: usize,
+    pub log_every: usize,
 }
 
 #[derive(Serialize)]
@@ -45,15 +69,6 @@ struct DevLine {
     dev_action_loss: Option<f64>,
 }
 
-pub struct Recorder {
-    path: PathBuf,
-    file: File,
-    progress: Progress,
-    steps: usize,
-    epoch_steps: usize,
-    log_every: usize,
-}
-
 fn read(losses: LossSums) -> [Option<f64>; 3] {
     [losses.next_word, losses.attention, losses.action].map(|loss| loss.map(|loss| loss.double_value(&[])))
 }
@@ -74,26 +89,80 @@ fn ensure_finite(step: usize, losses: [Option<f64>; 3], gradient_norm: f64) -> R
     Ok(())
 }
 
-impl Recorder {
-    pub fn create(folder: &Path, steps: usize, epoch_steps: usize, log_every: usize) -> Result<Self> {
+/// The length of the whole lines up to a step. What follows was written after the checkpoint, and will be again.
+fn bytes_through(step: usize, text: &[u8]) -> usize {
+    #[derive(Deserialize)]
+    struct Line {
+        #[serde(alias = "after_step")]
+        step: usize,
+    }
+    let is_kept =
+        |line: &&[u8]| line.ends_with(b"\n") && serde_json::from_slice(line).is_ok_and(|line: Line| line.step <= step);
+    text.split_inclusive(|&byte| byte == b'\n').take_while(is_kept).map(<[u8]>::len).sum()
+}
+
+/// The way to the recorder's thread, which only the leader has.
+pub struct Recording<'scope>(Option<(SyncSender<Event>, ScopedJoinHandle<'scope, Result<f64>>)>);
+
+impl<'scope> Recording<'scope> {
+    pub fn start(scope: &'scope Scope<'scope, '_>, folder: &Path, plan: Plan, place: &Place) -> Result<Self> {
+        if !team::is_leader() {
+            return Ok(Self(None));
+        }
         let path = folder.join(METRICS_FILE);
-        let file = File::create(&path).with_context(|| format!("cannot write {}", path.display()))?;
-        Ok(Self { path, file, progress: Progress::new("step", steps), steps, epoch_steps, log_every })
+        let file = File::options().append(true).create(true).open(&path);
+        let file =
+            file.and_then(|file| file.set_len(bytes_through(place.step, &fs::read(&path)?) as u64).map(|()| file));
+        let file = file.with_context(|| format!("cannot write {}", path.display()))?;
+        let progress = Progress::new("step", plan.steps).starting_at(place.step);
+        let recorder = Recorder { path, file, progress, plan, seconds: place.seconds };
+        let (events, inbox) = mpsc::sync_channel(UNREAD_STEPS);
+        Ok(Self(Some((events, scope.spawn(move || recorder.record(inbox))))))
     }
 
-    pub fn record(mut self, events: Receiver<Event>) -> Result<Finished> {
-        let (mut totals, mut last_event) = (Finished::default(), Instant::now());
+    /// Fails with the error that has stopped the recorder, if one has.
+    pub fn send(&mut self, event: Event) -> Result<()> {
+        if self.0.as_ref().is_some_and(|(events, _)| events.send(event).is_err()) {
+            self.finish()?;
+        }
+        Ok(())
+    }
+
+    /// Waits until every step is known to be finite and is on the disk. Gives the seconds spent training.
+    pub fn flush(&mut self) -> Result<f64> {
+        let (seconds, answer) = mpsc::channel();
+        self.send(Event::Flush { seconds })?;
+        answer.recv().or_else(|_| self.finish())
+    }
+
+    pub fn finish(&mut self) -> Result<f64> {
+        let Some((events, thread)) = self.0.take() else { return Ok(0.0) };
+        drop(events);
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+}
+
+struct Recorder {
+    path: PathBuf,
+    file: File,
+    progress: Progress,
+    plan: Plan,
+    seconds: f64,
+}
+
+impl Recorder {
+    fn record(mut self, events: Receiver<Event>) -> Result<f64> {
+        let mut last_event = Instant::now();
         for event in events {
             match event {
                 Event::Step { number, losses, gradient_norm, lr, tokens } => {
                     let (losses, gradient_norm) = (read(losses), gradient_norm.double_value(&[]));
-                    totals.steps = number;
-                    totals.tokens += tokens;
-                    totals.seconds += std::mem::replace(&mut last_event, Instant::now()).elapsed().as_secs_f64();
+                    self.seconds += std::mem::replace(&mut last_event, Instant::now()).elapsed().as_secs_f64();
                     ensure_finite(number, losses, gradient_norm)?;
-                    if number % self.log_every == 0 || number == 1 || number == self.steps {
-                        let ([next_word_loss, attention_loss, action_loss], tokens, seconds) =
-                            (losses, totals.tokens, totals.seconds);
+                    let (Plan { steps, log_every, .. }, seconds) = (&self.plan, self.seconds);
+                    let (is_last, rate) = (number == *steps, format!("{:.0} tokens/s", tokens as f64 / seconds));
+                    if number % log_every == 0 || number == 1 || is_last {
+                        let [next_word_loss, attention_loss, action_loss] = losses;
                         self.write(&StepLine {
                             step: number,
                             next_word_loss,
@@ -105,20 +174,23 @@ impl Recorder {
                             seconds,
                         })?;
                     }
-                    self.progress
-                        .update(number, &format!("{}  {:.0} tokens/s  ", describe(losses), totals.tokens_a_second()));
+                    self.progress.update(number, &format!("{}  {rate}  ", describe(losses)));
+                    if is_last {
+                        let time = FormattedDuration(Duration::from_secs_f64(seconds));
+                        self.progress.note(&format!("Trained {number} steps in {time}, at {rate}."));
+                    }
+                    continue;
                 }
                 Event::Dev { number, losses } => {
-                    let (losses, epoch) = (read(losses), number as f64 / self.epoch_steps as f64);
-                    // The time spent on the dev split is not time spent training.
-                    last_event = Instant::now();
+                    let (losses, epoch) = (read(losses), number as f64 / self.plan.epoch_steps as f64);
                     ensure_finite(number, losses, 0.0)?;
+                    let [dev_next_word_loss, dev_attention_loss, dev_action_loss] = losses;
                     self.write(&DevLine {
                         after_step: number,
                         epoch,
-                        dev_next_word_loss: losses[0],
-                        dev_attention_loss: losses[1],
-                        dev_action_loss: losses[2],
+                        dev_next_word_loss,
+                        dev_attention_loss,
+                        dev_action_loss,
                     })?;
                     self.progress.note(&format!(
                         "epoch {}, dev: {}",
@@ -126,21 +198,28 @@ impl Recorder {
                         describe(losses)
                     ));
                 }
+                Event::Flush { seconds } => {
+                    self.sync()?;
+                    seconds.send(self.seconds)?;
+                }
+                Event::Saved => {}
             }
+            // The time spent on the dev split and on checkpoints is not time spent training.
+            last_event = Instant::now();
         }
-        if totals.steps == self.steps {
-            let time = FormattedDuration(std::time::Duration::from_secs_f64(totals.seconds));
-            self.progress.note(&format!(
-                "Trained {} steps in {time}, at {:.0} tokens/s.",
-                totals.steps,
-                totals.tokens_a_second()
-            ));
-        }
-        Ok(totals)
+        self.sync().map(|()| self.seconds)
     }
 
     fn write(&mut self, line: &impl Serialize) -> Result<()> {
         let line = serde_json::to_string(line)? + "\n";
-        self.file.write_all(line.as_bytes()).with_context(|| format!("cannot write {}", self.path.display()))
+        self.file.write_all(line.as_bytes()).with_context(|| self.failure())
+    }
+
+    fn sync(&self) -> Result<()> {
+        self.file.sync_data().with_context(|| self.failure())
+    }
+
+    fn failure(&self) -> String {
+        format!("cannot write {}. Once there is room, give the same command to go on", self.path.display())
     }
 }

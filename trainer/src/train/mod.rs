@@ -2,22 +2,26 @@
 
 mod arguments;
 mod census;
+mod checkpoints;
+mod folder;
+mod losses;
 mod metrics;
 mod model;
 mod optimizer;
 mod passes;
+mod state;
 mod steps;
 
 use std::{
     collections::BTreeMap,
-    path::{self, Path, PathBuf},
+    path::{self, PathBuf},
+    time::Duration,
 };
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use espalier_corpus::{
     dataset::Dataset,
     files,
-    hub::Location,
     run::{DatasetUsed, Execution, Finished, Init, Run, Settings, Size},
     tokenize::Tokenizer,
 };
@@ -26,8 +30,9 @@ use crate::models::{
     files::{Architecture, ModelFiles},
     gpt2, rnng,
 };
-use crate::torch::Work;
+use crate::{team, torch::Work};
 pub use arguments::Arguments;
+use folder::Claim;
 
 pub fn run(arguments: &Arguments) -> Result<PathBuf> {
     let dataset = Dataset::open(&arguments.data)?;
@@ -50,6 +55,7 @@ pub fn run(arguments: &Arguments) -> Result<PathBuf> {
     let execution = Execution {
         device: hardware.device_name(),
         precision: hardware.precision.to_string(),
+        processes: team::size(),
         threads: hardware.threads,
         micro_batch_tokens: hardware.micro_batch.tokens(),
         cuda_graphs,
@@ -61,19 +67,27 @@ pub fn run(arguments: &Arguments) -> Result<PathBuf> {
         .out
         .clone()
         .unwrap_or_else(|| files::hashed_entry(&arguments.out_in.clone().unwrap_or_default(), &run.folder_name()));
-    if is_finished(&folder, &run)? {
-        eprintln!("The run {} is up to date.", folder.display());
+    team::agree_on("their run", format!("{} in {}", run.folder_name(), folder.display()))?;
+    let claim = if team::is_leader() { Claim::new(&folder, &mut run)? } else { None };
+    if team::leaders(|| Ok(claim.is_none()))? {
+        team::say(format!("The run {} is up to date.", folder.display()));
         return Ok(folder);
     }
     announce(&run, &defaults, &architecture);
 
-    let site = steps::Site { folder: &folder, hardware: &hardware, profile: arguments.profile.as_deref() };
+    let site = steps::Site {
+        folder: &folder,
+        hardware: &hardware,
+        save_every: arguments.save_every.map(usize::from),
+        save_after: Duration::try_from_secs_f64(60.0 * arguments.save_minutes).unwrap_or(Duration::MAX),
+        profile: arguments.profile.as_deref(),
+    };
     let finished = model::train(&architecture, start.as_ref(), &dataset, &run, &site)?;
-    run.execution.micro_batch_tokens = hardware.micro_batch.tokens();
-    tokenizer.save(&folder)?;
-    run.finished =
-        Some(Finished { model_hash: saved_model_hash(&folder)?, peak_gpu_bytes: hardware.peak_bytes(), ..finished });
-    run.write(&folder)?;
+    if let Some(claim) = claim {
+        tokenizer.save(&folder)?;
+        run.execution.micro_batch_tokens = hardware.micro_batch.tokens();
+        claim.finish(run, Finished { peak_gpu_bytes: hardware.peak_bytes(), ..finished })?;
+    }
     Ok(folder)
 }
 
@@ -87,40 +101,11 @@ fn starting_model(name: &str, tokenizer: &Tokenizer) -> Result<(ModelFiles, Init
     Ok((files, init))
 }
 
-fn saved_model_hash(folder: &Path) -> Result<String> {
-    ModelFiles::read(&Location::Folder(folder.to_owned()), None)?.hash()
-}
-
-/// A folder that holds anything but this run is refused.
-fn is_finished(folder: &Path, run: &Run) -> Result<bool> {
-    if files::is_vacant(folder) {
-        return Ok(false);
-    }
-    ensure!(Run::is_in(folder), "{} exists, and is not a run folder. Choose another --out.", folder.display());
-    let earlier = Run::read(folder)?;
-    if earlier.hash != run.hash {
-        let mut differences = earlier.settings.flags_unlike(&run.settings);
-        differences.extend((earlier.dataset.hash != run.dataset.hash).then(|| "another dataset".to_owned()));
-        let differences = if differences.is_empty() { "another --init".to_owned() } else { differences.join(", ") };
-        bail!("{} holds a run with {differences}. Choose another --out, or remove that folder.", folder.display());
-    }
-    let Some(finished) = earlier.finished else {
-        eprintln!("The run {} did not finish, and starts again.", folder.display());
-        return Ok(false);
-    };
-    ensure!(
-        saved_model_hash(folder).is_ok_and(|hash| hash == finished.model_hash),
-        "the model in {} is missing or has changed since its run. Remove that folder to train it again.",
-        folder.display()
-    );
-    Ok(true)
-}
-
 fn announce(run: &Run, defaults: &Settings, architecture: &Architecture) {
     let DatasetUsed { corpus, structure, synthetic, .. } = &run.dataset;
     let flags: Vec<_> = run.settings.flags().iter().map(|(name, value)| format!("--{name} {value}")).collect();
     let synthetic = if *synthetic { "synthetic, " } else { "" };
-    eprintln!("Training {} on {corpus} ({synthetic}{structure}): {}", run.settings.model, flags.join(" "));
+    team::say(format!("Training {} on {corpus} ({synthetic}{structure}): {}", run.settings.model, flags.join(" ")));
     if defaults.size == Size::Base {
         let mut departures = run.settings.flags_unlike(&Settings { seed: run.settings.seed, ..defaults.clone() });
         let (other_shape, other_tokenizer) = match architecture {
@@ -137,7 +122,7 @@ fn announce(run: &Run, defaults: &Settings, architecture: &Architecture) {
         departures.extend(other_shape);
         departures.extend(other_tokenizer.then(|| format!("the tokenizer {}", run.dataset.tokenizer)));
         if !departures.is_empty() {
-            eprintln!("This departs from the paper's setting in {}.", departures.join(", "));
+            team::say(format!("This departs from the paper's setting in {}.", departures.join(", ")));
         }
     }
 }

@@ -12,22 +12,22 @@ use crate::{
 
 pub struct Optimizer {
     parameters: Vec<Tensor>,
-    /// Each parameter with its two moments, in groups by weight decay.
-    groups: [(f64, Vec<[Tensor; 3]>); 2],
-    updates: Tensor,
+    /// Of each parameter's gradients.
+    pub means: Vec<Tensor>,
+    pub squares: Vec<Tensor>,
+    weight_decay: f64,
+    pub updates: Tensor,
     clip: Option<f64>,
 }
 
 impl Optimizer {
     pub fn new(parameters: &Parameters, settings: &Settings) -> Self {
-        let with_moments =
-            |parameter: Tensor| [parameter.shallow_clone(), parameter.zeros_like(), parameter.zeros_like()];
-        // Biases and layer norms do not decay.
-        let (matrices, vectors) =
-            parameters.tensors().into_iter().map(with_moments).partition(|[parameter, ..]| parameter.dim() > 1);
+        let zeros = || parameters.tensors().iter().map(Tensor::zeros_like).collect();
         Self {
             parameters: parameters.tensors(),
-            groups: [(settings.weight_decay, matrices), (0.0, vectors)],
+            means: zeros(),
+            squares: zeros(),
+            weight_decay: settings.weight_decay,
             updates: Tensor::zeros([], (Kind::Float, parameters.device())),
             clip: settings.clip,
         }
@@ -38,9 +38,12 @@ impl Optimizer {
         let norm = torch::gradient_norm(&self.parameters);
         let divisor = self.clip.map(|clip| (&norm / clip).clamp_min(1.0));
         self.updates += 1.0;
-        for (weight_decay, triples) in &self.groups {
-            let settings = AdamwStep { lr, beta1: 0.9, beta2: 0.999, epsilon: 1e-8, weight_decay: *weight_decay };
-            torch::adamw_step(triples, &self.updates, divisor.as_ref(), &settings);
+        let triples = (0..self.parameters.len()).map(|at| [&self.parameters[at], &self.means[at], &self.squares[at]]);
+        // Biases and layer norms do not decay.
+        let (matrices, vectors): (Vec<_>, _) = triples.partition(|[parameter, ..]| parameter.dim() > 1);
+        for (weight_decay, triples) in [(self.weight_decay, matrices), (0.0, vectors)] {
+            let settings = AdamwStep { lr, beta1: 0.9, beta2: 0.999, epsilon: 1e-8, weight_decay };
+            torch::adamw_step(&triples, &self.updates, divisor.as_ref(), &settings);
         }
         norm
     }

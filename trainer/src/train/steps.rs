@@ -1,29 +1,34 @@
 //! The one training loop.
 
-use std::{path::Path, sync::mpsc, thread};
+use std::{
+    path::Path,
+    thread,
+    time::{Duration, Instant},
+};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use espalier_corpus::{
-    dataset::{Dataset, Split, SplitReader},
+    dataset::{Dataset, Split},
     files,
     run::{Finished, Length, Run},
 };
 use rand::RngCore;
-use tch::Tensor;
 
 use super::{
-    metrics::{Event, Recorder},
-    optimizer::{Optimizer, lr_share},
+    checkpoints::Checkpoints,
+    losses::LossSums,
+    metrics::{Event, Plan, Recording},
+    optimizer::lr_share,
     passes::Passes,
+    state::{Place, State},
 };
 use crate::{
     data::{self, Batcher, Order, Purpose},
-    models::{Losses, Mode, Trainable},
+    models::{Mode, Trainable},
+    signals::{self, Stopped},
+    team,
     torch::{self, Hardware},
 };
-
-/// How far the steps may run ahead of the thread that reads their losses.
-const UNREAD_STEPS: usize = 8;
 
 const TRACED_STEPS: usize = 3;
 
@@ -31,43 +36,15 @@ const TRACED_STEPS: usize = 3;
 pub struct Site<'a> {
     pub folder: &'a Path,
     pub hardware: &'a Hardware,
+    pub save_every: Option<usize>,
+    pub save_after: Duration,
     /// Where a trace of the last steps goes.
     pub profile: Option<&'a Path>,
 }
 
-/// The sum of a batch's pieces.
-#[derive(Default)]
-pub struct LossSums {
-    objective: Option<Tensor>,
-    pub next_word: Option<Tensor>,
-    pub attention: Option<Tensor>,
-    pub action: Option<Tensor>,
-}
-
-impl LossSums {
-    fn add(&mut self, losses: Losses) {
-        for (sum, share) in [
-            (&mut self.objective, Some(losses.objective)),
-            (&mut self.next_word, Some(losses.next_word)),
-            (&mut self.attention, losses.attention),
-            (&mut self.action, losses.action),
-        ] {
-            *sum = sum.take().into_iter().chain(share.map(|share| share.detach())).reduce(|sum, share| sum + share);
-        }
-    }
-}
-
-struct Best {
-    step: usize,
-    dev_loss: f64,
-    parameters: Vec<Tensor>,
-}
-
-/// Starts the run's folder, and ends with the model saved in it.
+/// Starts or resumes the run's folder, and ends with the model saved in it. Only the leader's totals are whole.
 pub fn train<M: Trainable>(model: &M, dataset: &Dataset, run: &Run, site: &Site) -> Result<Finished> {
-    let (settings, &Site { folder, hardware, profile }) = (&run.settings, site);
-    let mode = Mode::Train { kernels: hardware.kernels, bucketed: run.execution.cuda_graphs };
-    let (mut passes, batcher) = (Passes::new(model, mode), model.batcher(mode));
+    let (settings, &Site { folder, hardware, .. }) = (&run.settings, site);
     let order =
         Order::new(dataset.split(Split::Train)?, settings.seed, settings.batch_size).reading(M::Batcher::COLUMNS);
     let dev = dataset.has(Split::Dev).then(|| dataset.split(Split::Dev)).transpose()?;
@@ -76,80 +53,92 @@ pub fn train<M: Trainable>(model: &M, dataset: &Dataset, run: &Run, site: &Site)
         Length::Epochs(epochs) => epochs.saturating_mul(epoch_steps),
         Length::Steps(steps) => steps,
     };
-    let mut optimizer = Optimizer::new(model.parameters(), settings);
-    run.write(folder)?;
-    let recorder = Recorder::create(folder, steps, epoch_steps, run.execution.log_every)?;
+    let mode = Mode::Train { kernels: hardware.kernels, bucketed: run.execution.cuda_graphs };
+    let (mut passes, batcher) = (Passes::new(model, mode), model.batcher(mode));
+    let mut state = State::new(model.parameters(), settings);
+    let mut checkpoints = Checkpoints::resume(folder, &run.hash, &mut state)?;
+    let first = state.place.step + 1;
+    if first > 1 {
+        team::say(format!("Going on from the checkpoint after step {} of {steps}.", state.place.step));
+    }
+    signals::watch()?;
+    team::leaders(|| run.write(folder))?;
+    let profile = site.profile.filter(|_| team::is_leader());
 
-    let mut best = None::<Best>;
-    let finished = thread::scope(|scope| -> Result<_> {
-        let (events, inbox) = mpsc::sync_channel(UNREAD_STEPS);
-        let recording = scope.spawn(move || recorder.record(inbox));
-        let mut skipped = 0;
-        for step in data::prefetch(scope, order, model.batcher(mode), 1..=steps, &hardware.micro_batch) {
+    thread::scope(|scope| -> Result<()> {
+        let plan = Plan { steps, epoch_steps, log_every: run.execution.log_every };
+        let (mut recording, mut last_save) = (Recording::start(scope, folder, plan, &state.place)?, Instant::now());
+        for step in data::prefetch(scope, order, model.batcher(mode), first..=steps, &hardware.micro_batch) {
             let mut step = step?;
             let number = step.number;
-            if profile.is_some() && number == steps.saturating_sub(TRACED_STEPS) + 1 {
+            state.place.step = number;
+            state.place.skipped_sentences += if number <= epoch_steps { step.skipped } else { 0 };
+            if profile.is_some() && number == first.max(steps.saturating_sub(TRACED_STEPS) + 1) {
                 torch::start_trace(hardware.device);
             }
-            skipped += if number <= epoch_steps { step.skipped } else { 0 };
             if step.totals.sentences > 0 {
-                let seed = data::random_stream(settings.seed, Purpose::Dropout, [number as u64, 0]).next_u32();
+                let seed =
+                    data::random_stream(settings.seed, Purpose::Dropout, [number, team::rank()].map(|n| n as u64))
+                        .next_u32();
                 let mut losses = LossSums::default();
                 passes
                     .run(&mut step, seed.into(), &hardware.micro_batch)?
                     .into_iter()
                     .for_each(|share| losses.add(share));
+                let losses =
+                    losses.over_processes(hardware.device, || torch::gradients(&model.parameters().tensors()))?;
                 let lr = settings.lr * lr_share(settings.schedule, settings.warmup, number, steps);
-                let gradient_norm = optimizer.step(lr);
-                let tokens = batcher.predicted_tokens(&step.totals);
-                // A failed send means that the recorder has stopped, with an error of its own.
-                if events.send(Event::Step { number, losses, gradient_norm, lr, tokens }).is_err() {
-                    break;
-                }
+                let gradient_norm = state.optimizer.step(lr);
+                state.place.tokens += batcher.predicted_tokens(&step.totals);
+                recording.send(Event::Step { number, losses, gradient_norm, lr, tokens: state.place.tokens })?;
             }
             if let Some(path) = profile.filter(|_| number == steps) {
                 files::write_with(path, |_, partial| torch::save_trace(partial))?;
             }
             let is_measured = number % epoch_steps == 0 || M::KEEPS_BEST_EPOCH && number == steps;
-            let Some(dev) = dev.as_ref().filter(|_| is_measured) else { continue };
-            let losses = hardware.micro_batch.halving(usize::MAX, |limit| measure(model, dev, limit))?;
-            if M::KEEPS_BEST_EPOCH
-                && let Some(dev_loss) = losses.objective.as_ref().map(|loss| loss.double_value(&[]))
-                && best.as_ref().is_none_or(|best| dev_loss < best.dev_loss)
-            {
-                best = Some(Best { step: number, dev_loss, parameters: model.parameters().snapshot() });
+            if let Some(dev) = dev.as_ref().filter(|_| is_measured) {
+                let losses = LossSums::of_split(model, dev, &hardware.micro_batch)?;
+                if let Some(loss) = losses.objective.as_ref().filter(|_| M::KEEPS_BEST_EPOCH) {
+                    state.keep_if_best(loss.double_value(&[]));
+                }
+                recording.send(Event::Dev { number, losses })?;
             }
-            if events.send(Event::Dev { number, losses }).is_err() {
-                break;
+
+            let signal = team::gather(signals::received())?.into_iter().flatten().next();
+            let is_due =
+                site.save_every.is_some_and(|every| number % every == 0) || last_save.elapsed() >= site.save_after;
+            if team::is_leader() && (signal.is_some() || is_due && number < steps) {
+                state.place.seconds = recording.flush()?;
+                checkpoints.save(&state)?;
+                recording.send(Event::Saved)?;
+                last_save = Instant::now();
+            }
+            if let Some(signal) = signal {
+                return Err(Stopped { signal, step: number, steps }.into());
             }
         }
-        drop(events);
-        let recorded = recording.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-        Ok(Finished { skipped_sentences: skipped, ..recorded })
+        state.place.seconds = recording.finish()?;
+        Ok(())
     })?;
 
-    ensure!(
-        finished.tokens > 0,
-        "every training sentence is longer than the model's context. Give a model with a longer one."
-    );
-    if finished.skipped_sentences > 0 {
-        eprintln!(
-            "warning: skipped {} training sentence(s) longer than the model's context",
-            finished.skipped_sentences
-        );
+    let Place { tokens, seconds, skipped_sentences, best, .. } = state.place;
+    ensure!(tokens > 0, "every training sentence is longer than the model's context. Give a model with a longer one.");
+    if skipped_sentences > 0 {
+        team::say(format!("warning: skipped {skipped_sentences} training sentence(s) longer than the model's context"));
     }
-    if let Some(Best { step, parameters, .. }) = best.as_ref().filter(|best| best.step < steps) {
-        eprintln!("Keeping the model of epoch {}, which has the lowest dev loss.", step / epoch_steps);
-        model.parameters().restore(parameters);
+    if let Some(best) = best.filter(|best| best.step < steps) {
+        team::say(format!("Keeping the model of epoch {}, which has the lowest dev loss.", best.step / epoch_steps));
+        model.parameters().restore(&state.best_parameters);
     }
-    model.save(folder)?;
-    Ok(Finished { kept_step: best.map(|best| best.step), ..finished })
-}
-
-fn measure<M: Trainable>(model: &M, split: &SplitReader, limit: usize) -> Result<LossSums> {
-    let (batcher, mut sums) = (model.batcher(Mode::Measure), LossSums::default());
-    let _no_gradients = tch::no_grad_guard();
-    let add = |rows: &[&_], totals: &_| sums.add(model.losses(&batcher.batch(rows, totals), Mode::Measure));
-    data::for_each_piece(|| split.groups(M::Batcher::COLUMNS), |row| batcher.fits(row), limit, add)?;
-    Ok(sums)
+    if team::is_leader() {
+        model.save(folder).with_context(|| format!("the model was not saved. {}", checkpoints.how_to_go_on()))?;
+    }
+    Ok(Finished {
+        steps,
+        tokens,
+        seconds,
+        skipped_sentences,
+        kept_step: best.map(|best| best.step),
+        ..Finished::default()
+    })
 }

@@ -1,10 +1,16 @@
 //! Tests that run `espalier-trainer`, with the pipeline and the Makefile around it.
 
+mod background;
 mod evaluate;
+mod formats;
+mod hosts;
 mod make;
+mod processes;
 mod reference;
 mod report;
+mod resume;
 mod rnng;
+mod stress;
 #[path = "../../../pipeline/tests/pipeline/support.rs"]
 mod support;
 mod train;
@@ -23,6 +29,30 @@ fn with_dataset() -> Scratch {
     }
     scratch.run("pipeline preprocess t --structure dependency --tokenizer bpe:350 --out d").ok();
     scratch
+}
+
+/// Each model with its dataset in `with_both_datasets`.
+const MODELS: [&str; 2] = ["tpt --data d", "rnng --data c"];
+
+fn with_both_datasets() -> Scratch {
+    let scratch = with_dataset();
+    scratch.run("pipeline preprocess t --structure flat-pos --tokenizer words --out c").ok();
+    scratch
+}
+
+/// The weights, bit for bit, and every line of the metrics but for its time.
+#[track_caller]
+fn assert_same_run(scratch: &Scratch, found: &str, due: &str) {
+    let [found, due] = [found, due].map(|run| {
+        let metrics = scratch.read(&format!("{run}/metrics.jsonl"));
+        let lines: Vec<String> =
+            metrics.lines().map(|line| line.split(",\"seconds").next().unwrap().to_owned()).collect();
+        let mut finished = scratch.json(&format!("{run}/run.json"))["finished"].take();
+        assert!(finished["seconds"].take().is_f64() && finished["model_hash"].is_string());
+        let names = std::fs::read_dir(scratch.path(run)).unwrap().map(|entry| entry.unwrap().file_name());
+        (lines, finished, names.collect::<std::collections::BTreeSet<_>>())
+    });
+    assert_eq!(found, due);
 }
 
 fn training_lines(scratch: &Scratch, run: &str) -> Vec<Value> {

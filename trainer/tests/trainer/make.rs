@@ -3,11 +3,17 @@
 use std::{fs, os::unix::fs::symlink, process::Command};
 
 use crate::{
+    background::Background,
+    resume::{checkpoints, lines},
     support::{Outcome, Scratch, conllu, programs},
     with_dataset,
 };
 
-fn make(scratch: &Scratch, arguments: &[&str]) -> Outcome {
+pub fn make(scratch: &Scratch, arguments: &[&str]) -> Outcome {
+    Outcome::of(&mut command(scratch, arguments))
+}
+
+fn command(scratch: &Scratch, arguments: &[&str]) -> Command {
     if fs::create_dir(scratch.path("target")).is_ok() {
         symlink(programs(), scratch.path("target/release")).unwrap();
     }
@@ -16,7 +22,8 @@ fn make(scratch: &Scratch, arguments: &[&str]) -> Outcome {
     command.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).env("OMP_NUM_THREADS", "1");
     // Settings in the environment must be ignored.
     command.env("SIZE", "80x24").env("LAMBDA", "9").env("HOME", scratch.path(""));
-    Outcome::of(command.args(arguments).current_dir(scratch.path("")))
+    command.args(arguments).current_dir(scratch.path(""));
+    command
 }
 
 #[test]
@@ -97,4 +104,20 @@ fn broken_sentences_are_skipped_only_when_asked() {
     assert!(scratch.read(&format!("{dataset}/skipped.tsv")).contains("10 columns are due"));
     assert!(make(&scratch, &["preprocess", "SKIP_INVALID=0"]).ok().err.contains("lacks the 1 broken sentence"));
     make(&scratch, &["preprocess", "MIN_WORDS=1", "MAX_WORDS=99"]).fails_with("test.conllu:");
+}
+
+#[test]
+fn a_stopped_make_waits_for_the_checkpoint_and_parallel_targets_keep_their_order() {
+    let scratch = with_dataset();
+    let targets = ["-j3", "preprocess", "train-tpt", "report", "CORPUS=t", "STEPS=30", "BATCH_SIZE=8"];
+    let run = || Some(fs::read_dir(scratch.path("outputs/runs")).ok()?.next()?.ok()?.path().display().to_string());
+    let making =
+        Background::start(command(&scratch, &targets)).until(|| run().is_some_and(|run| lines(&scratch, &run) > 0));
+    let stopped = making.stopped_by(libc::SIGTERM);
+    assert!(
+        stopped.err.contains("same command again") && checkpoints(&scratch, &run().unwrap()).len() == 1,
+        "{stopped:?}"
+    );
+    assert!(make(&scratch, &targets).ok().err.contains("Going on"));
+    assert!(scratch.read("outputs/report/index.html").contains("1 run"));
 }

@@ -13,8 +13,7 @@ const NARROW: &str = "--beam 8 --word-beam 3";
 
 /// Also has `c`, the treebank converted, and `r`, an RNNG that has seen a little of it.
 fn with_rnng() -> Scratch {
-    let scratch = with_dataset();
-    scratch.run("pipeline preprocess t --structure flat-pos --tokenizer words --out c").ok();
+    let scratch = crate::with_both_datasets();
     scratch.run("trainer train rnng --data c --out r --steps 3").ok();
     scratch
 }

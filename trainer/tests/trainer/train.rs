@@ -62,9 +62,8 @@ fn replaying_padded_batches_changes_nothing() {
 
 #[test]
 fn bf16_stays_near_f32_and_keeps_f32_weights_and_scores() {
-    let scratch = with_dataset();
-    scratch.run("pipeline preprocess t --structure flat-pos --tokenizer words --out phrases").ok();
-    for (model, data) in [("tpt", "d"), ("rnng", "phrases")] {
+    let scratch = crate::with_both_datasets();
+    for (model, data) in [("tpt", "d"), ("rnng", "c")] {
         let [exact, rounded] = ["f32", "bf16"].map(|precision| {
             let flags = format!("--precision {precision} --out {model}-{precision}");
             scratch.run(&format!("trainer train {model} --data {data} --epochs 4 --batch-size 8 {flags}")).ok();

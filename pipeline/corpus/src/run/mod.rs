@@ -30,6 +30,9 @@ pub struct Run {
     pub settings: Settings,
     pub dataset: DatasetUsed,
     pub execution: Execution,
+    /// How the steps before a resumption were carried out, where that differed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier_executions: Vec<Execution>,
     /// Null until the model is saved.
     pub finished: Option<Finished>,
 }
@@ -65,16 +68,23 @@ impl DatasetUsed {
 }
 
 /// How a run was carried out. None of it is hashed.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Execution {
     pub device: String,
     pub precision: String,
+    #[serde(default = "one")]
+    pub processes: usize,
+    /// Of each process.
     pub threads: usize,
     pub micro_batch_tokens: usize,
     #[serde(default)]
     pub cuda_graphs: bool,
     pub log_every: usize,
     pub versions: BTreeMap<String, String>,
+}
+
+fn one() -> usize {
+    1
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -105,7 +115,15 @@ impl Run {
 
     pub fn new(settings: Settings, dataset: DatasetUsed, execution: Execution) -> Result<Self> {
         let hash = settings.hash(&dataset.hash)?;
-        Ok(Self { format_version: Self::FORMAT_VERSION, hash, settings, dataset, execution, finished: None })
+        Ok(Self {
+            format_version: Self::FORMAT_VERSION,
+            hash,
+            settings,
+            dataset,
+            execution,
+            earlier_executions: Vec::new(),
+            finished: None,
+        })
     }
 
     pub fn is_in(folder: &Path) -> bool {

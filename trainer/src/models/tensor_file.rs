@@ -1,0 +1,61 @@
+//! Named tensors in f32, in a safetensors file.
+
+use std::{borrow::Cow, collections::HashMap, path::Path};
+
+use anyhow::{Context, Result, bail, ensure};
+use espalier_corpus::files;
+use safetensors::{Dtype, SafeTensorError, View};
+use tch::{Device, Tensor};
+
+/// Fills the tensors. `own_name` maps each of the file's names to one of theirs, or to nothing if it is of no use.
+pub fn load(path: &Path, named: &[(String, Tensor)], own_name: impl Fn(&str) -> Option<String>) -> Result<()> {
+    let stored =
+        Tensor::read_safetensors(path).with_context(|| format!("cannot read the weights in {}", path.display()))?;
+    let mut stored: HashMap<_, _> =
+        stored.into_iter().filter_map(|(name, values)| Some((own_name(&name)?, values))).collect();
+    for (name, tensor) in named {
+        let values = stored.remove(name).with_context(|| format!("{} lacks {name}", path.display()))?;
+        let (found, due) = (values.size(), tensor.size());
+        ensure!(found == due, "{} has {name} as {found:?}, and its configuration needs {due:?}", path.display());
+        tch::no_grad(|| tensor.shallow_clone().copy_(&values));
+    }
+    if let Some(name) = stored.keys().min() {
+        bail!("{} has {name}, which its configuration has no place for", path.display());
+    }
+    Ok(())
+}
+
+/// Its bytes are copied only when their turn comes.
+struct Stored<'a>(&'a Tensor, Vec<usize>);
+
+impl View for Stored<'_> {
+    fn dtype(&self) -> Dtype {
+        Dtype::F32
+    }
+
+    fn shape(&self) -> &[usize] {
+        &self.1
+    }
+
+    fn data(&self) -> Cow<'_, [u8]> {
+        let mut bytes = vec![0; self.data_len()];
+        self.0.detach().to_device(Device::Cpu).copy_data_u8(&mut bytes, self.0.numel());
+        bytes.into()
+    }
+
+    fn data_len(&self) -> usize {
+        self.0.numel() * size_of::<f32>()
+    }
+}
+
+/// tch's own writer leaves out the `format` entry, without which older Transformers refuse the file.
+pub fn save(path: &Path, named: &[(String, Tensor)]) -> Result<()> {
+    let views = named
+        .iter()
+        .map(|(name, tensor)| (name, Stored(tensor, tensor.size().iter().map(|&size| size as usize).collect())));
+    let metadata = Some(HashMap::from([("format".to_owned(), "pt".to_owned())]));
+    files::write_with(path, |_, partial| match safetensors::serialize_to_file(views, &metadata, partial) {
+        Err(SafeTensorError::IoError(cause)) => Err(cause.into()),
+        outcome => Ok(outcome?),
+    })
+}

@@ -1,0 +1,171 @@
+//! The processes that carry out one command together: usually just this one. The first, the leader, alone writes.
+//!
+//! All of them must call `gather`, `leaders` and `sum` in the same order, from the main thread.
+
+pub mod launch;
+mod mpi;
+mod nccl;
+mod shares;
+
+use std::{env, fmt::Display, fs, sync::OnceLock};
+
+use anyhow::{Result, ensure};
+use espalier_corpus::files;
+use serde::{Serialize, de::DeserializeOwned};
+use tch::{Device, Kind, Tensor};
+
+use crate::torch;
+pub use mpi::Mpi;
+pub use nccl::Nccl;
+
+/// A CPU copies a bucket within its cache, and a GPU needs large ones to fill its links.
+const FLOATS_IN_A_BUCKET: usize = 1 << 19;
+const FLOATS_IN_A_GPU_BUCKET: usize = 1 << 24;
+
+struct Team {
+    mpi: Mpi,
+    rank: usize,
+    size: usize,
+    nccl: OnceLock<Nccl>,
+}
+
+static TEAM: OnceLock<Team> = OnceLock::new();
+
+/// Whether mpirun or srun started this process as one of several.
+pub fn is_launched() -> bool {
+    // Slurm's own count is set in an interactive shell too, where no other process will come.
+    let slurms = env::var_os("PMIX_RANK").map(|_| "SLURM_STEP_NUM_TASKS");
+    let mut counts = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE"].into_iter().chain(slurms);
+    counts.find_map(|name| env::var(name).ok()).is_some_and(|count| count != "1")
+}
+
+pub fn join() -> Result<()> {
+    let mpi = Mpi::load()?;
+    let (rank, size) = mpi.start();
+    TEAM.get_or_init(|| Team { mpi, rank, size, nccl: OnceLock::new() });
+    ensure!(size > 1, "the MPI library is not the one of this mpirun or srun. Name the right one with ESPALIER_MPI.");
+    Ok(())
+}
+
+/// `together` says that every process is leaving. Otherwise the rest are stopped.
+pub fn leave(together: bool) {
+    TEAM.get().into_iter().for_each(|team| if together { team.mpi.finish() } else { team.mpi.abort() });
+}
+
+pub fn rank() -> usize {
+    TEAM.get().map_or(0, |team| team.rank)
+}
+
+pub fn size() -> usize {
+    TEAM.get().map_or(1, |team| team.size)
+}
+
+pub fn is_leader() -> bool {
+    rank() == 0
+}
+
+/// On standard error, once for all processes.
+pub fn say(text: impl Display) {
+    if is_leader() {
+        files::note(text);
+    }
+}
+
+/// On standard output, likewise.
+pub fn print(text: impl Display) -> Result<()> {
+    if is_leader() { files::print(text) } else { Ok(()) }
+}
+
+/// Every process's value, by rank.
+pub fn gather<T: Serialize + DeserializeOwned>(own: T) -> Result<Vec<T>> {
+    let Some(Team { mpi, size, .. }) = TEAM.get() else { return Ok(vec![own]) };
+    let mut text = serde_json::to_vec(&own)?;
+    let lengths = mpi.gather(&(text.len() as u64).to_le_bytes(), *size)?;
+    text.resize(lengths.as_chunks().0.iter().map(|&bytes| u64::from_le_bytes(bytes)).max().unwrap_or(0) as usize, b' ');
+    mpi.gather(&text, *size)?.chunks(text.len()).map(|text| Ok(serde_json::from_slice(text)?)).collect()
+}
+
+/// What the leader alone finds out.
+pub fn leaders<T: Serialize + DeserializeOwned>(find: impl FnOnce() -> Result<T>) -> Result<T> {
+    let found = if is_leader() { vec![find()?] } else { Vec::new() };
+    Ok(gather(found)?.swap_remove(0).swap_remove(0))
+}
+
+/// Refuses processes that are set to do different things.
+pub fn agree_on(what: &str, own: String) -> Result<()> {
+    let all = gather(own)?;
+    let Some(odd) = all.iter().position(|other| *other != all[0]) else { return Ok(()) };
+    anyhow::bail!(
+        "processes 0 and {odd} differ in {what}: {} and {}. Give all the same command, or --nproc 1 to each that works alone.",
+        all[0],
+        all[odd]
+    )
+}
+
+pub struct Neighbours {
+    /// This process's place among those of its machine.
+    pub local_rank: usize,
+    /// Those that may use the same cores, this one included.
+    pub on_these_cores: usize,
+}
+
+pub fn neighbours() -> Result<Neighbours> {
+    let read = |path| fs::read_to_string(path).unwrap_or_default();
+    let cores = read("/proc/self/status").lines().find(|line| line.starts_with("Cpus_allowed:")).map(str::to_owned);
+    let all = gather((read("/proc/sys/kernel/hostname"), cores))?;
+    Ok(Neighbours {
+        local_rank: all[..rank()].iter().filter(|(machine, _)| *machine == all[rank()].0).count(),
+        on_these_cores: all.iter().filter(|place| **place == all[rank()]).count(),
+    })
+}
+
+/// Each thing's process.
+pub fn owners<T>(things: &[T], weight: impl Fn(&T) -> usize) -> Vec<usize> {
+    shares::owners(&things.iter().map(weight).collect::<Vec<_>>(), size())
+}
+
+/// This process's things, in their order.
+pub fn share<T>(things: Vec<T>, weight: impl Fn(&T) -> usize) -> Vec<T> {
+    owners(&things, weight)
+        .into_iter()
+        .zip(things)
+        .filter_map(|(owner, thing)| (owner == rank()).then_some(thing))
+        .collect()
+}
+
+/// Replaces each tensor, in f32, by its sum over the processes.
+pub fn sum(tensors: &[Tensor]) -> Result<()> {
+    let (Some(team), Some(first)) = (TEAM.get(), tensors.first()) else { return Ok(()) };
+    let full = if first.device().is_cuda() { FLOATS_IN_A_GPU_BUCKET } else { FLOATS_IN_A_BUCKET };
+    for bucket in shares::buckets(&tensors.iter().map(Tensor::numel).collect::<Vec<_>>(), full) {
+        let parts: Vec<Tensor> = bucket.into_iter().map(|tensor| tensors[tensor].view(-1)).collect();
+        if let [alone] = &parts[..] {
+            team.sum(alone)?;
+            continue;
+        }
+        let joined = Tensor::cat(&parts, 0);
+        team.sum(&joined)?;
+        torch::copy_each(
+            &parts,
+            &joined.split_with_sizes(parts.iter().map(|part| part.size()[0]).collect::<Vec<_>>(), 0),
+        );
+    }
+    Ok(())
+}
+
+impl Team {
+    fn sum(&self, values: &Tensor) -> Result<()> {
+        if values.device().is_cuda() {
+            if self.nccl.get().is_none() {
+                self.nccl.set(Nccl::start(self.rank, self.size, |id| leaders(|| Ok(id)))?).ok();
+            }
+            return self.nccl.get().into_iter().try_for_each(|nccl| nccl.sum(values));
+        }
+        let on_host = values.to_device_(Device::Cpu, Kind::Float, false, false).contiguous();
+        // SAFETY: these are the tensor's own contiguous values, which nothing else uses meanwhile.
+        self.mpi.sum(unsafe { std::slice::from_raw_parts_mut(on_host.data_ptr().cast(), on_host.numel()) });
+        // On a CPU the two are one tensor, and nothing is copied.
+        values.shallow_clone().copy_(&on_host);
+        Ok(())
+    }
+}

@@ -1,0 +1,140 @@
+//! Several real processes. `make test-mpi` runs these.
+
+use std::fs;
+
+use libc::{SIGINT, SIGKILL};
+use serde_json::Value;
+
+use crate::{
+    MODELS, assert_same_run,
+    background::{Background, signal, wait_until},
+    evaluation,
+    make::make,
+    resume::{checkpoints, lines},
+    support::Scratch,
+    with_both_datasets, with_dataset,
+};
+
+/// 24 sentences in batches of 11 end with 2, so a third process has none.
+pub const FIVE_STEPS: &str =
+    "--steps 5 --batch-size 11 --dropout 0 --warmup 0 --lr 0.0003 --device cpu --precision f32";
+
+/// Every number of the metrics, the dev lines' too.
+#[track_caller]
+pub fn assert_same_losses(scratch: &Scratch, found: &str, due: &str) {
+    let [found, due] = [found, due].map(|run| {
+        scratch
+            .read(&format!("{run}/metrics.jsonl"))
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect::<Vec<Value>>()
+    });
+    assert!(found.len() == due.len() && due.len() > 5);
+    for (found, due) in found.iter().zip(&due) {
+        for (key, value) in
+            due.as_object().unwrap().iter().filter(|(key, value)| *key != "seconds" && value.is_number())
+        {
+            assert!(
+                (found[key].as_f64().unwrap() / value.as_f64().unwrap() - 1.0).abs() < 1e-4,
+                "{key}: {found} for {due}"
+            );
+        }
+    }
+}
+
+fn descendants(id: u32) -> Vec<u32> {
+    let children = fs::read_to_string(format!("/proc/{id}/task/{id}/children")).unwrap();
+    children
+        .split_whitespace()
+        .map(|child| child.parse().unwrap())
+        .flat_map(|child| [vec![child], descendants(child)].concat())
+        .collect()
+}
+
+fn is_alive(id: &u32) -> bool {
+    fs::read_to_string(format!("/proc/{id}/status")).is_ok_and(|status| !status.contains("zombie"))
+}
+
+#[test]
+#[ignore = "needs MPI"]
+fn one_two_and_three_give_the_same_losses_and_scores() {
+    let scratch = with_both_datasets();
+    for (name, model) in ["tpt", "rnng"].into_iter().zip(MODELS) {
+        let search = if name == "rnng" { "--beam 6" } else { "" };
+        let [one, others @ ..] = [1, 2, 3].map(|count| {
+            let run = format!("{name}{count}");
+            assert_eq!(
+                scratch.run(&format!("trainer train {model} {FIVE_STEPS} --nproc {count} --out {run}")).ok().out,
+                run
+            );
+            assert_eq!(scratch.json(&format!("{run}/run.json"))["execution"]["processes"], count);
+            assert_same_losses(&scratch, &run, &format!("{name}1"));
+            let measures = format!("--split train --syntaxgym s/syntaxgym --sample 20 {search}");
+            evaluation(&scratch, &format!("{name}1 {measures} --nproc {count} --out {run}"))
+        });
+        for other in others {
+            assert_eq!((&other["syntaxgym"], &other["words_hash"]), (&one["syntaxgym"], &one["words_hash"]));
+            for key in ["/perplexity", if name == "rnng" { "/parsing/f1" } else { "/attention_loss" }] {
+                let [found, due] = [&other, &one].map(|scores| scores.pointer(key).unwrap().as_f64().unwrap());
+                assert!((found - due).abs() <= 1e-4 * due, "{key}: {found} for {due}");
+            }
+        }
+    }
+    scratch.run(&format!("trainer train tpt --data d {FIVE_STEPS} --nproc 3 --cuda-graphs --out replayed")).ok();
+    assert_same_losses(&scratch, "replayed", "tpt1");
+}
+
+#[test]
+#[ignore = "needs MPI"]
+fn they_stop_together_and_go_on_with_any_number() {
+    let scratch = with_dataset();
+    let train = "trainer train tpt --data d --steps 24 --batch-size 8 --device cpu --precision f32";
+    let interrupt = |flags: &str, run: &str| {
+        let training = Background::start(scratch.command(&format!("{train} {flags} --nproc 2 --out {run}")));
+        let stopped = training.until(|| lines(&scratch, run) > 2).stopped_by(SIGINT);
+        assert!(stopped.code > Some(128) && stopped.err.matches("same command again").count() == 1, "{stopped:?}");
+    };
+    scratch.run(&format!("{train} --nproc 2 --out whole")).ok();
+    interrupt("", "broken");
+    scratch.run(&format!("{train} --nproc 2 --out broken")).ok();
+    assert_same_run(&scratch, "broken", "whole");
+
+    scratch.run(&format!("{train} --dropout 0 --out one")).ok();
+    interrupt("--dropout 0", "mixed");
+    assert!(scratch.run(&format!("{train} --dropout 0 --nproc 3 --out mixed")).ok().err.contains("Going on"));
+    assert_same_losses(&scratch, "mixed", "one");
+}
+
+#[test]
+#[ignore = "needs MPI"]
+fn when_one_dies_or_fails_none_is_left() {
+    let scratch = with_dataset();
+    let train = "trainer train tpt --data d --steps 1000000 --batch-size 4 --save-every 3 --nproc 2 --out r";
+    // The command itself, mpirun, and each process of the team.
+    for victim in 0..4 {
+        let before = checkpoints(&scratch, "r");
+        let training = Background::start(scratch.command(train)).until(|| checkpoints(&scratch, "r") != before);
+        let family = [vec![training.child.id()], descendants(training.child.id())].concat();
+        signal(family[victim], SIGKILL);
+        assert_ne!(training.outcome().code, Some(0));
+        wait_until(|| !family.iter().any(is_alive));
+    }
+    scratch.run(&format!("{train} --lr 0.5")).fails_with("holds a run with");
+    scratch.run(&format!("{train}2 --lr 1e30 --clip none")).fails_with("diverged");
+}
+
+#[test]
+#[ignore = "needs MPI"]
+fn make_starts_them() {
+    let scratch = with_dataset();
+    let done = make(&scratch, &["train-tpt", "CORPUS=t", "STEPS=2", "NPROC=2", "SAMPLE=5"]).ok();
+    assert!(done.err.contains("first of 2 processes") && done.out.matches("dev perplexity").count() == 1, "{done:?}");
+}
+
+#[test]
+fn a_missing_mpi_gets_advice() {
+    let scratch = with_dataset();
+    scratch
+        .run_after("export ESPALIER_MPI=absent", "trainer train tpt --data d --nproc 2 --out r")
+        .fails_with("Install Open MPI");
+}
