@@ -15,7 +15,7 @@ mod team;
 mod torch;
 mod train;
 
-use std::{num::NonZeroUsize, path::PathBuf, process::ExitCode};
+use std::{num::NonZeroUsize, path::PathBuf, process::ExitCode, thread, time::Duration};
 
 use anyhow::Result;
 use clap::Parser;
@@ -81,6 +81,10 @@ pub fn main() -> ExitCode {
         team::say(stopped);
         team::leave(true);
         return stopped.exit_code();
+    }
+    if outcome.is_err() && !team::is_leader() {
+        // The leader mostly has the same error, and then ends this process before it says it again.
+        thread::sleep(Duration::from_secs(3));
     }
     let (together, code) = (outcome.is_ok(), files::exit_code(outcome));
     team::leave(together);

@@ -153,7 +153,7 @@ impl Drop for StagedFolder {
 pub fn exit_code(outcome: Result<()>) -> ExitCode {
     match outcome {
         Err(error) if error.downcast_ref::<io::Error>().is_none_or(|io| io.kind() != io::ErrorKind::BrokenPipe) => {
-            eprintln!("error: {error:#}");
+            note(format!("error: {error:#}"));
             ExitCode::FAILURE
         }
         _ => ExitCode::SUCCESS,
@@ -165,7 +165,8 @@ pub fn print(text: impl std::fmt::Display) -> Result<()> {
     Ok(writeln!(io::stdout(), "{text}")?)
 }
 
-/// `eprintln!` that survives a closed pipe or a full disk, as work that is yet to be saved must.
+/// `eprintln!` that survives a closed pipe or a full disk, as work that is yet to be saved must. It writes once,
+/// so that the lines of several processes do not mix.
 pub fn note(text: impl std::fmt::Display) {
-    writeln!(io::stderr(), "{text}").ok();
+    io::stderr().write_all(format!("{text}\n").as_bytes()).ok();
 }

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Error, Result, anyhow, ensure};
 use espalier_corpus::{
     files::{self, StagedFolder},
     hash,
@@ -101,18 +101,18 @@ impl<'a> Checkpoints<'a> {
             )?;
             staged.commit()
         };
-        write().with_context(|| format!("step {} was not saved. {}", state.place.step, self.how_to_go_on()))?;
+        write().map_err(|cause| self.unsaved(&format!("step {}", state.place.step), cause))?;
         let before = self.last_good.replace(folder.clone());
         self.remove_other_than(|entry| entry == folder || Some(entry) == before.as_deref())
     }
 
-    pub fn how_to_go_on(&self) -> String {
+    pub fn unsaved(&self, what: &str, cause: Error) -> Error {
         let from = self
             .last_good
             .as_deref()
             .and_then(step_of)
             .map_or("start again".to_owned(), |step| format!("go on after step {step}"));
-        format!("Once there is room to write, give the same command to {from}")
+        anyhow!("{what} was not saved: {cause:#}. Once that is mended, give the same command to {from}.")
     }
 
     /// Also removes what a killed process half wrote. Anything that the user put here stays.

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use espalier_corpus::{
     dataset::{Dataset, Split},
     files,
@@ -131,7 +131,7 @@ pub fn train<M: Trainable>(model: &M, dataset: &Dataset, run: &Run, site: &Site)
         model.parameters().restore(&state.best_parameters);
     }
     if team::is_leader() {
-        model.save(folder).with_context(|| format!("the model was not saved. {}", checkpoints.how_to_go_on()))?;
+        model.save(folder).map_err(|cause| checkpoints.unsaved("the model", cause))?;
     }
     Ok(Finished {
         steps,
