@@ -28,8 +28,13 @@ pub struct Claim {
 impl Claim {
     /// `None` if the run is finished. Otherwise `run` learns how its earlier steps were carried out.
     pub fn new(folder: &Path, run: &mut Run) -> Result<Option<Self>> {
-        // A finished or foreign folder is left untouched, and may be read-only.
+        // A finished or foreign folder may be read-only, so it needs no lock.
         if is_finished(folder, earlier(folder, run)?.as_ref())? {
+            // Its process may have been killed while it tidied up.
+            let lock = folder.join(LOCK_FILE);
+            if lock.exists() && let Ok(_lock) = Lock::take(&lock, || bail!("it is still at it")) {
+                Checkpoints::remove_all(folder)?;
+            }
             return Ok(None);
         }
         let is_new = !folder.exists();

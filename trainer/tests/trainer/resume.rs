@@ -123,6 +123,11 @@ fn one_process_writes_a_run_saves_by_time_and_leaves_no_lock_when_killed() {
     signal(first.child.id(), SIGCONT);
     first.stopped_by(SIGKILL);
     assert!(scratch.run(&train).ok().err.contains("Going on"));
+
+    // What a kill in its very last moment leaves.
+    let finished = scratch.contents("r");
+    ["r/.lock", "r/checkpoints/step-2/state.json"].iter().for_each(|file| scratch.write(file, ""));
+    assert!(scratch.run(&train).ok().err.contains("up to date") && scratch.contents("r") == finished);
 }
 
 #[test]
