@@ -7,6 +7,7 @@ Targets
   make preprocess       build a dataset, and remember its corpus, structure and tokenizer
   make train-tpt        train a Tree-Planted Transformer and evaluate it; LAMBDA=0 is the baseline
   make train-rnng       train an RNNG and evaluate it by beam search
+  make evaluate         score a run or a pretrained model, for the report: MODEL=gpt2
   make report           write outputs/report/index.html
   make setup            get libtorch, the crates and GPT-2's tokenizer, to work offline: TORCH=auto|cpu|cuda
   make build            build target/release/espalier-pipeline and espalier-trainer
@@ -17,7 +18,7 @@ Targets
   make test-transformers
                         check that Transformers loads a run folder and gives the same surprisals
   make fuzz             fuzz both treebank readers and the formula parser: SECONDS=600 each
-  make bench            time preprocessing, training and search, beside their baselines: CORPUS=FOLDER REFERENCE=FOLDER
+  make bench            time preprocessing, training, search and scoring, beside their baselines: CORPUS=FOLDER REFERENCE=FOLDER
   make bench-preprocess the first of those alone
   make gpu-check        compare a GPU with the CPU, and time it beside PyTorch; DEVICE=cpu rehearses
   make gpu-kit          pack what gpu-check needs on a machine without Rust or a network
@@ -27,6 +28,8 @@ Variables, given on the command line: make train-tpt LAMBDA=0.1 SEED=1
   STRUCTURE    dependency, constituency, binary, none, or SHAPE-LABELS: flat, left or right with x, pos or dep
   TOKENIZER    gpt2 or another hub name, a folder, bpe:N or words
   SYNTAXGYM    a folder of test suites (default: data/raw/syntaxgym, if it is there)
+  PAIRS        a folder or table of minimal pairs (default: data/raw/blimp and clams, if they are there)
+  LANGUAGE     suites and pairs of other languages are skipped (default: the model's; or any)
   Data         SKIP_INVALID=1 LEAF_PHRASES=1 PROJECTIVIZE=1 MIN_WORDS MAX_WORDS ENCODING DEV_SENTENCES
   Training     SIZE SEED EPOCHS STEPS BATCH_SIZE LR SCHEDULE WARMUP CLIP WEIGHT_DECAY DROPOUT INIT LOG_EVERY
   Checkpoints  SAVE_EVERY SAVE_MINUTES
@@ -55,7 +58,7 @@ HARDWARE_FLAGS := DEVICE:device PRECISION:precision NPROC:nproc THREADS:threads 
 half = $(word $1,$(subst :, ,$2))
 names = $(foreach pair,$1,$(call half,1,$(pair)))
 SETTINGS := $(call names,$(DATA_FLAGS) $(MODEL_FLAGS) $(SEARCH_FLAGS) $(HARDWARE_FLAGS)) SAMPLE \
-  SYNTAXGYM OUTPUTS TORCH SECONDS KILLS REFERENCE PYTHON PREPROCESS_FLAGS TRAIN_FLAGS EVALUATE_FLAGS
+  SYNTAXGYM PAIRS LANGUAGE MODEL OUTPUTS TORCH SECONDS KILLS REFERENCE PYTHON PREPROCESS_FLAGS TRAIN_FLAGS EVALUATE_FLAGS
 
 # Settings come from the command line alone, since names such as SIZE are often in the environment. They are
 # never expanded, by make or by the shell.
@@ -78,6 +81,7 @@ NOT_FOR_DEMO := $(filter-out DATA OUTPUTS TORCH $(call names,$(HARDWARE_FLAGS)),
 $(if $(and $(filter demo,$(MAKECMDGOALS)),$(NOT_FOR_DEMO)),$(error The demo takes no $(NOT_FOR_DEMO). Use `make train-tpt`))
 NOT_FOR_TPT := $(filter $(call names,$(SEARCH_FLAGS)),$(TYPED))
 $(if $(and $(filter train-tpt,$(MAKECMDGOALS)),$(NOT_FOR_TPT)),$(error A Transformer needs no search. Leave out $(NOT_FOR_TPT)))
+$(if $(and $(call typed,MODEL),$(filter train-%,$(MAKECMDGOALS))),$(error MODEL is for `make evaluate`. Training starts from a model with INIT))
 
 CARGO ?= cargo
 TARGET := $(call escape,$(or $(CARGO_TARGET_DIR),target))
@@ -89,35 +93,47 @@ WORKSPACE := --release --locked --workspace
 GET_LIBTORCH := $(PIPELINE) setup --cargo-config .cargo/libtorch.toml $(call flag,TORCH,torch)
 RUNS := $(call setting,OUTPUTS,outputs)/runs
 RAW := $(call setting,DATA,data)/raw
-HARDWARE := $(call flags,$(HARDWARE_FLAGS))
+HARDWARE := $(call flags,$(HARDWARE_FLAGS)) $(if $(call typed,NPROC),,--nproc=1)
 
 PREPARE := $(PIPELINE) prepare $(call flags,$(DATA_FLAGS)) $(call typed,PREPROCESS_FLAGS) \
   $(if $(call typed,TOKENIZER),,$(call flag,INIT,tokenizer))
-SCORING := $(call flags,$(SEARCH_FLAGS) SAMPLE:sample) $(call typed,EVALUATE_FLAGS)
+SCORING := $(call flags,$(SEARCH_FLAGS) SAMPLE:sample) --language=$(call setting,LANGUAGE,auto) $(call typed,EVALUATE_FLAGS)
 
-# Trains the model $1 on the dataset $$data, and evaluates it. The sample's models get the sample's suites.
-# Suites and flags are checked first, so that a fault in them does not wait for the end of training. The shell passes
-# on a signal to stop, and waits until the trainer has saved.
-define train_and_evaluate
+# Leaves the flags for suites and pairs in $$@, once they are checked. A model of the sample, which the file $1
+# describes, gets the sample's suites.
+define find_suites_and_pairs
 $(TRAINER) evaluate $(SCORING) --help > /dev/null; \
-suites=$(call setting,SYNTAXGYM); \
-if [ -z "$$suites" ]; then \
-  if grep -q '"synthetic": true' "$$data/manifest.json"; then suites=$(RAW)/sample/syntaxgym; else suites=$(RAW)/syntaxgym; fi; \
-  [ -e "$$suites" ] || suites=; \
-fi; \
-[ -z "$$suites" ] || $(TRAINER) suites -- "$$suites" > /dev/null; \
+set -- $(call flag,PAIRS,pairs); suites=$(RAW)/syntaxgym; \
+if grep -qs '"synthetic": true' $1; then suites=$(RAW)/sample/syntaxgym; \
+elif [ $$# = 0 ]; then for set in $(RAW)/blimp $(RAW)/clams; do [ ! -e "$$set" ] || set -- "$$@" --pairs="$$set"; done; fi; \
+[ -e "$$suites" ] || suites=; \
+$(if $(call typed,SYNTAXGYM),suites=$(call setting,SYNTAXGYM);) \
+[ -z "$$suites" ] || set -- "$$@" --syntaxgym="$$suites"; \
+[ $$# = 0 ] || $(TRAINER) suites $(filter --quoted%,$(SCORING)) "$$@" > /dev/null
+endef
+
+# Scores $$model on the dataset $$data, if there is one, and on the suites and pairs.
+define score
+evaluate() { $(TRAINER) evaluate --out-in=$(call setting,OUTPUTS,outputs)/models $(HARDWARE) $(SCORING) "$$@" -- "$$model"; }; \
+for split in dev test; do if [ -n "$$data" ] && [ -d "$$data/$$split" ]; then evaluate --data="$$data" --split $$split; fi; done; \
+[ $$# = 0 ] || evaluate "$$@"; \
+[ -n "$$suites" ] || echo "No SyntaxGym score: run 'make download CORPUS=syntaxgym' to put the suites in "$(RAW)"/syntaxgym, or add SYNTAXGYM=FOLDER to this command." >&2
+endef
+
+# Trains the model $1 on the dataset $$data, and scores it. Suites and flags are checked first, so that a fault in them
+# does not wait for the end of training. The shell passes on a signal to stop, and waits until the trainer has saved.
+define train_and_evaluate
+$(call find_suites_and_pairs,"$$data/manifest.json"); \
 printed=$$(mktemp); trap 'rm -f "$$printed"' EXIT; \
 $(TRAINER) train $1 --data="$$data" --out-in=$(RUNS) $(HARDWARE) > "$$printed" & trainer=$$!; \
 trap 'trap "" INT TERM USR1; kill -TERM $$trainer; wait $$trainer; exit 1' INT TERM USR1; \
-wait $$trainer; trap - INT TERM USR1; run=$$(cat "$$printed"); rm "$$printed"; \
-evaluate() { $(TRAINER) evaluate "$$run" $(HARDWARE) $(SCORING) "$$@"; }; \
-for split in dev test; do if [ -d "$$data/$$split" ]; then evaluate --data="$$data" --split $$split; fi; done; \
-if [ -n "$$suites" ]; then evaluate --syntaxgym="$$suites"; \
-else echo "No SyntaxGym score: run 'make download CORPUS=syntaxgym' to put the suites in "$(RAW)"/syntaxgym, or add SYNTAXGYM=FOLDER to this command." >&2; fi; \
-echo "$$run"
+trap 'kill -KILL $$trainer; exit 1' QUIT; \
+wait $$trainer; trap - INT TERM USR1 QUIT; model=$$(cat "$$printed"); rm "$$printed"; \
+$(score); \
+echo "$$model"
 endef
 
-.PHONY: help build pipeline setup demo download preprocess train-tpt train-rnng report test test-reference \
+.PHONY: help build pipeline setup demo download preprocess train-tpt train-rnng evaluate report test test-reference \
   test-mpi test-hosts test-transformers stress fuzz bench bench-preprocess gpu-kit gpu-check
 
 # Each target uses every core, and a later one on the command line needs what an earlier one makes.
@@ -151,6 +167,11 @@ preprocess: pipeline
 
 train-tpt train-rnng: train-%: build
 	@set -e; data=$$($(PREPARE) --model $*); $(call train_and_evaluate,$* $(call flags,$(MODEL_FLAGS)) $(call typed,TRAIN_FLAGS))
+
+evaluate: build
+	@$(if $(call typed,MODEL),,$(error Name what to score, such as MODEL=gpt2 or a run's folder))
+	@set -e; model=$(call setting,MODEL); data=$(if $(call typed,CORPUS),$$($(PREPARE))); \
+	$(call find_suites_and_pairs,"$$model/run.json"); $(score); [ $$# != 0 ] || [ -n "$$data" ] || evaluate
 
 report: pipeline
 	@$(PIPELINE) report $(call setting,OUTPUTS,outputs)
@@ -186,6 +207,7 @@ bench-preprocess: build
 bench: bench-preprocess
 	$(PYTORCH) bench/train_speed.py $(BIN) $(TIMED_CORPUS)
 	$(PYTORCH) bench/rnng_speed.py $(BIN) $(TIMED_CORPUS)
+	$(PYTORCH) bench/scoring_speed.py $(BIN) $(call setting,SYNTAXGYM,$(or $(call typed,REFERENCE),../shared)/data/syntaxgym)
 
 gpu-kit: build
 	@python3 bench/gpu_kit.py $(BIN) $(TIMED_CORPUS)

@@ -2,6 +2,8 @@
 
 import argparse
 import os
+import signal
+import subprocess
 import sys
 import tempfile
 import time
@@ -38,21 +40,40 @@ class Check:
         """A failure does not hide the later results."""
         try:
             print(f"  {name:38} {work()}", flush=True)
-        except SystemExit as failure:
+        except (SystemExit, Exception) as failure:  # noqa: BLE001
             self.failures += 1
             print(f"  {name:38} FAILED: {failure}", flush=True)
 
-    def train(self, model: str, flags: str) -> Path:
+    def train(self, model: str, flags: str, interrupted: bool = False) -> Path:
         """The same flags give the same folder, which is not trained twice."""
         (dataset, own), out = MODELS[model], self.scratch / f"{model} {flags}"
-        run(TRAINER, "train", *own.split(), "--data", KIT / dataset, "--out", out, *flags.split())
+        command: list[str | Path] = [
+            TRAINER,
+            "train",
+            *own.split(),
+            "--data",
+            KIT / dataset,
+            "--out",
+            out,
+            *flags.split(),
+        ]
+        if interrupted:
+            with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as first:
+                while first.poll() is None and not (out / "metrics.jsonl").exists():
+                    time.sleep(0.001)
+                first.send_signal(signal.SIGUSR1)
+            if first.returncode != 128 + signal.SIGUSR1:
+                sys.exit(f"a signal ended it with status {first.returncode}")
+        run(*command)
         return out
 
-    def losses(self, model: str, precision: str, more: str = "") -> str:
+    def losses(self, model: str, precision: str, more: str = "", interrupted: bool = False) -> str:
         steps = "--steps 4 --batch-size 4" if self.is_rehearsal else "--steps 12 --batch-size 32"
         flags = f"{steps} --dropout 0 --warmup 0 --lr 0.00005"
         due = training_lines(self.train(model, f"{flags} --device cpu --precision f32"))
-        found = training_lines(self.train(model, f"--device {self.device} --precision {precision} {flags} {more}"))
+        found = training_lines(
+            self.train(model, f"--device {self.device} --precision {precision} {flags} {more}", interrupted)
+        )
         keys = [key for key in due[0] if key.endswith(("_loss", "_norm")) and due[0][key] is not None]
         worst = max(abs(ours[key] / cpus[key] - 1) for ours, cpus in zip(found, due, strict=True) for key in keys)
         return within(worst, TOLERANCES[precision], "of the losses and gradient norms")
@@ -93,6 +114,17 @@ class Check:
                         f"{model}, {precision}, graphs", partial(self.losses, model, precision, "--cuda-graphs")
                     )
             self.report(f"{model}, surprisals", partial(self.surprisals, model))
+        self.report(
+            "tpt, graphs, split passes", partial(self.losses, "tpt", "f32", "--cuda-graphs --micro-batch-tokens 50")
+        )
+        for model in ("tpt", "rnng"):
+            self.report(f"{model}, stopped and resumed", partial(self.losses, model, "f32", "--save-every 99", True))
+        if not self.is_rehearsal:
+            self.report("NCCL, on one GPU", self.nccl)
+
+    def nccl(self) -> str:
+        verdict = run(TRAINER, "doctor", "--device", self.device).splitlines()[-1]
+        return "works" if "works on this one" in verdict else sys.exit(verdict)
 
     def contestants(self, setting: Setting) -> Iterator[tuple[str, Callable[[Path], Timed]]]:
         """Each is timed, and leaves a trace of other steps."""

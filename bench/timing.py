@@ -36,9 +36,9 @@ def usual_setting(trainer: Path, device: str) -> Setting:
 
 
 def espalier(trainer: Path, dataset: Path, setting: Setting, *more: str | Path, weight: float = 0.1) -> Timed:
-    # On a GPU the first steps meet new shapes, and graphs are captured.
-    warm_up = 1 if setting.device == "cpu" else 4 * setting.steps
-    flags = f"--precision {setting.precision} --steps {warm_up + setting.steps} --schedule constant"
+    # On a GPU a new shape can come at any step, and its graph is captured then, so many steps are timed.
+    warm_up, timed = (1, setting.steps) if setting.device == "cpu" else (4 * setting.steps, 12 * setting.steps)
+    flags = f"--precision {setting.precision} --steps {warm_up + timed} --schedule constant"
     flags += f" --lambda {weight} --reduce pooled"
     with tempfile.TemporaryDirectory() as out:
         run(trainer, "train", "tpt", "--data", dataset, "--out", out, *setting.flags(), *flags.split(), *more)

@@ -62,7 +62,7 @@ def pooled_attention_loss(attentions: Sequence[Tensor], queries: Tensor, keys: T
 def measure(
     dataset: Path, recipe: str, size: str, batch_size: int, steps: int, bf16: bool, device: str, profile: Path | None
 ) -> dict[str, float | None]:
-    """Times `steps` steps after one of warm-up, on a dataset that has GPT-2's tokenizer."""
+    """Times `steps` steps after a warm-up, on a dataset that has GPT-2's tokenizer."""
     tuned = recipe == "tuned"
     rows = pyarrow.parquet.read_table(dataset / "train", columns=["token_ids", "word_starts", "distances"])
     drawn = random.Random(0).sample(range(len(rows)), batch_size * (steps + 1))
@@ -88,7 +88,9 @@ def measure(
         optimizer.zero_grad()
         return int((labels >= 0).sum())
 
-    train(0)
+    # A GPU loads kernels and takes memory for each new shape.
+    for step in range(1 if device == "cpu" else steps + 1):
+        train(step)
     start = time.perf_counter()
     rate = sum(map(train, range(1, steps + 1))) / (time.perf_counter() - start)
     if profile:

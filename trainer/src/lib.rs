@@ -17,7 +17,7 @@ mod train;
 
 use std::{num::NonZeroUsize, path::PathBuf, process::ExitCode, thread, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use clap::Parser;
 use espalier_corpus::files;
 
@@ -27,12 +27,14 @@ use espalier_corpus::files;
 enum Command {
     /// Train a model on a dataset, and print the run folder's path
     Train(Box<train::Arguments>),
-    /// Measure a model's perplexity, attention loss, bracket F1 and SyntaxGym accuracy
+    /// Measure a model's perplexity, attention loss, bracket F1, and accuracy on SyntaxGym and minimal pairs
     Evaluate(eval::Arguments),
+    /// Give each word's surprisal, for lines of text or a table
+    Surprisal(eval::surprisal::Arguments),
     /// Print the best tree of each line of text, in brackets
     Parse(eval::parse::Arguments),
-    /// Check a folder of SyntaxGym suites, and list them
-    Suites { folder: PathBuf },
+    /// Check SyntaxGym suites or minimal pairs, and list them
+    Suites(eval::targeted::ListArguments),
     /// Print the libtorch, the devices and the kernels that a run would use
     Doctor(torch::HardwareArguments),
     /// For `make bench`, and no part of the interface
@@ -47,6 +49,7 @@ impl Command {
             Self::Train(arguments) => Some(&arguments.hardware),
             Self::Evaluate(arguments) => Some(&arguments.hardware),
             Self::Parse(arguments) => Some(&arguments.hardware),
+            Self::Surprisal(arguments) => Some(&arguments.hardware),
             _ => None,
         }
     }
@@ -58,22 +61,26 @@ impl Command {
             Self::Parse(arguments) => eval::parse::run(&arguments),
             Self::Batches { dataset, batch_size, steps } => data::print_batches(&dataset, batch_size.get(), steps),
             Self::Doctor(arguments) => torch::doctor::run(&arguments),
-            Self::Suites { folder } => eval::list_suites(&folder),
+            Self::Suites(arguments) => eval::targeted::list(arguments),
+            Self::Surprisal(arguments) => eval::surprisal::run(&arguments),
         }
     }
 }
 
 pub fn main() -> ExitCode {
     let command = Command::parse();
-    let joined = match command.hardware().map(|hardware| hardware.nproc.map(usize::from)) {
-        Some(Some(processes @ 2..)) if !team::is_launched() => {
-            return team::launch::run(processes).unwrap_or_else(|error| files::exit_code(Err(error)));
+    let joined = match (command.hardware().map(|hardware| hardware.nproc.map(usize::from)), team::launched()) {
+        (Some(Some(asked @ 2..)), None) => {
+            return team::launch::run(asked).unwrap_or_else(|error| files::exit_code(Err(error)));
         }
-        Some(Some(2..)) => {
+        (Some(Some(asked @ 2..)), Some(started)) if asked != started => Err(anyhow!(
+            "mpirun or srun has started {started} process(es), and --nproc asks for {asked}. Leave out one of them."
+        )),
+        (Some(Some(2..)), Some(_)) => {
             team::launch::end_with_parent();
             team::join()
         }
-        Some(None) if team::is_launched() => team::join(),
+        (Some(None), Some(2..)) => team::join(),
         _ => Ok(()),
     };
     let outcome = joined.and_then(|()| torch::catching_errors(|| command.run()));

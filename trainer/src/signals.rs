@@ -13,19 +13,17 @@ use signal_hook::{
     iterator::Signals,
 };
 
-use crate::team;
-
-pub const STOPPING: [i32; 3] = [SIGINT, SIGTERM, SIGUSR1];
+const STOPPING: [i32; 3] = [SIGINT, SIGTERM, SIGUSR1];
 
 static FIRST: AtomicI32 = AtomicI32::new(0);
 
 /// From now on these signals no longer end the process. A second one does not either, since make and Slurm repeat them.
-pub fn watch() -> Result<()> {
+pub fn watch(at_the_first: impl Fn() + Send + 'static) -> Result<()> {
     let mut signals = Signals::new(STOPPING)?;
     thread::spawn(move || {
         for signal in signals.forever() {
             if FIRST.compare_exchange(0, signal, Relaxed, Relaxed).is_ok() {
-                team::say("Stopping, once this step is finished and saved.");
+                at_the_first();
             }
         }
     });
@@ -34,6 +32,10 @@ pub fn watch() -> Result<()> {
 
 pub fn received() -> Option<i32> {
     Some(FIRST.load(Relaxed)).filter(|&signal| signal != 0)
+}
+
+pub fn received_by_any() -> Result<Option<i32>> {
+    Ok(crate::team::gather(received())?.into_iter().flatten().next())
 }
 
 /// The error with which all processes stop together.

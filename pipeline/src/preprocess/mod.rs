@@ -24,6 +24,7 @@ use espalier_corpus::{
     encoding::Encoding,
     files::{self, StagedFolder},
     hash,
+    splitting::Splitting,
     switch::Switch,
     tokenize::{Tokenizer, TokenizerSpec},
     tree::Structure,
@@ -140,6 +141,8 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
         }
     }
     let out = place(&hash);
+    let language = options.language.or_else(|| ud_language(&treebank.splits[&Split::Train][0]));
+    let learn_splitting = || vocabulary::learn_splitting(&parts[&Split::Train], language.as_deref());
     let Some(staged) = StagedFolder::if_vacant(&out)? else {
         ensure!(
             is_dataset(&out, &hash),
@@ -148,6 +151,11 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
         );
         let dataset = Dataset::open(&out)?;
         dataset.check()?;
+        if !Splitting::is_in(&out)
+            && let Err(error) = learn_splitting().write(&out)
+        {
+            eprintln!("warning: {error:#}. Runs on this dataset will split text by Penn's conventions.");
+        }
         eprintln!("The dataset {} is up to date.", out.display());
         let broken: usize =
             dataset.manifest.splits.values().filter_map(|split| split.skipped.get(skips::INVALID)).sum();
@@ -165,7 +173,11 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
         Pending::Bpe(size) => vocabulary::train_bpe(&parts[&Split::Train], &settings, size)?,
         Pending::Words => vocabulary::train_words(&parts[&Split::Train], &settings)?,
     };
-    let built = split::build(staged.path(), &parts, &settings, &tokenizer)?;
+    let built = std::thread::scope(|scope| -> Result<_> {
+        let splitting = scope.spawn(|| learn_splitting().write(staged.path()));
+        let built = split::build(staged.path(), &parts, &settings, &tokenizer)?;
+        splitting.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map(|()| built)
+    })?;
     checks::of_rows(&built, &parts, &settings, &treebank.name)?;
     let synthetic =
         treebank.splits.values().flatten().map(|source| source.is_synthetic()).collect::<Result<Vec<_>>>()?;
@@ -175,7 +187,7 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
         hash,
         corpus: treebank.name.clone(),
         synthetic: synthetic.contains(&true),
-        language: options.language.or_else(|| ud_language(&treebank.splits[&Split::Train][0])),
+        language,
         word_splitting: if treebank.format == Format::Conllu { "ud" } else { "penn" }.to_owned(),
         settings,
         sources,

@@ -1,11 +1,24 @@
-//! Training a tokenizer on the sentences that the train split keeps.
+//! Training a tokenizer on the sentences that the train split keeps, and learning how they split their text.
 
 use std::collections::HashMap;
 
 use anyhow::Result;
-use espalier_corpus::{dataset::Settings, tokenize::Tokenizer};
+use espalier_corpus::{
+    dataset::Settings,
+    splitting::{Splitting, WORDS_TO_LEARN_FROM},
+    tokenize::Tokenizer,
+};
 
 use super::{chunks, part::Part, skips};
+
+pub fn learn_splitting(train: &Part, language: Option<&str>) -> Splitting {
+    let mut words = 0;
+    let sentences = train.blocks().map_while(Result::ok).filter_map(|block| block.spelled()).take_while(|sentence| {
+        words += sentence.len();
+        words <= WORDS_TO_LEARN_FROM
+    });
+    Splitting::learn(&sentences.collect::<Vec<_>>(), language)
+}
 
 pub fn train_words(train: &Part, settings: &Settings) -> Result<Tokenizer> {
     Tokenizer::train_words(&count_words(train, settings, "")?)

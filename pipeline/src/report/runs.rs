@@ -11,11 +11,13 @@ use espalier_corpus::{
     files,
     run::{
         ATTENTION_MAPS_FILE, Attention, Basis, DRAWN_TREES_FILE, EVAL_FOLDER, METRICS_FILE, Measure, Perplexity,
-        Planting, Rows, Run, SCORER_VERSION, Stored, SyntaxGym,
+        Planting, Rows, Run, Stored,
     },
     tree::{Tree, triangle_index},
 };
 use polars::prelude::*;
+
+use super::verdicts::{self, Verdicts};
 
 /// Each curve's title, and its columns of steps and values in `metrics.jsonl`.
 pub const CURVES: [(&str, [&str; 2]); 6] = [
@@ -48,7 +50,7 @@ pub struct RunFolder {
     pub maps: Vec<AttentionMap>,
     /// The treebank's trees of a few dev sentences, with their ids.
     pub trees: Vec<(String, Tree)>,
-    pub syntaxgym: Vec<Stored<SyntaxGym>>,
+    pub verdicts: Vec<Verdicts>,
     scored_earlier: bool,
 }
 
@@ -75,18 +77,23 @@ pub fn read_all(folder: &Path) -> Result<(Vec<RunFolder>, Vec<String>)> {
     Ok((runs, notes))
 }
 
-fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
+pub fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
     if folder.exists() { files::list(folder) } else { Ok(Vec::new()) }
 }
 
-fn results<M: Measure>(run_folder: &Path, scored_earlier: &mut bool) -> Result<Vec<(PathBuf, Stored<M>)>> {
+pub fn results<M: Measure>(
+    run_folder: &Path,
+    model_hash: &str,
+    scored_earlier: &mut bool,
+) -> Result<Vec<(PathBuf, Stored<M>)>> {
     let mut folders = entries(&run_folder.join(EVAL_FOLDER))?;
     folders.retain(|folder| folder.file_name().is_some_and(|name| name.to_string_lossy().starts_with(M::NAME)));
-    let results = folders
+    let mut results = folders
         .into_iter()
         .map(|folder| Stored::read(&folder).map(|stored| (folder, stored)))
         .collect::<Result<Vec<_>>>()?;
-    *scored_earlier |= results.iter().any(|(_, stored)| stored.scorer_version != SCORER_VERSION);
+    results.retain(|(_, stored)| stored.basis.model_hash == model_hash);
+    *scored_earlier |= results.iter().any(|(_, stored)| !stored.is_current());
     Ok(results)
 }
 
@@ -94,17 +101,13 @@ impl RunFolder {
     fn read(folder: &Path, name: String) -> Result<Self> {
         let run = Run::read(folder)?;
         let finished = run.finished.as_ref().context("it has not finished")?;
-        let of_this_model = |basis: &Basis| basis.model_hash == finished.model_hash;
-        let is_own =
-            |basis: &Basis| of_this_model(basis) && basis.data_hash == run.dataset.hash && basis.scoring.start_token;
+        let model_hash = &finished.model_hash;
+        let is_own = |basis: &Basis| basis.data_hash == run.dataset.hash && basis.scoring.start_token;
         let mut scored_earlier = false;
-        let mut perplexities = results::<Perplexity>(folder, &mut scored_earlier)?;
+        let mut perplexities = results::<Perplexity>(folder, model_hash, &mut scored_earlier)?;
         perplexities.retain(|(_, stored)| is_own(&stored.basis));
-        let syntaxgym = results(folder, &mut scored_earlier)?
-            .into_iter()
-            .map(|(_, stored)| stored)
-            .filter(|stored| of_this_model(&stored.basis));
-        let mut attention = results::<Attention>(folder, &mut scored_earlier)?.into_iter();
+        let verdicts = verdicts::read_all(folder, model_hash, &mut scored_earlier)?;
+        let mut attention = results::<Attention>(folder, model_hash, &mut scored_earlier)?.into_iter();
         let attention = attention.find(|(_, stored)| is_own(&stored.basis) && stored.basis.split == Some(Split::Dev));
         let maps = match &attention {
             Some((folder, stored)) => {
@@ -126,7 +129,7 @@ impl RunFolder {
             perplexities: perplexities.into_iter().map(|(_, stored)| stored).collect(),
             dev_attention: attention.map(|(_, stored)| stored.result),
             maps,
-            syntaxgym: syntaxgym.collect(),
+            verdicts,
             scored_earlier,
             run,
         })
@@ -156,7 +159,7 @@ impl RunFolder {
     }
 }
 
-fn reading<T>(path: PathBuf, read: impl FnOnce(File) -> Result<T>) -> Result<T> {
+pub fn reading<T>(path: PathBuf, read: impl FnOnce(File) -> Result<T>) -> Result<T> {
     File::open(&path).map_err(Into::into).and_then(read).with_context(|| format!("cannot read {}", path.display()))
 }
 

@@ -1,16 +1,14 @@
 //! One part of the page: the experiments that were measured on the same words.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use anyhow::Result;
-use espalier_corpus::{
-    hash,
-    run::{Stored, SyntaxGym},
-};
+use espalier_corpus::{hash, run::Stored};
 use indicatif::HumanCount;
 
 use super::{
     attention::{self, Comparison},
+    boards,
     conversions::{self, Grid},
     figures::{self, Figure},
     groups::{Experiment, group_by},
@@ -32,7 +30,7 @@ pub struct Section {
     pub grids: Vec<Grid>,
     pub conversions: Vec<Figure>,
     pub curves: Vec<Figure>,
-    pub suite_sets: Vec<SuiteSet>,
+    pub has_accuracy: bool,
     pub comparisons: Vec<Comparison>,
 }
 
@@ -56,14 +54,6 @@ impl Column {
     }
 }
 
-/// SyntaxGym results on the same suites, scored in the same way.
-pub struct SuiteSet {
-    pub title: String,
-    pub detail: String,
-    pub circuits: String,
-    pub suites: Vec<Column>,
-}
-
 impl Section {
     /// Follows each heading, so that a part copied alone still says what it is.
     pub fn mark(&self) -> &'static str {
@@ -81,15 +71,7 @@ impl Section {
         let mut columns = vec![Column::new("Seeds", experiments, |index| experiments[index].runs.len().to_string())];
         columns.extend(measurements.iter().flat_map(|measurement| measurement.columns(experiments)));
         columns.extend(attention_columns(experiments)?);
-        let results = runs().flat_map(|folder| &folder.syntaxgym);
-        let sets = group_by(results, |stored| (&stored.basis.data_hash, &stored.basis.scoring));
-        let mut suite_sets = Vec::new();
-        for set in &sets {
-            let is_one_of_several = sets.iter().any(|other| other[0].basis.data_hash != set[0].basis.data_hash);
-            let (column, suite_set) = suite_set(experiments, set[0], is_one_of_several)?;
-            columns.push(column);
-            suite_sets.push(suite_set);
-        }
+        columns.extend(accuracy_columns(experiments)?);
         Ok(Self {
             title: Vec::from_iter(corpora).join(", "),
             datasets: Vec::from_iter(datasets).join("; "),
@@ -102,7 +84,7 @@ impl Section {
             grids: conversions::grids(experiments, &measurements),
             conversions: conversions::one_sentence(experiments),
             curves: curves(experiments),
-            suite_sets,
+            has_accuracy: runs().any(|folder| !folder.verdicts.is_empty()),
             comparisons: attention::comparisons(experiments),
         })
     }
@@ -178,36 +160,20 @@ fn curves(experiments: &[Experiment]) -> Vec<Figure> {
     CURVES.iter().enumerate().filter_map(figure).collect()
 }
 
-fn suite_set(
-    experiments: &[Experiment],
-    example: &Stored<SyntaxGym>,
-    is_one_of_several: bool,
-) -> Result<(Column, SuiteSet)> {
-    let (basis, result) = (&example.basis, &example.result);
-    let scores = |part: fn(&SyntaxGym) -> BTreeMap<String, f64>| {
-        Scores::new(experiments, |folder| {
-            let alike = folder.syntaxgym.iter().filter(|stored| {
-                (&stored.basis.data_hash, &stored.basis.scoring) == (&basis.data_hash, &basis.scoring)
+/// A column for each set of suites or pairs, and each way of scoring it.
+fn accuracy_columns(experiments: &[Experiment]) -> Result<Vec<Column>> {
+    let all: Vec<_> =
+        experiments.iter().flat_map(|experiment| &experiment.runs).flat_map(|folder| &folder.verdicts).collect();
+    let mut columns = Vec::new();
+    for example in group_by(&all, |one| (&one.basis.data_hash, &one.basis.scoring)).into_iter().map(|alike| alike[0]) {
+        let scores = Scores::new(experiments, |folder| {
+            let alike = folder.verdicts.iter().filter(|one| {
+                (&one.basis.data_hash, &one.basis.scoring) == (&example.basis.data_hash, &example.basis.scoring)
             });
-            alike.flat_map(|stored| part(&stored.result)).collect()
-        })
-    };
-    const ALL: &str = "All scored suites";
-    let circuits = scores(|result| {
-        result.circuits.clone().into_iter().chain(result.score.map(|score| (ALL.to_owned(), score))).collect()
-    })?;
-    let suites = scores(|result| result.suites.clone())?;
-
-    let mut title =
-        format!("SyntaxGym, {} {}suites", result.scored_suites, if result.synthetic { "synthetic " } else { "" });
-    title.extend((!basis.scoring.start_token).then_some(", no start token"));
-    title.extend(is_one_of_several.then(|| format!(" ({})", hash::short(&basis.data_hash))));
-    let bars = |name| (name, (0..experiments.len()).map(|index| circuits.get(index, name)).collect());
-    let rows: Vec<_> = result.circuits.keys().map(String::as_str).chain([ALL]).map(bars).collect();
-    let suites =
-        result.suites.keys().map(|name| Column::new(name, experiments, |index| suites.text(index, name, 1))).collect();
-    let detail = basis.scoring.suite_notes(result).collect::<Vec<_>>().join("; ");
-    let score =
-        Column { detail: detail.clone(), ..Column::new(&title, experiments, |index| circuits.text(index, ALL, 1)) };
-    Ok((score, SuiteSet { title, detail, circuits: figures::bars(&rows), suites }))
+            alike.filter_map(|one| Some((String::new(), one.score?))).collect()
+        })?;
+        let column = Column::new(&boards::title(example, &all), experiments, |index| scores.text(index, "", 1));
+        columns.push(Column { detail: example.notes.clone(), ..column });
+    }
+    Ok(columns)
 }

@@ -1,6 +1,8 @@
 //! Real treebanks against values that were computed independently. `make test-reference` runs these.
 
-use espalier_corpus::dataset::Split;
+use std::collections::HashSet;
+
+use espalier_corpus::{dataset::Split, splitting::Splitting};
 use serde_json::{Value, json};
 
 use crate::{rows, support::Scratch};
@@ -114,4 +116,40 @@ fn converted_treebanks_have_the_published_counts() {
     }
     assert_eq!(counts("ud-english-ewt", "/skipped/crossing arcs"), [579, 52, 46]);
     assert_eq!(counts("ud-english-ewt", "/skipped/arcs over the root"), [77, 3, 8]);
+}
+
+/// Of the gold words, and of the words found, the share that has the same place in the sentence's letters.
+#[test]
+#[ignore = "needs the reference folder"]
+fn ewt_dev_is_split_as_its_gold_words() {
+    let scratch = Scratch::with_reference();
+    scratch.run("pipeline preprocess data/ud-english-ewt --structure none --tokenizer words --out d").ok();
+    let splitting = Splitting::read(&scratch.path("d")).unwrap().unwrap();
+    let spans = |words: &[String]| -> HashSet<_> {
+        words.iter().scan(0, |end, word| Some((std::mem::replace(end, *end + word.len()), word.clone()))).collect()
+    };
+    let (file, gold) =
+        (unpacked(&scratch, "data/ud-english-ewt/en_ewt-ud-dev.conllu.xz"), rows(&scratch, "d", Split::Dev));
+    let texts: Vec<&str> = file.lines().filter_map(|line| line.strip_prefix("# text = ")).collect();
+    let (mut agreed, mut found, mut due) = (0, 0, 0);
+    for (text, row) in texts.iter().zip(&gold) {
+        let words = splitting.split(&text.split_whitespace().collect::<Vec<_>>()).concat();
+        agreed += spans(&words).intersection(&spans(&row.words)).count();
+        (found, due) = (found + words.len(), due + row.words.len());
+    }
+    let [recall, precision] = [due, found].map(|all| 100.0 * agreed as f64 / all as f64);
+    println!("recall {recall:.2}%, precision {precision:.2}%, of {due} gold words");
+    assert!(texts.len() == gold.len() && recall >= 97.0 && precision >= 97.0);
+}
+
+#[test]
+#[ignore = "needs the reference folder"]
+fn french_contractions_and_an_undeclared_language_are_learnt() {
+    let scratch = Scratch::with_reference();
+    scratch
+        .run("pipeline preprocess --train data/wild/fr_gsd-sample.conllu --structure none --tokenizer words --out d")
+        .ok();
+    let splitting = Splitting::read(&scratch.path("d")).unwrap().unwrap();
+    assert_eq!(splitting.split(&["L'oiseau", "du", "jardin."]).concat(), ["L'", "oiseau", "de", "le", "jardin", "."]);
+    assert_eq!(splitting.language.as_deref(), Some("fr"));
 }

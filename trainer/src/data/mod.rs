@@ -23,7 +23,8 @@ use crate::{
     torch::{MicroBatch, if_memory_lasts},
 };
 pub use order::Order;
-pub use pieces::{Totals, for_each_piece, pieces};
+use pieces::pieces;
+pub use pieces::{Totals, for_each_piece};
 
 const STEPS_AHEAD: usize = 2;
 

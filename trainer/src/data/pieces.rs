@@ -1,7 +1,7 @@
 //! Splitting a batch into pieces that fit in memory, while its means stay those of the whole.
 
 use anyhow::Result;
-use espalier_corpus::{dataset::Row, tokenize::Tokens};
+use espalier_corpus::dataset::Row;
 
 use crate::team;
 
@@ -12,6 +12,8 @@ pub struct Totals {
     pub sentences_of_several_words: usize,
     pub words: usize,
     pub predicted_tokens: usize,
+    /// The predicted tokens of the longest sentence.
+    pub longest: usize,
 }
 
 impl Totals {
@@ -30,18 +32,19 @@ impl Totals {
             sentences_of_several_words: self.sentences_of_several_words + usize::from(row.tokens.word_count() > 1),
             words: self.words + row.tokens.word_count(),
             predicted_tokens: self.predicted_tokens + row.tokens.predicted(),
+            longest: self.longest.max(row.tokens.predicted()),
         }
     }
 }
 
 /// Pieces of about even size and at most `limit` tokens, longest sentences first. A longer sentence goes alone.
-pub fn pieces<T: AsRef<Tokens>>(sentences: &[T], limit: usize) -> Vec<Vec<&T>> {
-    let length = |sentence: &T| sentence.as_ref().predicted();
-    let mut sorted: Vec<&T> = sentences.iter().collect();
+pub fn pieces(sentences: &[Row], limit: usize) -> Vec<Vec<&Row>> {
+    let length = |sentence: &Row| sentence.tokens.predicted();
+    let mut sorted: Vec<&Row> = sentences.iter().collect();
     sorted.sort_by_key(|sentence| std::cmp::Reverse(length(sentence)));
     let total: usize = sentences.iter().map(length).sum();
     let even = total.div_ceil(total.div_ceil(limit).max(1));
-    let (mut pieces, mut filled) = (Vec::<Vec<&T>>::new(), 0);
+    let (mut pieces, mut filled) = (Vec::<Vec<&Row>>::new(), 0);
     for sentence in sorted {
         match pieces.last_mut() {
             Some(piece) if filled < even && filled + length(sentence) <= limit => piece.push(sentence),

@@ -1,29 +1,31 @@
-//! The command `evaluate`, and `parse` beside it.
+//! The command `evaluate`, and `surprisal` and `parse` beside it.
 
 mod attention;
 mod brackets;
+mod delimited;
 mod drawn;
 mod model;
+mod pairs;
 pub mod parse;
 mod parsing;
 mod perplexity;
+mod reader;
 mod scoring;
 mod store;
 mod summary;
+pub mod surprisal;
 mod syntaxgym;
 mod table;
+pub mod targeted;
 
-use std::{
-    num::NonZeroUsize,
-    path::{Path, PathBuf},
-};
+use std::{num::NonZeroUsize, path::PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use espalier_corpus::{
     dataset::{Dataset, Split},
-    files, hash,
-    run::{Basis, Planting, Scoring},
+    hash,
+    run::{Basis, Planting, Pretrained, Scoring},
 };
 
 use crate::{
@@ -35,30 +37,31 @@ use crate::{
     team,
     torch::HardwareArguments,
 };
-use model::{LazyModel, Loaded};
+use model::{Input, LazyModel, Loaded};
+use reader::Reader;
 use store::Store;
-use summary::{SuiteSummary, Summary};
+use summary::{Scored, Summary};
+use targeted::TargetedArguments;
 
 #[derive(Args)]
 pub struct Arguments {
     /// A run folder, a Hugging Face GPT-2 folder, or a hub name
     model: String,
-    /// Measure perplexity, and attention loss or bracket F1, on this dataset [default: the run's, unless only suites are given]
+    /// Measure perplexity, and attention loss or bracket F1, on this dataset [default: the run's, unless suites or pairs are given]
     #[arg(long, value_name = "DATASET")]
     data: Option<PathBuf>,
     /// train, dev or test [default: dev]
     #[arg(long)]
     split: Option<Split>,
-    /// A folder of test suites in SyntaxGym's format
-    #[arg(long, value_name = "FOLDER")]
-    syntaxgym: Option<PathBuf>,
+    #[command(flatten)]
+    targeted: TargetedArguments,
     /// Give the model no start token, and leave each sentence's first token unscored
     #[arg(long)]
     no_start_token: bool,
-    /// The suites' words are split as the treebank's already: only split at spaces
+    /// The words of suites and pairs are split as the treebank's already: only split at spaces
     #[arg(long)]
     pre_split: bool,
-    /// Score a seeded sample: N sentences of the split, and about N items of the suites
+    /// Score a seeded sample: N sentences of the split, and about N items of the suites and of each set of pairs
     #[arg(long, value_name = "N")]
     sample: Option<NonZeroUsize>,
     /// Print JSON
@@ -67,6 +70,9 @@ pub struct Arguments {
     /// Keep the results under FOLDER/eval [default: the run's folder]
     #[arg(long, value_name = "FOLDER")]
     out: Option<PathBuf>,
+    /// Keep those of a model that is no run's in a folder inside this one. The report reads OUTPUTS/models
+    #[arg(long, value_name = "FOLDER")]
+    out_in: Option<PathBuf>,
     #[command(flatten)]
     search: SearchArguments,
     #[command(flatten)]
@@ -76,10 +82,13 @@ pub struct Arguments {
 fn dataset(arguments: &Arguments, files: &ModelFiles) -> Result<Option<Dataset>> {
     if let Some(folder) = &arguments.data {
         return Dataset::open(folder).map(Some);
-    } else if arguments.syntaxgym.is_some() && arguments.split.is_none() {
+    } else if !arguments.targeted.is_empty() && arguments.split.is_none() {
         return Ok(None);
     }
-    let run = files.run.as_ref().context("there is nothing to measure. Give --data DATASET or --syntaxgym FOLDER.")?;
+    let run = files
+        .run
+        .as_ref()
+        .context("there is nothing to measure. Give --data DATASET, --syntaxgym FOLDER or --pairs FOLDER.")?;
     let dataset = Dataset::open(&run.dataset.path).context("the run's dataset has moved. Name it with --data")?;
     let path = dataset.folder.display();
     ensure!(dataset.manifest.hash == run.dataset.hash, "{path} is no longer the run's dataset. Name one with --data.");
@@ -94,37 +103,21 @@ fn measured_planting(dataset: &Dataset, files: &ModelFiles) -> Option<Planting> 
     Some(own.unwrap_or(Planting { lambda: 0.0, ..recipe }))
 }
 
-/// What all measures share.
-fn scoring(arguments: &Arguments, files: &ModelFiles) -> Result<Scoring> {
-    let (name, searches) = (&arguments.model, matches!(files.architecture, Architecture::Rnng(_)));
-    ensure!(
-        searches || arguments.search == SearchArguments::default(),
-        "{name} is a model of words alone, which needs no search. Leave out the search's flags."
-    );
-    ensure!(
-        !(searches && arguments.no_start_token),
-        "{name} is an RNNG, which has no start token. Leave out --no-start-token."
-    );
-    Ok(Scoring {
-        start_token: !arguments.no_start_token,
-        search: searches.then(|| arguments.search.settings()),
-        ..Scoring::default()
-    })
-}
-
-pub fn list_suites(folder: &Path) -> Result<()> {
-    let suites = syntaxgym::read_suites(folder)?;
-    suites.iter().try_for_each(|suite| files::print(format!("{}: {} items", suite.meta.name, suite.items.len())))
+fn store(arguments: &Arguments, files: &ModelFiles, model_hash: &str) -> Result<Store> {
+    let own = arguments.out.clone().or(files.run.as_ref().map(|_| PathBuf::from(&arguments.model)));
+    let register = |parent: &PathBuf| team::leaders(|| Pretrained::register(parent, &arguments.model, model_hash));
+    Ok(Store::new(own.map(Ok).or_else(|| arguments.out_in.as_ref().map(register)).transpose()?))
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let suites = arguments.syntaxgym.as_deref().map(syntaxgym::read_suites).transpose()?;
+    let mut targeted = arguments.targeted.read()?;
     let files = ModelFiles::open(&arguments.model)?;
     let dataset = dataset(arguments, &files)?;
     let planting = dataset.as_ref().and_then(|dataset| measured_planting(dataset, &files));
     let model = LazyModel::new(&files, &arguments.hardware, planting);
-    let store = Store::new(arguments.out.clone().or(files.run.as_ref().map(|_| PathBuf::from(&arguments.model))));
-    let (model_hash, scoring) = (files.hash()?, scoring(arguments, &files)?);
+    let scoring = scoring::of_model(&arguments.model, &files, &arguments.search, !arguments.no_start_token)?;
+    let model_hash = files.hash()?;
+    let store = store(arguments, &files, &model_hash)?;
     let basis = |data_hash: String, split, scoring| Basis { model_hash: model_hash.clone(), data_hash, split, scoring };
     let sample = arguments.sample.map(usize::from);
 
@@ -145,7 +138,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         summary.split = Some(split);
         summary.synthetic |= dataset.manifest.synthetic;
         summary.perplexity = Some(store.get_or_compute(&basis, || {
-            perplexity::measure(&model.scorer(&scoring)?, &dataset.manifest, &reader, &basis.scoring)
+            perplexity::measure(&model.scorer(&scoring, Input::Dataset)?, &dataset.manifest, &reader, &basis.scoring)
         })?);
         if let Some(planting) = &model.planting {
             // The teacher has a row for the start, so attention is always measured with it.
@@ -160,17 +153,26 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             })?);
         }
     }
-    if let Some(suites) = &suites {
-        let scoring = Scoring {
-            sample: sample.filter(|&size| syntaxgym::sample_leaves_out(suites, size)),
-            // A Transformer of subwords reads the suites' text as it is, as in the papers.
-            split_words: !arguments.pre_split && (scoring.search.is_some() || files.tokenizer.is_word_level()),
-            ..scoring
-        };
-        let basis = basis(hash::of_value(suites)?, None, scoring.clone());
-        let result = store.get_or_compute(&basis, || syntaxgym::measure(&model.scorer(&scoring)?, suites, &scoring))?;
-        summary.synthetic |= result.synthetic;
-        summary.syntaxgym = Some(SuiteSummary { result, scoring });
+    if !arguments.targeted.is_empty() {
+        summary.skipped = arguments.targeted.keep_own_language(&mut targeted, &files)?;
+        let (reader, suites) = (Reader::new(&files, arguments.pre_split)?, &targeted.suites);
+        let score = |texts: &[reader::Text]| reader.score(&model, &scoring, false, texts);
+        let of_text = |sample| Scoring { sample, split_words: reader.splits(), ..scoring.clone() };
+        if !suites.is_empty() {
+            let basis = basis(
+                hash::of_value(suites)?,
+                None,
+                of_text(sample.filter(|&size| syntaxgym::sample_leaves_out(suites, size))),
+            );
+            let result = store.get_or_compute(&basis, || syntaxgym::measure(score, suites, basis.scoring.sample))?;
+            summary.synthetic |= result.synthetic;
+            summary.syntaxgym = Some(Scored { result, scoring: basis.scoring });
+        }
+        for set in &targeted.sets {
+            let basis = basis(hash::of_value(set)?, None, of_text(sample.filter(|&size| set.sample_leaves_out(size))));
+            let result = store.get_or_compute(&basis, || pairs::measure(score, set, basis.scoring.sample))?;
+            summary.pairs.insert(set.name.clone(), Scored { result, scoring: basis.scoring });
+        }
     }
     if team::is_leader() {
         summary.warn();

@@ -23,8 +23,17 @@ pub enum Loaded {
     Rnng(Rnng),
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Input {
+    /// Sentences that outgrow the context are left out, as in training.
+    Dataset,
+    Text {
+        corrected: bool,
+    },
+}
+
 pub struct LazyModel<'a> {
-    files: &'a ModelFiles,
+    pub files: &'a ModelFiles,
     hardware: &'a HardwareArguments,
     /// The recipe whose attention loss is measured.
     pub planting: Option<Planting>,
@@ -51,18 +60,26 @@ impl<'a> LazyModel<'a> {
         Ok(self.loaded.get_or_init(|| (model, hardware)))
     }
 
-    pub fn scorer<'s>(&'s self, scoring: &'s Scoring) -> Result<impl Scorer + 's> {
+    pub fn scorer<'s>(&'s self, scoring: &'s Scoring, input: Input) -> Result<impl Scorer + 's> {
         let (model, Hardware { micro_batch, .. }) = self.get()?;
-        Ok(SharedScorer::new(micro_batch, move |limit| self.own_scorer(model, scoring, limit)))
+        Ok(SharedScorer::new(micro_batch, move |limit| self.own_scorer(model, scoring, input, limit)))
     }
 
-    fn own_scorer<'s>(&'s self, model: &'s Loaded, scoring: &Scoring, limit: usize) -> Box<dyn Scorer + 's> {
+    fn own_scorer<'s>(
+        &'s self,
+        model: &'s Loaded,
+        scoring: &Scoring,
+        input: Input,
+        limit: usize,
+    ) -> Box<dyn Scorer + 's> {
         let tokenizer = &self.files.tokenizer;
         match model {
             Loaded::Tpt(model) => Box::new(Gpt2Scorer {
                 model: &model.gpt2,
                 tokenizer,
                 start_token: scoring.start_token,
+                corrected: input == Input::Text { corrected: true },
+                slides: input != Input::Dataset,
                 micro_batch_tokens: limit,
             }),
             Loaded::Rnng(model) => Box::new(SearchScorer {

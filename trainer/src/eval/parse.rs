@@ -2,11 +2,16 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use clap::Args;
 use espalier_corpus::{encoding::Encoding, run::Scoring, treebank::text};
 
-use super::{model::LazyModel, parsing::written, scoring::score_all};
+use super::{
+    model::{Input, LazyModel},
+    parsing::written,
+    reader::{self, Reader},
+    scoring::{self, score_all},
+};
 use crate::{
     models::files::{Architecture, ModelFiles},
     progress::Progress,
@@ -41,17 +46,16 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let Architecture::Rnng(config) = &files.architecture else {
         bail!("{} is a model of words alone, so it cannot parse. Give a run of `make train-rnng`.", arguments.model)
     };
-    ensure!(
-        arguments.file.is_some() || team::size() == 1,
-        "several processes cannot share standard input. Give a FILE."
-    );
-    let mut lines = text::read_lines(arguments.file.as_deref(), arguments.encoding)?;
-    for words in lines.iter_mut().filter(|_| !arguments.pre_split) {
-        *words = files.tokenizer.split_words(words).concat().into_iter().map(str::to_owned).collect();
+    let input = scoring::read_text(arguments.file.as_deref(), arguments.encoding)?;
+    let (reader, lines) =
+        (Reader::new(&files, arguments.pre_split)?, Vec::from_iter(input.lines.iter().map(|line| text::words(line))));
+    if !arguments.pre_split {
+        reader::ensure_spaces(lines.iter().flatten())?;
     }
+    let lines: Vec<Vec<String>> = lines.iter().map(|words| reader.parts(words).concat()).collect();
     let model = LazyModel::new(&files, &arguments.hardware, None);
     let scoring = Scoring { search: Some(arguments.search.settings()), ..Scoring::default() };
-    let scorer = model.scorer(&scoring)?;
+    let scorer = model.scorer(&scoring, Input::Text { corrected: false })?;
     let mut progress = Progress::new("sentence", lines.iter().filter(|words| !words.is_empty()).count());
     let mut unknown = 0;
     for lines in lines.chunks(LINES_AT_A_TIME) {

@@ -1,19 +1,49 @@
 //! The one way in which measures get surprisals from a model.
 
+use std::path::Path;
+
 use anyhow::{Result, ensure};
-use espalier_corpus::tokenize::Tokenizer;
+use espalier_corpus::{
+    encoding::Encoding,
+    run::Scoring,
+    tokenize::Tokenizer,
+    treebank::text::{self, Text},
+};
 use rand::seq::SliceRandom;
 
 use crate::{
     data::{Purpose, random_stream},
-    models::{Parser, Scored, Scorer},
+    models::{
+        Parser, Scored, Scorer,
+        files::{Architecture, ModelFiles},
+    },
     progress::Progress,
+    search::SearchArguments,
     team,
     torch::MicroBatch,
 };
 
 /// A suite's conditions are neighbours, and a search serves those that begin alike at once.
 const NEIGHBOURS_KEPT_TOGETHER: usize = 8;
+
+/// What all measures of a model share.
+pub fn of_model(name: &str, files: &ModelFiles, search: &SearchArguments, start_token: bool) -> Result<Scoring> {
+    let searches = matches!(files.architecture, Architecture::Rnng(_));
+    ensure!(
+        searches || *search == SearchArguments::default(),
+        "{name} is a model of words alone, which needs no search. Leave out the search's flags."
+    );
+    ensure!(start_token || !searches, "{name} is an RNNG, which has no start token. Leave out --no-start-token.");
+    Ok(Scoring { start_token, search: searches.then(|| search.settings()), ..Scoring::default() })
+}
+
+pub fn read_text(file: Option<&Path>, encoding: Encoding) -> Result<Text> {
+    ensure!(
+        file.is_some_and(|file| file != "-") || team::size() == 1,
+        "several processes cannot share standard input. Give a FILE."
+    );
+    text::read(file, encoding)
+}
 
 /// Shares the sentences out among the processes, each of which takes smaller passes if its memory runs out.
 pub struct SharedScorer<'a, F> {
@@ -72,4 +102,12 @@ pub fn sampled(total: usize, sample: Option<usize>) -> Vec<bool> {
     let mut ranks: Vec<usize> = (0..total).collect();
     ranks.shuffle(&mut random_stream(0, Purpose::Sample, [0; 2]));
     ranks.into_iter().map(|rank| sample.is_none_or(|size| rank < size)).collect()
+}
+
+/// As many things from each group, since scores are means over groups. Each comes with its group's index.
+pub fn sampled_evenly<'a, T>(groups: &[&'a [T]], sample: Option<usize>) -> impl Iterator<Item = (usize, &'a T)> {
+    groups.iter().enumerate().flat_map(move |(index, group)| {
+        let chosen = sampled(group.len(), sample.map(|size| size.div_ceil(groups.len())));
+        group.iter().zip(chosen).filter_map(move |(thing, chosen)| chosen.then_some((index, thing)))
+    })
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use espalier_corpus::{
     files::StagedFolder,
     hash,
-    run::{Basis, EVAL_FOLDER, Measure, SCORER_VERSION, Stored},
+    run::{Basis, EVAL_FOLDER, Measure, Stored},
 };
 
 use super::table::Table;
@@ -33,7 +33,7 @@ impl Store {
         let found = || {
             Stored::<M>::read(&folder).ok().filter(|stored| {
                 let has_tables = stored.result.tables().iter().all(|table| folder.join(table).is_file());
-                stored.scorer_version == SCORER_VERSION && stored.basis == *basis && has_tables
+                stored.is_current() && stored.basis == *basis && has_tables
             })
         };
         // Staged first, so that a folder that cannot be written is found before the work is done.

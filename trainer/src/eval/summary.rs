@@ -1,10 +1,10 @@
 //! What `evaluate` prints.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
 use espalier_corpus::{
     dataset::Split,
-    run::{Attention, Parsing, Perplexity, Scoring, SyntaxGym},
+    run::{Accuracy, Attention, Pairs, Parsing, Perplexity, Scoring, SyntaxGym},
 };
 use serde::Serialize;
 
@@ -21,13 +21,18 @@ pub struct Summary {
     #[serde(flatten)]
     pub attention: Option<Attention>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub syntaxgym: Option<SuiteSummary>,
+    pub syntaxgym: Option<Scored<SyntaxGym>>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub pairs: BTreeMap<String, Scored<Pairs>>,
+    /// Suites and sets of pairs in another language.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub skipped: Vec<String>,
 }
 
 #[derive(Serialize)]
-pub struct SuiteSummary {
+pub struct Scored<M> {
     #[serde(flatten)]
-    pub result: SyntaxGym,
+    pub result: M,
     #[serde(flatten)]
     pub scoring: Scoring,
 }
@@ -98,8 +103,44 @@ impl fmt::Display for Summary {
             let notes = in_brackets([synthetic.clone()]);
             writeln!(f, "{split} attention loss{notes}: {attention_loss:.4} nats, {}", planting.reduce)?;
         }
-        let Some(SuiteSummary { result, scoring }) = &self.syntaxgym else { return Ok(()) };
-        let notes = in_brackets([synthetic].into_iter().chain(scoring.suite_notes(result).map(Some)));
+        self.syntaxgym.iter().try_for_each(|suites| suites.write(f, synthetic.clone()))?;
+        self.pairs.values().try_for_each(|set| set.write(f, synthetic.clone()))
+    }
+}
+
+impl Scored<Pairs> {
+    fn write(&self, f: &mut fmt::Formatter<'_>, synthetic: Option<String>) -> fmt::Result {
+        let Pairs { name, all: Accuracy { accuracy, pairs, ties }, phenomena, paradigms, unknown_share } = &self.result;
+        let notes = in_brackets(
+            [synthetic]
+                .into_iter()
+                .chain(self.scoring.notes(self.scoring.sample.map(|_| *pairs), *unknown_share).map(Some)),
+        );
+        writeln!(
+            f,
+            "Pairs of {name}{notes}: {accuracy:.1}%, the mean of {} paradigm(s), with {ties} tie(s) in {pairs} pairs",
+            paradigms.len()
+        )?;
+        let width = phenomena.keys().chain(paradigms.keys()).map(|name| name.chars().count()).max().unwrap_or(0);
+        for (heading, accuracies) in [("phenomenon", phenomena), ("paradigm", paradigms)] {
+            for (name, Accuracy { accuracy, ties, .. }) in accuracies {
+                writeln!(
+                    f,
+                    "  {heading:<10} {name:<width$} {accuracy:5.1}{}",
+                    if *ties > 0 { format!("  {ties} tie(s)") } else { String::new() }
+                )?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Scored<SyntaxGym> {
+    fn write(&self, f: &mut fmt::Formatter<'_>, synthetic: Option<String>) -> fmt::Result {
+        let Self { result, scoring } = self;
+        let notes = in_brackets(
+            [synthetic].into_iter().chain(scoring.notes(result.sampled_items, result.unknown_share).map(Some)),
+        );
         match result.score {
             Some(score) => writeln!(f, "SyntaxGym{notes}: {score:.1}%, the mean of {} suites", result.scored_suites)?,
             None => writeln!(f, "SyntaxGym{notes}: no score, since none of these suites counts in it")?,

@@ -11,7 +11,7 @@ use parquet::arrow::ArrowWriter;
 
 pub struct Table {
     file: &'static str,
-    columns: Vec<(&'static str, ArrayRef)>,
+    columns: Vec<(String, ArrayRef)>,
 }
 
 impl Table {
@@ -19,28 +19,28 @@ impl Table {
         Self { file, columns: Vec::new() }
     }
 
-    fn with(mut self, name: &'static str, column: impl arrow_array::Array + 'static) -> Self {
-        self.columns.push((name, Arc::new(column)));
+    fn with(mut self, name: &str, column: impl arrow_array::Array + 'static) -> Self {
+        self.columns.push((name.to_owned(), Arc::new(column)));
         self
     }
 
-    pub fn texts(self, name: &'static str, values: impl Iterator<Item = impl AsRef<str>>) -> Self {
+    pub fn texts(self, name: &str, values: impl Iterator<Item = impl AsRef<str>>) -> Self {
         self.with(name, StringArray::from_iter_values(values))
     }
 
-    pub fn integers(self, name: &'static str, values: impl Iterator<Item = usize>) -> Self {
+    pub fn integers(self, name: &str, values: impl Iterator<Item = usize>) -> Self {
         self.with(name, Int64Array::from_iter_values(values.map(|value| value as i64)))
     }
 
-    pub fn numbers(self, name: &'static str, values: impl Iterator<Item = impl Into<Option<f64>>>) -> Self {
+    pub fn numbers(self, name: &str, values: impl Iterator<Item = impl Into<Option<f64>>>) -> Self {
         self.with(name, values.map(Into::into).collect::<Float64Array>())
     }
 
-    pub fn flags(self, name: &'static str, values: impl Iterator<Item = bool>) -> Self {
+    pub fn flags(self, name: &str, values: impl Iterator<Item = bool>) -> Self {
         self.with(name, values.map(Some).collect::<BooleanArray>())
     }
 
-    pub fn number_lists<'a>(self, name: &'static str, lists: impl Iterator<Item = &'a Vec<f32>>) -> Self {
+    pub fn number_lists<'a>(self, name: &str, lists: impl Iterator<Item = &'a Vec<f32>>) -> Self {
         self.with(
             name,
             ListArray::from_iter_primitive::<Float32Type, _, _>(lists.map(|list| Some(list.iter().copied().map(Some)))),
@@ -48,11 +48,13 @@ impl Table {
     }
 
     pub fn write(self, folder: &Path) -> Result<()> {
+        files::write(&folder.join(self.file), self.into_bytes()?)
+    }
+
+    pub fn into_bytes(self) -> Result<Vec<u8>> {
         let batch = RecordBatch::try_from_iter(self.columns)?;
-        files::write_with(&folder.join(self.file), |file, _| {
-            let mut writer = ArrowWriter::try_new(file, batch.schema(), Some(parquet_properties()))?;
-            writer.write(&batch)?;
-            Ok(writer.close().map(drop)?)
-        })
+        let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(parquet_properties()))?;
+        writer.write(&batch)?;
+        Ok(writer.into_inner()?)
     }
 }

@@ -3,7 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use espalier_corpus::{files, hash, hub::Location, run::Run, tokenize::Tokenizer};
+use espalier_corpus::{
+    dataset::Dataset,
+    files, hash,
+    hub::Location,
+    language,
+    run::Run,
+    splitting::{Spelled, Splitting},
+    tokenize::Tokenizer,
+};
 use serde::Serialize;
 use serde_json::Value;
 use tch::Device;
@@ -57,6 +65,37 @@ impl ModelFiles {
             "the model has {rows} tokens, and its tokenizer {tokens}. Give the tokenizer that it was trained with."
         );
         Ok(Self { architecture, tokenizer, run, weights: location.file(WEIGHTS_FILE)? })
+    }
+
+    pub fn longest_context(&self) -> Option<usize> {
+        self.run.as_ref()?.finished.as_ref()?.longest_context
+    }
+
+    /// How its training text was split. `None` for a pretrained model, which has read text as it is.
+    pub fn splitting(&self) -> Result<Option<Splitting>> {
+        if let Some(own) = self.weights.parent().map(Splitting::read).transpose()?.flatten() {
+            return Ok(Some(own));
+        }
+        // A run of an earlier release has only its dataset to go by, or else its vocabulary.
+        let dataset =
+            |run: &Run| Dataset::open(&run.dataset.path).ok().filter(|found| found.manifest.hash == run.dataset.hash);
+        if let Some(dataset) = self.run.as_ref().and_then(dataset) {
+            return dataset.splitting().map(Some);
+        }
+        let is_word_level = self.tokenizer.is_word_level();
+        let words = if is_word_level { self.tokenizer.first_words(usize::MAX) } else { Vec::new() };
+        let has_read_a_treebank =
+            is_word_level || self.run.is_some() || matches!(self.architecture, Architecture::Rnng(_));
+        Ok(has_read_a_treebank
+            .then(|| Splitting::learn(&[words.iter().map(|word| Spelled::alone(word)).collect()], None)))
+    }
+
+    pub fn language(&self) -> Result<Option<String>> {
+        const TELLING_TOKENS: usize = 5000;
+        Ok(match self.splitting()? {
+            Some(splitting) => splitting.language,
+            None => language::guessed(self.tokenizer.first_words(TELLING_TOKENS).iter().map(String::as_str)),
+        })
     }
 
     /// Of the content, wherever it lies.

@@ -79,7 +79,7 @@ pub trait Trainable {
     fn save(&self, folder: &Path) -> Result<()>;
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct ScoredWord {
     pub bits: f64,
     pub pieces: usize,
@@ -87,6 +87,16 @@ pub struct ScoredWord {
 }
 
 impl ScoredWord {
+    /// Of several words as one.
+    pub fn total(parts: impl IntoIterator<Item = Self>) -> Self {
+        let add = |a: Self, b: Self| Self {
+            bits: a.bits + b.bits,
+            pieces: a.pieces + b.pieces,
+            unknown: a.unknown || b.unknown,
+        };
+        parts.into_iter().fold(Self::default(), add)
+    }
+
     pub fn new(bits: f64, tokenizer: &Tokenizer, tokens: &Tokens, position: usize) -> Self {
         let ids = &tokens.ids[tokens.span(position)];
         Self { bits, pieces: ids.len(), unknown: tokenizer.unknown_id.is_some_and(|unknown| ids.contains(&unknown)) }
@@ -115,6 +125,9 @@ pub struct Joint {
     /// As the search counts it, which differs only if that renormalizes.
     pub searched: f64,
 }
+
+/// Among a text's words, it stands for the boundary token between two sentences, and gets no surprisal.
+pub const SENTENCE_BREAK: &str = "";
 
 /// All that a measure knows of a model.
 pub trait Scorer {

@@ -4,14 +4,13 @@ use std::{
     env,
     os::unix::process::CommandExt,
     process::{Command, ExitCode, Stdio},
-    thread,
 };
 
 use anyhow::{Context, Result};
-use signal_hook::{consts::SIGUSR1, iterator::Signals};
+use signal_hook::consts::SIGUSR1;
 
 use super::Mpi;
-use crate::signals::STOPPING;
+use crate::signals;
 
 /// So that killing the command that the user typed leaves nothing running.
 pub fn end_with_parent() {
@@ -41,10 +40,10 @@ pub fn run(processes: usize) -> Result<ExitCode> {
             Ok(())
         })
     };
-    let mut signals = Signals::new(STOPPING)?;
     let mut mpirun = mpirun.spawn().context("cannot start mpirun. Install Open MPI, or load your cluster's module")?;
     let id = mpirun.id() as i32;
     // SAFETY: the process is this one's child.
-    thread::spawn(move || signals.forever().for_each(|_| _ = unsafe { libc::kill(id, SIGUSR1) }));
-    Ok(mpirun.wait()?.code().map_or(ExitCode::FAILURE, |code| ExitCode::from(code as u8)))
+    signals::watch(move || _ = unsafe { libc::kill(id, SIGUSR1) })?;
+    let code = mpirun.wait()?.code().unwrap_or(1);
+    Ok(ExitCode::from(signals::received().filter(|_| code == 128 + SIGUSR1).map_or(code, |signal| 128 + signal) as u8))
 }

@@ -31,19 +31,29 @@ struct Team {
 
 static TEAM: OnceLock<Team> = OnceLock::new();
 
-/// Whether mpirun or srun started this process as one of several.
-pub fn is_launched() -> bool {
+/// How many processes mpirun or srun has started, if this is one of them.
+pub fn launched() -> Option<usize> {
     // Slurm's own count is set in an interactive shell too, where no other process will come.
     let slurms = env::var_os("PMIX_RANK").map(|_| "SLURM_STEP_NUM_TASKS");
-    let mut counts = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE"].into_iter().chain(slurms);
-    counts.find_map(|name| env::var(name).ok()).is_some_and(|count| count != "1")
+    ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE"].into_iter().chain(slurms).find_map(|name| env::var(name).ok()?.parse().ok())
 }
 
+/// Processes whose commands differ in more than the device are a sweep, and each works alone.
 pub fn join() -> Result<()> {
     let mpi = Mpi::load()?;
     let (rank, size) = mpi.start();
-    TEAM.get_or_init(|| Team { mpi, rank, size, nccl: OnceLock::new() });
+    let team = Team { mpi, rank, size, nccl: OnceLock::new() };
+    let words = env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
+    let commands = team.gather(Vec::from_iter(words.map(|word| word.split("cuda:").next().map(str::to_owned))))?;
+    if size > 1 && commands.iter().all(|command| *command == commands[0]) {
+        TEAM.get_or_init(|| team);
+        return Ok(());
+    }
+    team.mpi.finish();
+    // Unloading it would crash at exit.
+    std::mem::forget(team);
     ensure!(size > 1, "the MPI library is not the one of this mpirun or srun. Name the right one with ESPALIER_MPI.");
+    files::note("The processes have different commands, so this one works alone.");
     Ok(())
 }
 
@@ -78,11 +88,10 @@ pub fn print(text: impl Display) -> Result<()> {
 
 /// Every process's value, by rank.
 pub fn gather<T: Serialize + DeserializeOwned>(own: T) -> Result<Vec<T>> {
-    let Some(Team { mpi, size, .. }) = TEAM.get() else { return Ok(vec![own]) };
-    let mut text = serde_json::to_vec(&own)?;
-    let lengths = mpi.gather(&(text.len() as u64).to_le_bytes(), *size)?;
-    text.resize(lengths.as_chunks().0.iter().map(|&bytes| u64::from_le_bytes(bytes)).max().unwrap_or(0) as usize, b' ');
-    mpi.gather(&text, *size)?.chunks(text.len()).map(|text| Ok(serde_json::from_slice(text)?)).collect()
+    match TEAM.get() {
+        Some(team) => team.gather(own),
+        None => Ok(vec![own]),
+    }
 }
 
 /// What the leader alone finds out.
@@ -96,7 +105,7 @@ pub fn agree_on(what: &str, own: String) -> Result<()> {
     let all = gather(own)?;
     let Some(odd) = all.iter().position(|other| *other != all[0]) else { return Ok(()) };
     anyhow::bail!(
-        "processes 0 and {odd} differ in {what}: {} and {}. Give all the same command, or --nproc 1 to each that works alone.",
+        "processes 0 and {odd} differ in {what}: {} and {}. Give all the same files and kind of device.",
         all[0],
         all[odd]
     )
@@ -105,6 +114,7 @@ pub fn agree_on(what: &str, own: String) -> Result<()> {
 pub struct Neighbours {
     /// This process's place among those of its machine.
     pub local_rank: usize,
+    pub on_this_machine: usize,
     /// Those that may use the same cores, this one included.
     pub on_these_cores: usize,
 }
@@ -115,6 +125,7 @@ pub fn neighbours() -> Result<Neighbours> {
     let all = gather((read("/proc/sys/kernel/hostname"), cores))?;
     Ok(Neighbours {
         local_rank: all[..rank()].iter().filter(|(machine, _)| *machine == all[rank()].0).count(),
+        on_this_machine: all.iter().filter(|(machine, _)| *machine == all[rank()].0).count(),
         on_these_cores: all.iter().filter(|place| **place == all[rank()]).count(),
     })
 }
@@ -154,6 +165,17 @@ pub fn sum(tensors: &[Tensor]) -> Result<()> {
 }
 
 impl Team {
+    fn gather<T: Serialize + DeserializeOwned>(&self, own: T) -> Result<Vec<T>> {
+        let Self { mpi, size, .. } = self;
+        let mut text = serde_json::to_vec(&own)?;
+        let lengths = mpi.gather(&(text.len() as u64).to_le_bytes(), *size)?;
+        text.resize(
+            lengths.as_chunks().0.iter().map(|&bytes| u64::from_le_bytes(bytes)).max().unwrap_or(0) as usize,
+            b' ',
+        );
+        mpi.gather(&text, *size)?.chunks(text.len()).map(|text| Ok(serde_json::from_slice(text)?)).collect()
+    }
+
     fn sum(&self, values: &Tensor) -> Result<()> {
         if values.device().is_cuda() {
             if self.nccl.get().is_none() {

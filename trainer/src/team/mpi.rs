@@ -6,7 +6,7 @@ use std::{
     ptr,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow};
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
 
 /// A pointer in Open MPI, and an int in MPICH and its kin. Both are passed in one register.
@@ -39,16 +39,18 @@ impl Mpi {
     pub fn load() -> Result<Self> {
         let started_by_mpich = env::var_os("PMI_SIZE").is_some();
         let usual = if started_by_mpich { [MPICH, OPEN_MPI] } else { [OPEN_MPI, MPICH] }.concat();
-        let names =
+        let names: Vec<OsString> =
             env::var_os("ESPALIER_MPI").map_or(usual.into_iter().map(OsString::from).collect(), |name| vec![name]);
         // Open MPI's plugins look for its symbols globally.
-        let open = |name| unsafe { Library::open(Some(name), RTLD_NOW | RTLD_GLOBAL) }.ok();
+        let open = |name| unsafe {
+            let library = Library::open(Some(name), RTLD_NOW | RTLD_GLOBAL)?;
+            library.get::<usize>(b"MPI_Init").map(|_| library)
+        };
         let library =
-            names.iter().filter_map(open).find(|library| unsafe { library.get::<usize>(b"MPI_Init") }.is_ok());
-        let library = library.context(
-            "no MPI library was found. Install Open MPI (on Debian, openmpi-bin), load your cluster's module, \
-             or name the library with ESPALIER_MPI.",
-        )?;
+            names[1..].iter().fold(open(&names[0]), |found, name| found.or_else(|first| open(name).map_err(|_| first)));
+        let library = library.map_err(|cause| {
+            anyhow!("no MPI library loads ({cause}). Install Open MPI (on Debian, openmpi-bin), load your cluster's module, or name the library with ESPALIER_MPI.")
+        })?;
         let address = |name: &[u8]| unsafe { library.get::<usize>(name) }.map(|symbol| *symbol);
         let [world, float, byte, sum, in_place] = match address(b"ompi_mpi_comm_world") {
             Ok(world) => {

@@ -41,7 +41,7 @@ pub fn run(arguments: &HardwareArguments) -> Result<()> {
     let is_fused = hardware.device == Device::Cpu && rnng_precision == Precision::F32;
     let for_rnng = if is_fused { Kernels::OneDnn } else { Kernels::fastest(hardware.device, rnng_precision) };
     line("device", &hardware.device_name())?;
-    line("threads", &hardware.threads.to_string())?;
+    line("threads", &format!("{}, for one process", hardware.threads))?;
     line(
         "precision",
         &format!("{} for Transformers, {rnng_precision} for the RNNG, f32 for scores", hardware.precision),

@@ -2,7 +2,7 @@
 
 use std::{env, num::NonZeroUsize, thread};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
 use tch::Device;
 
@@ -60,12 +60,17 @@ impl HardwareArguments {
         shim::keep_freed_memory();
         shim::flush_denormals();
         let precision = self.precision(work, device);
-        if let Device::Cuda(index) = device {
-            shim::use_cuda(index, precision != Precision::F32);
+        if let (Device::Cuda(_), Some(processes)) = (device, self.nproc.map(usize::from)) {
+            let gpus = if let Choice::Named(_) = self.device { 1 } else { tch::Cuda::device_count() as usize };
+            ensure!(
+                work == Work::Scoring || processes <= gpus || team::size() > neighbours.on_this_machine,
+                "each of the {processes} processes needs a GPU of its own, and they have {gpus}. Lower --nproc, or give --device cuda or cpu."
+            );
         }
         let (kernels, micro_batch) =
             (Kernels::fastest(device, precision), MicroBatch::new(self.micro_batch_tokens, device));
         let hardware = Hardware { device, precision, kernels, threads, micro_batch };
+        hardware.allow_tf32(precision != Precision::F32);
         team::agree_on(
             "their hardware",
             format!("{} in {precision}", if device.is_cuda() { "a GPU" } else { "no GPU" }),
@@ -94,6 +99,19 @@ impl HardwareArguments {
 impl Hardware {
     pub fn device_name(&self) -> String {
         device::name(self.device)
+    }
+
+    fn allow_tf32(&self, allowed: bool) {
+        if let Device::Cuda(index) = self.device {
+            shim::use_cuda(index, allowed);
+        }
+    }
+
+    pub fn without_tf32<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.allow_tf32(false);
+        let result = work();
+        self.allow_tf32(self.precision != Precision::F32);
+        result
     }
 
     /// The most that libtorch has held on a GPU so far.

@@ -26,13 +26,6 @@ pub enum Kernels {
     RoundedToBf16,
 }
 
-/// In nats.
-pub struct TokenLosses {
-    pub sum: Tensor,
-    /// [token], with no gradient.
-    pub each: Tensor,
-}
-
 impl Kernels {
     /// On AMD, MKL has half of oneDNN's speed with AVX-512, and is the faster with AVX2 alone. No timing
     /// decides, so that a run gives the same numbers twice.
@@ -76,9 +69,9 @@ impl Kernels {
         }
     }
 
-    /// The targets' cross-entropy, where the logits are `hidden` times the rows of `embedding`. Both are in f32. A
-    /// target of -1 counts for nothing.
-    pub fn token_losses(self, hidden: &Tensor, embedding: &Tensor, targets: &Tensor) -> TokenLosses {
+    /// The targets' cross-entropy in nats, where the logits are `hidden` times the rows of `embedding`. Both are in f32.
+    /// A target of -1 counts for nothing.
+    pub fn summed_loss(self, hidden: &Tensor, embedding: &Tensor, targets: &Tensor) -> Tensor {
         let (on_cpu, tokens, vocabulary) =
             (hidden.device() == Device::Cpu, targets.numel(), embedding.size()[0] as usize);
         let logits = if on_cpu { LOGITS_ON_A_CPU } else { LOGITS_ON_A_GPU };
@@ -88,8 +81,7 @@ impl Kernels {
         let alignment = if on_cpu && self.kind() == Kind::Float { 1 } else { ALIGNED_VOCABULARY };
         let plan =
             VocabularyPlan { chunk, padded_vocabulary: vocabulary.next_multiple_of(alignment) as i64, kernels: self };
-        let [sum, each] = shim::vocabulary_loss([hidden, embedding, targets], &plan);
-        TokenLosses { sum, each }
+        shim::vocabulary_loss([hidden, embedding, targets], &plan)
     }
 }
 
@@ -109,21 +101,18 @@ mod tests {
             let ([x, weight, bias, embedding], targets) =
                 (&inputs, Tensor::randint(vocabulary, [tokens], (Kind::Int64, Device::Cpu)));
             drop(targets.slice(0, 3, None, 7).fill_(-1));
-            let with_gradients = |TokenLosses { sum, each }| {
+            let with_gradients = |sum: Tensor| {
                 let mean = sum / tokens as f64;
-                Tensor::run_backward(&[&mean], &inputs, false, false)
-                    .into_iter()
-                    .chain([mean, each])
-                    .collect::<Vec<_>>()
+                Tensor::run_backward(&[&mean], &inputs, false, false).into_iter().chain([mean]).collect::<Vec<_>>()
             };
             let logits = bias.addmm(x, weight).mm(&embedding.tr());
             let each = logits.cross_entropy_loss::<Tensor>(&targets, None, Reduction::None, -1, 0.0);
-            let due = with_gradients(TokenLosses { sum: each.sum(None), each });
+            let due = with_gradients(each.sum(None));
             for kernels in [Kernels::Default, Kernels::OneDnn, Kernels::Bf16, Kernels::RoundedToBf16] {
                 let losses = || {
                     let operands = kernels.operands(&[weight, bias]);
                     let hidden = kernels.conv1d(x, &operands[0], &operands[1]).to_kind(Kind::Float);
-                    kernels.token_losses(&hidden, embedding, &targets)
+                    kernels.summed_loss(&hidden, embedding, &targets)
                 };
                 let found = with_gradients(losses());
                 let is_close = |(found, due): (&Tensor, &Tensor)| match kernels.kind() {
@@ -131,7 +120,7 @@ mod tests {
                     _ => ((found - due).norm() / due.norm()).double_value(&[]) < 0.03 && found.kind() == Kind::Float,
                 };
                 assert!(found.iter().zip(&due).all(is_close), "{kernels:?} on {tokens}");
-                assert!(tch::no_grad(losses).each.equal(&found[5]));
+                assert!((tch::no_grad(losses) / tokens as f64).equal(&found[4]));
             }
         }
     }

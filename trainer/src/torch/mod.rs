@@ -8,6 +8,7 @@ mod kernels;
 mod memory;
 mod precision;
 mod shim;
+mod trace;
 
 use std::panic::{self, AssertUnwindSafe};
 
@@ -16,13 +17,15 @@ use tch::{Device, Tensor};
 
 pub use graph::Graph;
 pub use hardware::{Hardware, HardwareArguments};
-pub use kernels::{Kernels, TokenLosses};
+pub use kernels::Kernels;
 pub use memory::{MicroBatch, if_memory_lasts};
 pub use precision::{Precision, Work};
 pub use shim::{
     AdamwStep, Panels, adamw_step, copy_each, cpu_attention, cpu_lstm_cells, free_gradients, gradient_norm, gradients,
-    save_trace, start_trace, upload, zero_each,
+    upload, zero_each,
 };
+
+pub use trace::Trace;
 
 pub fn indices(values: impl IntoIterator<Item = usize>, device: Device) -> Tensor {
     upload(Tensor::from_slice(&values.into_iter().map(|value| value as i64).collect::<Vec<_>>()), device)

@@ -80,7 +80,7 @@ unsafe extern "C" {
     fn espalier_cpu_conv1d(tensors: *const [Borrowed; 3], out: *mut [Owned; 1]) -> Failure;
     safe fn espalier_is_amd_with_avx512() -> bool;
     safe fn espalier_has_fast_bf16() -> bool;
-    fn espalier_vocabulary_loss(tensors: *const [Borrowed; 3], plan: &VocabularyPlan, out: *mut [Owned; 2]) -> Failure;
+    fn espalier_vocabulary_loss(tensors: *const [Borrowed; 3], plan: &VocabularyPlan, out: *mut Owned) -> Failure;
     fn espalier_cpu_forest_lstm(tensors: *const [Borrowed; 5], out: *mut [Owned; 1]) -> Failure;
     fn espalier_cpu_lstm_cells(tensors: *const [Borrowed; 5], out: *mut [Owned; 2]) -> Failure;
 }
@@ -131,7 +131,8 @@ pub fn start_trace(device: Device) {
 
 /// In Chrome's format.
 pub fn save_trace(path: &Path) -> anyhow::Result<()> {
-    check(unsafe { espalier_save_trace(CString::new(path.as_os_str().as_bytes())?.as_ptr()) });
+    let failure = unsafe { espalier_save_trace(CString::new(path.as_os_str().as_bytes())?.as_ptr()) };
+    anyhow::ensure!(failure.is_null(), "libtorch's profiler failed");
     Ok(())
 }
 
@@ -234,12 +235,12 @@ pub fn cpu_conv1d(x: &Tensor, weight: &Tensor, bias: &Tensor) -> Tensor {
     out
 }
 
-/// From the hidden states, the weight and the targets to the losses' sum and the losses.
-pub fn vocabulary_loss(tensors: [&Tensor; 3], plan: &VocabularyPlan) -> [Tensor; 2] {
-    let mut out = [ptr::null_mut(); 2];
+/// From the hidden states, the weight and the targets to the losses' sum.
+pub fn vocabulary_loss(tensors: [&Tensor; 3], plan: &VocabularyPlan) -> Tensor {
+    let mut out = ptr::null_mut();
     unsafe {
         check(espalier_vocabulary_loss(&tensors.map(Tensor::as_ptr), plan, &mut out));
-        out.map(|tensor| Tensor::from_ptr(tensor))
+        Tensor::from_ptr(out)
     }
 }
 

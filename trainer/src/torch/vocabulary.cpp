@@ -64,8 +64,8 @@ Tensor with_zero_rows(const Tensor& weight, int64_t rows, at::ScalarType type) {
 }
 
 struct VocabularyLoss : torch::autograd::Function<VocabularyLoss> {
-  static variable_list forward(AutogradContext* context, const Tensor& hidden, const Tensor& weight, const Tensor& targets,
-                               const VocabularyPlan* plan, bool for_training) {
+  static Tensor forward(AutogradContext* context, const Tensor& hidden, const Tensor& weight, const Tensor& targets,
+                        const VocabularyPlan* plan, bool for_training) {
     const auto [chunk, padded_vocabulary, kernels] = *plan;
     const int64_t tokens = hidden.size(0), vocabulary = weight.size(0);
     TORCH_CHECK(chunk > 0 && targets.size(0) == tokens && padded_vocabulary >= vocabulary);
@@ -87,10 +87,8 @@ struct VocabularyLoss : torch::autograd::Function<VocabularyLoss> {
       rows(d_hidden).copy_(back.after(d_logits));
       Factor(rows(states), kernels).add_after(d_logits.t(), d_weight);
     }
-    losses = losses.neg_().mul_(counted).squeeze(1);
     if (for_training) context->save_for_backward({d_hidden.mul_(counted), d_weight.resize_(weight.sizes())});
-    context->mark_non_differentiable({losses});
-    return {losses.sum(), losses};
+    return losses.mul_(counted).sum().neg_();
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& gradients) {
@@ -103,8 +101,6 @@ struct VocabularyLoss : torch::autograd::Function<VocabularyLoss> {
 
 extern "C" const char* espalier_vocabulary_loss(const Tensor* const* in, const VocabularyPlan* plan, Tensor** out) {
   return guarded([&] {
-    const variable_list results = VocabularyLoss::apply(*in[0], *in[1], *in[2], plan, c10::GradMode::is_enabled());
-    out[0] = new Tensor(results[0]);
-    out[1] = new Tensor(results[1]);
+    *out = new Tensor(VocabularyLoss::apply(*in[0], *in[1], *in[2], plan, c10::GradMode::is_enabled()));
   });
 }

@@ -32,7 +32,9 @@ impl Claim {
         if is_finished(folder, earlier(folder, run)?.as_ref())? {
             // Its process may have been killed while it tidied up.
             let lock = folder.join(LOCK_FILE);
-            if lock.exists() && let Ok(_lock) = Lock::take(&lock, || bail!("it is still at it")) {
+            if lock.exists()
+                && let Ok(_lock) = Lock::take(&lock, || bail!("it is still at it"))
+            {
                 Checkpoints::remove_all(folder)?;
             }
             return Ok(None);

@@ -10,7 +10,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use espalier_corpus::run::METRICS_FILE;
+use espalier_corpus::{files, run::METRICS_FILE};
 use indicatif::FormattedDuration;
 use serde::{Deserialize, Serialize};
 use tch::Tensor;
@@ -89,16 +89,27 @@ fn ensure_finite(step: usize, losses: [Option<f64>; 3], gradient_norm: f64) -> R
     Ok(())
 }
 
-/// The length of the whole lines up to a step. What follows was written after the checkpoint, and will be again.
-fn bytes_through(step: usize, text: &[u8]) -> usize {
+/// Keeps the lines up to a step. What follows was written after the checkpoint, and will be again.
+fn cut_after(step: usize, path: &Path) -> Result<()> {
     #[derive(Deserialize)]
     struct Line {
         #[serde(alias = "after_step")]
         step: usize,
     }
-    let is_kept =
-        |line: &&[u8]| line.ends_with(b"\n") && serde_json::from_slice(line).is_ok_and(|line: Line| line.step <= step);
-    text.split_inclusive(|&byte| byte == b'\n').take_while(is_kept).map(<[u8]>::len).sum()
+    let text = if path.exists() {
+        fs::read(path).with_context(|| format!("cannot read {}", path.display()))?
+    } else {
+        Vec::new()
+    };
+    let step_of = |line: &[u8]| serde_json::from_slice(line).ok().map(|line: Line| line.step);
+    let whole = || text.split_inclusive(|&byte| byte == b'\n').filter(|line| line.ends_with(b"\n"));
+    if step > 0 && (text.is_empty() || whole().any(|line| step_of(line).is_none())) {
+        team::say(format!(
+            "warning: {} has lost or damaged lines, whose steps will be missing from it",
+            path.display()
+        ));
+    }
+    files::write(path, whole().filter(|line| step_of(line).is_some_and(|own| own <= step)).collect::<Vec<_>>().concat())
 }
 
 /// The way to the recorder's thread, which only the leader has.
@@ -110,10 +121,9 @@ impl<'scope> Recording<'scope> {
             return Ok(Self(None));
         }
         let path = folder.join(METRICS_FILE);
-        let file = File::options().append(true).create(true).open(&path);
+        cut_after(place.step, &path)?;
         let file =
-            file.and_then(|file| file.set_len(bytes_through(place.step, &fs::read(&path)?) as u64).map(|()| file));
-        let file = file.with_context(|| format!("cannot write {}", path.display()))?;
+            File::options().append(true).open(&path).with_context(|| format!("cannot write {}", path.display()))?;
         let progress = Progress::new("step", plan.steps).starting_at(place.step);
         let recorder = Recorder { path, file, progress, plan, seconds: place.seconds };
         let (events, inbox) = mpsc::sync_channel(UNREAD_STEPS);

@@ -30,7 +30,11 @@ use crate::models::{
     files::{Architecture, ModelFiles},
     gpt2, rnng,
 };
-use crate::{team, torch::Work};
+use crate::{
+    signals::{self, Stopped},
+    team,
+    torch::Work,
+};
 pub use arguments::Arguments;
 use folder::Claim;
 
@@ -70,11 +74,13 @@ pub fn run(arguments: &Arguments) -> Result<PathBuf> {
     team::agree_on("their run", format!("{} in {}", run.folder_name(), folder.display()))?;
     let claim = if team::is_leader() { Claim::new(&folder, &mut run)? } else { None };
     if team::leaders(|| Ok(claim.is_none()))? {
-        team::say(format!("The run {} is up to date.", folder.display()));
+        let untraced = if arguments.profile.is_some() { ", so there are no steps to trace" } else { "" };
+        team::say(format!("The run {} is up to date{untraced}.", folder.display()));
         return Ok(folder);
     }
     announce(&run, &defaults, &architecture);
 
+    let splitting = dataset.splitting()?;
     let site = steps::Site {
         folder: &folder,
         hardware: &hardware,
@@ -83,10 +89,18 @@ pub fn run(arguments: &Arguments) -> Result<PathBuf> {
         profile: arguments.profile.as_deref(),
     };
     let finished = model::train(&architecture, start.as_ref(), &dataset, &run, &site)?;
+    let steps = finished.steps;
     if let Some(claim) = claim {
         tokenizer.save(&folder)?;
+        splitting.write(&folder)?;
+        let earlier = start.map_or(Some(0), |start| start.longest_context());
+        let longest_context = finished.longest_context.zip(earlier).map(|(own, earlier)| own.max(earlier));
         run.execution.micro_batch_tokens = hardware.micro_batch.tokens();
-        claim.finish(run, Finished { peak_gpu_bytes: hardware.peak_bytes(), ..finished })?;
+        claim.finish(run, Finished { peak_gpu_bytes: hardware.peak_bytes(), longest_context, ..finished })?;
+    }
+    // What follows in a script must not start, if a signal came during the last save.
+    if let Some(signal) = signals::received_by_any()? {
+        return Err(Stopped { signal, step: steps, steps }.into());
     }
     Ok(folder)
 }

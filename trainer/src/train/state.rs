@@ -18,6 +18,8 @@ pub struct Place {
     pub tokens: usize,
     pub seconds: f64,
     pub skipped_sentences: usize,
+    #[serde(default)]
+    pub longest_context: usize,
     /// Given where the dev loss chooses the model to keep.
     pub best: Option<Best>,
 }

@@ -9,7 +9,6 @@ use std::{
 use anyhow::{Result, ensure};
 use espalier_corpus::{
     dataset::{Dataset, Split},
-    files,
     run::{Finished, Length, Run},
 };
 use rand::RngCore;
@@ -27,7 +26,7 @@ use crate::{
     models::{Mode, Trainable},
     signals::{self, Stopped},
     team,
-    torch::{self, Hardware},
+    torch::{self, Hardware, Trace},
 };
 
 const TRACED_STEPS: usize = 3;
@@ -61,20 +60,23 @@ pub fn train<M: Trainable>(model: &M, dataset: &Dataset, run: &Run, site: &Site)
     if first > 1 {
         team::say(format!("Going on from the checkpoint after step {} of {steps}.", state.place.step));
     }
-    signals::watch()?;
-    team::leaders(|| run.write(folder))?;
     let profile = site.profile.filter(|_| team::is_leader());
+    profile.into_iter().try_for_each(Trace::check_place)?;
+    signals::watch(|| team::say("Stopping, once this step is finished and saved."))?;
+    team::leaders(|| run.write(folder))?;
 
     thread::scope(|scope| -> Result<()> {
         let plan = Plan { steps, epoch_steps, log_every: run.execution.log_every };
         let (mut recording, mut last_save) = (Recording::start(scope, folder, plan, &state.place)?, Instant::now());
+        let mut trace = None;
         for step in data::prefetch(scope, order, model.batcher(mode), first..=steps, &hardware.micro_batch) {
             let mut step = step?;
             let number = step.number;
             state.place.step = number;
+            state.place.longest_context = state.place.longest_context.max(step.totals.longest);
             state.place.skipped_sentences += if number <= epoch_steps { step.skipped } else { 0 };
-            if profile.is_some() && number == first.max(steps.saturating_sub(TRACED_STEPS) + 1) {
-                torch::start_trace(hardware.device);
+            if number + TRACED_STEPS > steps && trace.is_none() {
+                trace = profile.map(|path| Trace::start(path, hardware.device));
             }
             if step.totals.sentences > 0 {
                 let seed =
@@ -92,19 +94,17 @@ pub fn train<M: Trainable>(model: &M, dataset: &Dataset, run: &Run, site: &Site)
                 state.place.tokens += batcher.predicted_tokens(&step.totals);
                 recording.send(Event::Step { number, losses, gradient_norm, lr, tokens: state.place.tokens })?;
             }
-            if let Some(path) = profile.filter(|_| number == steps) {
-                files::write_with(path, |_, partial| torch::save_trace(partial))?;
-            }
+            drop(trace.take_if(|_| number == steps));
             let is_measured = number % epoch_steps == 0 || M::KEEPS_BEST_EPOCH && number == steps;
             if let Some(dev) = dev.as_ref().filter(|_| is_measured) {
-                let losses = LossSums::of_split(model, dev, &hardware.micro_batch)?;
+                let losses = hardware.without_tf32(|| LossSums::of_split(model, dev, &hardware.micro_batch))?;
                 if let Some(loss) = losses.objective.as_ref().filter(|_| M::KEEPS_BEST_EPOCH) {
                     state.keep_if_best(loss.double_value(&[]));
                 }
                 recording.send(Event::Dev { number, losses })?;
             }
 
-            let signal = team::gather(signals::received())?.into_iter().flatten().next();
+            let signal = signals::received_by_any()?;
             let is_due =
                 site.save_every.is_some_and(|every| number % every == 0) || last_save.elapsed() >= site.save_after;
             if team::is_leader() && (signal.is_some() || is_due && number < steps) {
@@ -121,7 +121,7 @@ pub fn train<M: Trainable>(model: &M, dataset: &Dataset, run: &Run, site: &Site)
         Ok(())
     })?;
 
-    let Place { tokens, seconds, skipped_sentences, best, .. } = state.place;
+    let Place { tokens, seconds, skipped_sentences, longest_context, best, .. } = state.place;
     ensure!(tokens > 0, "every training sentence is longer than the model's context. Give a model with a longer one.");
     if skipped_sentences > 0 {
         team::say(format!("warning: skipped {skipped_sentences} training sentence(s) longer than the model's context"));
@@ -138,6 +138,7 @@ pub fn train<M: Trainable>(model: &M, dataset: &Dataset, run: &Run, site: &Site)
         tokens,
         seconds,
         skipped_sentences,
+        longest_context: Some(longest_context),
         kept_step: best.map(|best| best.step),
         ..Finished::default()
     })

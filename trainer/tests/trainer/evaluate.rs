@@ -4,7 +4,7 @@ use tch::Tensor;
 use crate::{evaluation, support::Scratch, with_dataset};
 
 /// A model with no weights but zeros, which finds each of its 257 tokens equally likely. A token is a byte.
-fn with_uniform_model() -> Scratch {
+pub fn with_uniform_model() -> Scratch {
     let scratch = with_dataset();
     scratch.run("pipeline preprocess t --structure dependency --tokenizer bpe:257 --out bytes").ok();
     scratch.run("trainer train tpt --data bytes --steps 1 --batch-size 1 --out m").ok();
@@ -15,7 +15,7 @@ fn with_uniform_model() -> Scratch {
 }
 
 /// Each item gives the two regions of the conditions `a` and `b`.
-fn suite(name: &str, formulas: &[&str], items: &[[[&str; 2]; 2]]) -> Value {
+pub fn suite(name: &str, formulas: &[&str], items: &[[[&str; 2]; 2]]) -> Value {
     let condition = |name: &str, [first, second]: [&str; 2]| json!({"condition_name": name, "regions": [{"region_number": 2, "content": second}, {"region_number": 1, "content": first}]});
     let items = (1..)
         .zip(items)
@@ -66,7 +66,9 @@ fn suites_are_judged_by_their_first_prediction_and_averaged_by_suite() {
     scratch.write("suites/bad.json", suite("bad", &["(2;%a%) < (2;%c%)"], &[right]).to_string());
     scratch
         .run("trainer evaluate m --syntaxgym suites")
-        .fails_with("bad.json: item 1, prediction 1: the item has no condition c");
+        .fails_with("bad.json: item 1, prediction 1: the item has no condition c")
+        .fails_with("the suite bad")
+        .fails_with("character 11");
 }
 
 #[test]
@@ -88,4 +90,19 @@ fn a_stored_score_is_used_until_the_scorer_changes() {
     std::fs::remove_file(&table).unwrap();
     evaluation(&scratch, "r");
     assert!(table.exists());
+}
+
+#[test]
+fn every_form_of_metric_and_prediction_is_read() {
+    let scratch = with_uniform_model();
+    // The second regions are of 2 and 6 bytes, and of 5.
+    let mut suite = suite("s", &[], &[[["x", "a bcdef"], ["x", "abcd"]]]);
+    suite["predictions"] = json!([{"region_number": 2, "l_operand": "a", "relation": "greaterthan", "r_operand": "b"}]);
+    for (metric, accuracy) in
+        [(json!("all"), 100.0), (json!(["mean", "sum"]), 0.0), (json!("max"), 100.0), (json!("min"), 0.0)]
+    {
+        suite["meta"]["metric"] = metric;
+        scratch.write("s.json", suite.to_string());
+        assert_eq!(evaluation(&scratch, "m --syntaxgym s.json")["syntaxgym"]["score"], accuracy);
+    }
 }

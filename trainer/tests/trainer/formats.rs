@@ -25,10 +25,15 @@ fn datasets_and_runs_of_version_1_give_their_scores_and_a_report() {
         let afresh = evaluation(&scratch, &format!("run-1/{model} --out afresh"))["perplexity"].as_f64().unwrap();
         assert!((afresh / perplexity - 1.0).abs() < 1e-4, "{model}: {afresh}");
     }
+    scratch.write("a.txt", "the dog's");
+    for dataset in ["dataset-1", "moved"] {
+        std::fs::rename(scratch.path("dataset-1"), scratch.path(dataset)).unwrap();
+        assert!(scratch.run("trainer surprisal run-1/rnng a.txt").ok().out.ends_with("\t2\ttrue"));
+    }
     std::fs::create_dir(scratch.path("outputs")).unwrap();
     std::fs::rename(scratch.path("run-1"), scratch.path("outputs/runs")).unwrap();
     let report = scratch.read(&scratch.run("pipeline report outputs").ok().out);
-    assert!(report.contains("2 runs") && !report.contains("left out"));
+    assert!(report.contains("2 runs") && !report.contains("left out") && !report.contains("another version"));
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod evaluate;
 mod formats;
 mod hosts;
 mod make;
+mod pairs;
 mod processes;
 mod reference;
 mod report;
@@ -13,6 +14,7 @@ mod rnng;
 mod stress;
 #[path = "../../../pipeline/tests/pipeline/support.rs"]
 mod support;
+mod surprisal;
 mod train;
 
 use parquet::{file::reader::SerializedFileReader, record::Field};

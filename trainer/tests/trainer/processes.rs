@@ -92,7 +92,10 @@ fn they_stop_together_and_go_on_with_any_number() {
     let interrupt = |flags: &str, run: &str| {
         let training = Background::start(scratch.command(&format!("{train} {flags} --nproc 2 --out {run}")));
         let stopped = training.until(|| lines(&scratch, run) > 2).stopped_by(SIGINT);
-        assert!(stopped.code > Some(128) && stopped.err.matches("same command again").count() == 1, "{stopped:?}");
+        assert!(
+            stopped.code == Some(128 + SIGINT) && stopped.err.matches("same command again").count() == 1,
+            "{stopped:?}"
+        );
     };
     scratch.run(&format!("{train} --nproc 2 --out whole")).ok();
     interrupt("", "broken");
@@ -129,6 +132,17 @@ fn make_starts_them() {
     let scratch = with_dataset();
     let done = make(&scratch, &["train-tpt", "CORPUS=t", "STEPS=2", "NPROC=2", "SAMPLE=5"]).ok();
     assert!(done.err.contains("first of 2 processes") && done.out.matches("dev perplexity").count() == 1, "{done:?}");
+}
+
+#[test]
+#[ignore = "needs MPI"]
+fn those_with_different_commands_each_train_their_own_run() {
+    let scratch = with_dataset();
+    let sweep = "set -- mpirun --allow-run-as-root --oversubscribe -np 2 sh -c 'exec \"$0\" \"$@\" --seed $OMPI_COMM_WORLD_RANK' \"$0\" \"$@\"; exec \"$@\"";
+    assert_eq!(
+        scratch.run_after(sweep, "trainer train tpt --data d --steps 1 --out-in runs").ok().out.lines().count(),
+        2
+    );
 }
 
 #[test]

@@ -108,7 +108,11 @@ fn other_settings_or_data_are_refused_with_the_difference() {
     scratch.run(&format!("{TRAIN} --out r").replace("--data d", "--data e")).fails_with("another dataset");
     assert!(scratch.contents("r") == before);
 
-    scratch.run(&format!("{TRAIN} --out r --micro-batch-tokens 50")).ok();
+    scratch.run(&format!("{TRAIN} --out r --profile t")).fails_with("t is a folder");
+    scratch.write("r/metrics.jsonl", scratch.read("r/metrics.jsonl").replacen("{\"step\":2,", "", 1));
+    let resumed = scratch.run(&format!("{TRAIN} --out r --micro-batch-tokens 50 --profile trace.json")).ok();
+    assert!(resumed.err.contains("damaged lines") && crate::training_lines(&scratch, "r").len() == 23, "{resumed:?}");
+    assert!(scratch.read("trace.json").contains("aten::_fused_adamw_"));
     assert_eq!(scratch.json("r/run.json")["earlier_executions"][0]["micro_batch_tokens"], 2048);
 }
 

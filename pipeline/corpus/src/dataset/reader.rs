@@ -10,7 +10,12 @@ use parquet::arrow::{
 };
 
 use super::{Manifest, Row, RowBounds, Split, row};
-use crate::{files, hub::Location, tokenize::Tokenizer};
+use crate::{
+    files,
+    hub::Location,
+    splitting::{Spelled, Splitting, WORDS_TO_LEARN_FROM},
+    tokenize::Tokenizer,
+};
 
 pub struct Dataset {
     pub folder: PathBuf,
@@ -24,6 +29,21 @@ impl Dataset {
 
     pub fn tokenizer(&self) -> Result<Tokenizer> {
         Tokenizer::load(&Location::Folder(self.folder.clone()))
+    }
+
+    /// A dataset of an earlier release has only its words to learn from.
+    pub fn splitting(&self) -> Result<Splitting> {
+        if let Some(splitting) = Splitting::read(&self.folder)? {
+            return Ok(splitting);
+        }
+        let (train, mut sentences) = (self.split(Split::Train)?, Vec::<Vec<Spelled>>::new());
+        for rows in train.groups(Columns::All) {
+            sentences.extend(rows?.iter().map(|row| row.words.iter().map(|word| Spelled::alone(word)).collect()));
+            if sentences.iter().map(Vec::len).sum::<usize>() > WORDS_TO_LEARN_FROM {
+                break;
+            }
+        }
+        Ok(Splitting::learn(&sentences, self.manifest.language.as_deref()))
     }
 
     /// That every split and the tokenizer are there.

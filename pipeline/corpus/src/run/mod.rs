@@ -94,6 +94,9 @@ pub struct Finished {
     pub seconds: f64,
     /// Training sentences that outgrew the model's context.
     pub skipped_sentences: usize,
+    /// The most tokens that the model read at once. Null for a run of an earlier release, or one from a pretrained model.
+    #[serde(default)]
+    pub longest_context: Option<usize>,
     /// The step after which the saved model was taken, where the dev loss chose it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kept_step: Option<usize>,
@@ -146,5 +149,35 @@ impl Run {
         let variant = order.map_or_else(|| format!("lambda{lambda}"), |order| order.to_string());
         let rest = format!("{size}-{variant}-seed{seed}");
         hash::folder_name(&[&model.to_string(), &self.dataset.corpus, &structure, &rest], &self.hash)
+    }
+}
+
+/// `model.json`: a model that is no run's, in the folder that keeps its scores.
+#[derive(Serialize, Deserialize)]
+pub struct Pretrained {
+    format_version: u32,
+    pub name: String,
+    pub model_hash: String,
+}
+
+impl Pretrained {
+    const FORMAT_VERSION: u32 = 1;
+    const FILE: &str = "model.json";
+
+    /// Gives its folder inside `parent`.
+    pub fn register(parent: &Path, name: &str, model_hash: &str) -> Result<PathBuf> {
+        let path = Path::new(name);
+        let name =
+            path.file_name().filter(|_| path.is_dir()).map_or(name.into(), |last| last.to_string_lossy()).into_owned();
+        let folder = files::hashed_entry(parent, &hash::folder_name(&[&name], model_hash));
+        if !folder.join(Self::FILE).exists() {
+            let model = Self { format_version: Self::FORMAT_VERSION, name, model_hash: model_hash.to_owned() };
+            files::write_json(&folder.join(Self::FILE), &model)?;
+        }
+        Ok(folder)
+    }
+
+    pub fn read(folder: &Path) -> Result<Self> {
+        files::read_versioned(&folder.join(Self::FILE), Self::FORMAT_VERSION)
     }
 }

@@ -13,12 +13,13 @@ pub const ATTENTION_MAPS_FILE: &str = "maps.parquet";
 pub const WORDS_FILE: &str = "words.parquet";
 pub const ITEMS_FILE: &str = "items.parquet";
 pub const REGIONS_FILE: &str = "regions.parquet";
+pub const PAIRS_FILE: &str = "pairs.parquet";
 pub const PARSES_FILE: &str = "parses.parquet";
 pub const DRAWN_TREES_FILE: &str = "trees.parquet";
 const RESULT_FILE: &str = "result.json";
 
 /// Raise it when a change to scoring can change a number: stored scores are then computed again.
-pub const SCORER_VERSION: u32 = 1;
+pub const SCORER_VERSION: u32 = 2;
 
 pub trait Measure: Serialize + DeserializeOwned {
     /// How the names of its folders start.
@@ -47,7 +48,7 @@ pub struct Scoring {
     /// The size of the seeded sample that was asked for, unless it takes in everything.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sample: Option<usize>,
-    /// Whether the suites' words were split as treebanks split them.
+    /// Whether the words of suites or pairs were split as the model's treebank splits them.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub split_words: bool,
 }
@@ -88,12 +89,12 @@ impl Search {
 }
 
 impl Scoring {
-    /// What must be said beside a score on suites.
-    pub fn suite_notes(&self, result: &SyntaxGym) -> impl Iterator<Item = String> + use<> {
-        let unknown = 100.0 * result.unknown_share;
+    /// What must be said beside a score on suites or pairs.
+    pub fn notes(&self, sampled_items: Option<usize>, unknown_share: f64) -> impl Iterator<Item = String> + use<> {
+        let unknown = 100.0 * unknown_share;
         [
             self.search.map(|search| search.to_string()),
-            result.sampled_items.map(|items| format!("a sample of {items} items")),
+            sampled_items.map(|items| format!("a sample of {items} items")),
             self.split_words.then(|| "words split as in treebanks".to_owned()),
             (unknown > 0.0).then(|| format!("{unknown:.1}% of the words unknown")),
         ]
@@ -121,6 +122,11 @@ impl<M: Measure> Stored<M> {
 
     pub fn new(basis: Basis, result: M) -> Self {
         Self { format_version: Self::FORMAT_VERSION, scorer_version: SCORER_VERSION, basis, result }
+    }
+
+    /// Whether this scorer would give the same. Version 2 changed only how text is split into words.
+    pub fn is_current(&self) -> bool {
+        self.scorer_version == SCORER_VERSION || self.scorer_version == 1 && !self.basis.scoring.split_words
     }
 
     pub fn read(folder: &Path) -> Result<Self> {
@@ -188,6 +194,59 @@ pub struct SyntaxGym {
     /// Given for a sample, which has as many items from each suite and so seldom the size that was asked for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sampled_items: Option<usize>,
+}
+
+/// Each circuit, with how its suites' names start.
+const CIRCUITS: [(&str, &[&str]); 6] = [
+    ("Agreement", &["number"]),
+    ("Licensing", &["npi", "reflexive"]),
+    ("Garden-Path Effects", &["npz", "mvrr"]),
+    ("Gross Syntactic State", &["subordination"]),
+    ("Center Embedding", &["center"]),
+    ("Long-Distance Dependencies", &["fgd", "cleft"]),
+];
+
+impl SyntaxGym {
+    pub fn circuit_of(suite: &str) -> Option<&'static str> {
+        CIRCUITS
+            .into_iter()
+            .find(|(_, starts)| starts.iter().any(|start| suite.starts_with(start)))
+            .map(|(circuit, _)| circuit)
+    }
+
+    /// Hu et al.'s score, like the tree-planting paper's, is the mean without three suites.
+    pub fn counts(suite: &str) -> bool {
+        !["fgd-embed3", "fgd-embed4", "nn-nv-rpl"].contains(&suite)
+    }
+}
+
+/// A set of minimal pairs.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Pairs {
+    pub name: String,
+    #[serde(flatten)]
+    pub all: Accuracy,
+    pub phenomena: BTreeMap<String, Accuracy>,
+    pub paradigms: BTreeMap<String, Accuracy>,
+    /// From 0 to 1: the words that have an unknown token.
+    pub unknown_share: f64,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Accuracy {
+    /// In percent: the mean over paradigms.
+    pub accuracy: f64,
+    pub pairs: usize,
+    /// They count as wrong.
+    pub ties: usize,
+}
+
+impl Measure for Pairs {
+    const NAME: &str = "pairs";
+
+    fn tables(&self) -> &'static [&'static str] {
+        &[PAIRS_FILE]
+    }
 }
 
 impl Measure for Perplexity {

@@ -3,7 +3,6 @@
 mod bpe;
 mod encoder;
 mod spec;
-mod splitting;
 mod words;
 
 use std::{
@@ -103,6 +102,21 @@ impl Tokenizer {
     /// One more than the highest id.
     pub fn vocabulary_size(&self) -> usize {
         self.inner.get_vocab(true).into_values().max().map_or(0, |id| id as usize + 1)
+    }
+
+    pub fn is_byte_level(&self) -> bool {
+        self.byte_level
+    }
+
+    /// For each id of a byte-level tokenizer, whether its text starts with a space.
+    pub fn starts_with_a_space(&self) -> Vec<bool> {
+        (0..self.vocabulary_size() as u32).map(|id| self.spelling(id).starts_with('Ġ')).collect()
+    }
+
+    /// The text of its first tokens, which in most vocabularies are the commonest.
+    pub fn first_words(&self, count: usize) -> Vec<String> {
+        let ids = 0..self.vocabulary_size().min(count) as u32;
+        ids.filter_map(|id| Some(self.inner.decode(&[id], true).ok()?.trim().to_owned())).collect()
     }
 
     /// A token as the vocabulary spells it.

@@ -37,11 +37,6 @@ impl Tokenizer {
     pub fn is_word_level(&self) -> bool {
         matches!(self.inner.get_model(), tokenizers::ModelWrapper::WordLevel(_))
     }
-
-    /// Whether `word` is one token, and not the unknown one.
-    pub fn knows(&self, word: &str) -> bool {
-        self.inner.token_to_id(word).is_some_and(|id| Some(id) != self.unknown_id)
-    }
 }
 
 #[cfg(test)]

@@ -11,8 +11,9 @@ mod structure;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use clean::WRAPPERS;
 pub use clean::clean;
-pub(crate) use clean::{WRAPPERS, unescaped};
+pub use clean::unescaped;
 pub use conversion::{Labelling, Shape};
 pub use dependency::{DependencyTree, HeadError};
 pub use distances::triangle_index;

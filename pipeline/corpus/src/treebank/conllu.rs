@@ -10,7 +10,10 @@ use super::{
     Block, Fault, Sentence, Source,
     lines::{BYTE_ORDER_MARK, Lines, MAX_BYTES},
 };
-use crate::tree::{DependencyTree, Tree};
+use crate::{
+    splitting::Spelled,
+    tree::{DependencyTree, Tree},
+};
 
 const USED_COLUMNS: [&str; 5] = ["ID", "FORM", "UPOS", "HEAD", "DEPREL"];
 
@@ -136,6 +139,27 @@ pub(super) fn parse(block: &Block) -> Result<Sentence, Fault> {
     let heads = head_cells.iter().flat_map(|head| head.parse()).collect();
     let tree = read_tree(&plain, heads).map_err(|(word, cause)| block.fault(head_cells[word], cause))?;
     Ok(block.sentence(id, block.line_of(first), Some(Tree::Dependency(tree))))
+}
+
+/// The tokens of the raw text, for a block that has these words.
+pub(super) fn spelled(block: &Block, words: &[&str]) -> Vec<Spelled> {
+    let (mut tokens, mut done) = (Vec::new(), 0);
+    for line in block.text.lines().filter(|line| !line.trim().is_empty() && !block.columns.is_comment(line)) {
+        let cells: Vec<&str> = line.split('\t').collect();
+        let [id, form, ..] = block.columns.used.map(|column| cells[column].trim());
+        let last = id.rsplit('-').next().and_then(|last| last.parse().ok());
+        // Empty nodes and the words of a range end no later than what is done.
+        if let Some(last) = last.filter(|last| (done + 1..=words.len()).contains(last)) {
+            let space_after = !cells.iter().any(|cell| cell.trim().split('|').any(|note| note == "SpaceAfter=No"));
+            tokens.push(Spelled {
+                form: form.to_owned(),
+                words: words[done..last].iter().map(|&word| word.to_owned()).collect(),
+                space_after,
+            });
+            done = last;
+        }
+    }
+    tokens
 }
 
 /// The used cells of a line that should hold word `expected`. `None` for a range or an empty node.

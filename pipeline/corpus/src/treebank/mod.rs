@@ -17,7 +17,7 @@ use std::{
 
 use anyhow::Result;
 
-use crate::{encoding::Encoding, tree::Tree};
+use crate::{encoding::Encoding, splitting::Spelled, tree::Tree};
 pub use fault::Fault;
 pub use folder::formats_in;
 use lines::Lines;
@@ -163,6 +163,15 @@ impl Block {
             Format::Conllu => conllu::parse(self),
             Format::Brackets => brackets::parse(self),
         }
+    }
+
+    /// Its words, with what the file tells of their raw text. `None` if it is broken.
+    pub fn spelled(&self) -> Option<Vec<Spelled>> {
+        let tree = self.parse().ok()?.tree;
+        Some(match self.source.format {
+            Format::Conllu => conllu::spelled(self, &tree.words()),
+            Format::Brackets => tree.words().into_iter().map(Spelled::alone).collect(),
+        })
     }
 
     fn sentence(&self, id: Option<&str>, line: usize, tree: Option<Tree>) -> Sentence {

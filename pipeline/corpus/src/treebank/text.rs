@@ -4,24 +4,44 @@ use std::{io, path::Path};
 
 use anyhow::{Result, bail};
 
-use super::{Format, lines::Lines};
-use crate::{encoding::Encoding, tree::unescaped};
+use super::{
+    Format,
+    lines::{Lines, without_compression},
+};
+use crate::encoding::Encoding;
 
-/// Each line's space-separated words, with `-LRB-` and its relatives read as in a treebank. No path, or `-`, is
-/// standard input.
-pub fn read_lines(path: Option<&Path>, encoding: Encoding) -> Result<Vec<Vec<String>>> {
-    let mut lines = match path.filter(|path| *path != Path::new("-")) {
+pub struct Text {
+    /// For messages.
+    pub name: String,
+    /// In lower case, and without `.gz` or `.xz`.
+    pub extension: String,
+    pub lines: Vec<String>,
+}
+
+pub fn extension(path: &Path) -> String {
+    without_compression(path).extension().unwrap_or_default().to_string_lossy().to_lowercase()
+}
+
+/// No path, or `-`, is standard input.
+pub fn read(path: Option<&Path>, encoding: Encoding) -> Result<Text> {
+    let path = path.filter(|path| *path != Path::new("-"));
+    let name = path.unwrap_or(Path::new("standard input"));
+    let mut reader = match path {
         Some(path) if Format::of_path(path).is_some() => bail!(
             "{} is a treebank, and this reads plain text. Get its words with \
              `espalier-pipeline convert FILE --structure none`, and add --pre-split.",
             path.display()
         ),
         Some(path) => Lines::open(path, encoding)?,
-        None => Lines::new(Path::new("standard input"), Box::new(io::stdin()), encoding),
+        None => Lines::new(name, Box::new(io::stdin()), encoding),
     };
-    let mut sentences = Vec::new();
-    while let Some((_, line)) = lines.next_line()? {
-        sentences.push(line.split_whitespace().map(|word| unescaped(word.to_owned())).collect());
+    let mut lines = Vec::new();
+    while let Some((_, line)) = reader.next_line()? {
+        lines.push(line.to_owned());
     }
-    Ok(sentences)
+    Ok(Text { name: name.display().to_string(), extension: extension(name), lines })
+}
+
+pub fn words(line: &str) -> Vec<String> {
+    line.split_whitespace().map(str::to_owned).collect()
 }

@@ -1,10 +1,10 @@
-//! Learning curves and accuracy bars.
+//! Learning curves, accuracy bars, and surprisal by region.
 
 use super::{
     colour,
     svg::{Point, Svg, text_width},
 };
-use crate::report::scores::Spread;
+use crate::report::bootstrap::Interval;
 
 const GRID: &str = "#e2e2e2";
 
@@ -35,6 +35,14 @@ impl Axis {
         self.ticks.iter().map(|&tick| (self.at(tick), format!("{tick:.*}", self.decimals)))
     }
 
+    fn draw_upward(&self, svg: &mut Svg, (left, right): Point, unit: &str) {
+        svg.text((left - 5.0, 7.0), "end muted", unit);
+        for (y, label) in self.labelled() {
+            svg.line(&[(left, y), (right, y)], "thin", GRID);
+            svg.text((left - 5.0, y), "end", &label);
+        }
+    }
+
     fn draw_across(&self, svg: &mut Svg, (top, bottom): Point, title: &str) {
         for (x, label) in self.labelled() {
             svg.line(&[(x, top), (x, bottom)], "thin", GRID);
@@ -53,11 +61,7 @@ pub fn curves(lines: &[(usize, &[Point])]) -> Option<String> {
     let steps = Axis::new(points().map(|(step, _)| *step).chain([0.0, 5.0]), (left, right));
     let losses = Axis::new(points().map(|(_, loss)| *loss), (bottom, top));
     steps.draw_across(&mut svg, (top, bottom), "step");
-    svg.text((left - 5.0, 7.0), "end muted", "nats");
-    for (y, label) in losses.labelled() {
-        svg.line(&[(left, y), (right, y)], "thin", GRID);
-        svg.text((left - 5.0, y), "end", &label);
-    }
+    losses.draw_upward(&mut svg, (left, right), "nats");
     for (experiment, points) in lines {
         let points: Vec<Point> = points.iter().map(|&(step, loss)| (steps.at(step), losses.at(loss))).collect();
         svg.line(&points, "curve", colour(*experiment));
@@ -66,8 +70,8 @@ pub fn curves(lines: &[(usize, &[Point])]) -> Option<String> {
     Some(svg.finish((right + 20.0, bottom + 36.0), "Loss by step"))
 }
 
-/// Each row is a name with each experiment's accuracy. Whiskers span one standard deviation each way.
-pub fn bars(rows: &[(&str, Vec<Option<Spread>>)]) -> String {
+/// Each row is a name with each model's accuracy. Whiskers span its interval.
+pub fn bars(rows: &[(&str, Vec<Option<Interval>>)]) -> String {
     const BAR: f64 = 13.0;
     let left = 12.0 + rows.iter().map(|(name, _)| text_width(name)).fold(0.0, f64::max);
     let row_height = 12.0 + BAR * rows.first().map_or(0, |(_, spreads)| spreads.len()) as f64;
@@ -78,14 +82,39 @@ pub fn bars(rows: &[(&str, Vec<Option<Spread>>)]) -> String {
         let top = row as f64 * row_height;
         svg.text((left - 8.0, top + row_height / 2.0), "end", name);
         for (experiment, spread) in spreads.iter().enumerate() {
-            let Some(Spread { mean, deviation, .. }) = *spread else { continue };
+            let Some(Interval { mean, low, high }) = *spread else { continue };
             let (y, label) = (top + 6.0 + BAR * (experiment as f64 + 0.5), format!("{mean:.1}"));
             svg.rectangle((left, y - BAR / 2.0 + 1.0), (axis.at(mean) - left, BAR - 2.0), colour(experiment), &label);
-            let [low, high] =
-                [-1.0, 1.0].map(|side| axis.at((mean + side * deviation.unwrap_or(0.0)).clamp(0.0, 100.0)));
+            let [low, high] = [low, high].map(|end| axis.at(end));
             svg.line(&[(low, y), (high, y)], "thin", "#222");
             svg.text((high + 4.0, y), "start", &label);
         }
     }
-    svg.finish((left + 440.0, bottom + 36.0), "SyntaxGym accuracy by circuit")
+    svg.finish((left + 440.0, bottom + 36.0), "Accuracy by circuit or phenomenon")
+}
+
+/// Each line is a condition's mean surprisal in each region. `None` if there is nothing to draw.
+pub fn regions(names: &[&str], lines: &[Vec<Option<f64>>]) -> Option<String> {
+    const STEP: f64 = 34.0;
+    let values = || lines.iter().flatten().flatten().copied();
+    values().next()?;
+    let (mut svg, longest) = (Svg::default(), names.iter().map(|name| text_width(name)).fold(0.0, f64::max));
+    let (left, top, bottom) = (36f64.max(text_width(names[0]) / 2.0 - STEP / 2.0), 22.0, 170.0);
+    let (bits, x) =
+        (Axis::new(values().chain([0.0]), (bottom, top)), |region: usize| left + STEP * (region as f64 + 0.5));
+    let right = left + STEP * names.len() as f64;
+    bits.draw_upward(&mut svg, (left, right), "bits");
+    names.iter().enumerate().for_each(|(region, name)| svg.slanted_text((x(region), bottom + 8.0), name));
+    for (condition, line) in lines.iter().enumerate() {
+        // Conditions that begin alike would hide each other.
+        let aside = (condition as f64 - (lines.len() - 1) as f64 / 2.0) * 10.0 / lines.len() as f64;
+        let points: Vec<Point> = line
+            .iter()
+            .enumerate()
+            .filter_map(|(region, value)| Some((x(region) + aside, bits.at((*value)?))))
+            .collect();
+        svg.line(&points, "curve", colour(condition));
+        points.iter().for_each(|&point| svg.dot(point, colour(condition)));
+    }
+    Some(svg.finish((right + 8.0, bottom + 16.0 + 0.87 * longest), "Mean surprisal by region and condition"))
 }

@@ -1,27 +1,34 @@
 //! A suite's predictions, such as `[(6;%match%) < (6;%mismatch%)] & [(*;%a%) - (*;%b%) > 0]`.
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Error, Result, anyhow, bail, ensure};
 use winnow::{
     ModalResult, Parser,
     ascii::{digit1, float, multispace0},
     combinator::{alt, cut_err, delimited, preceded, repeat, separated_pair, terminated},
     error::{ContextError, ErrMode},
-    token::{one_of, take_till},
+    token::{one_of, rest_len, take_till},
 };
 
 /// Parsing and evaluation recurse, and no real formula comes near this.
 const MOST_NESTING: usize = 64;
 
+pub struct Formula {
+    text: String,
+    term: Term,
+}
+
+/// A place is the number of bytes from there to the formula's end.
 #[derive(Clone, Debug)]
-pub enum Formula {
+enum Term {
     Number(f64),
     /// With no number, all regions.
     Region {
         number: Option<usize>,
         condition: String,
+        place: usize,
     },
     /// Applied left to right.
-    Chain(Box<Formula>, Vec<(char, Formula)>),
+    Chain(Box<Term>, Vec<(usize, char, Term)>),
 }
 
 #[derive(Clone, Copy)]
@@ -40,36 +47,40 @@ fn spaced<'a, T>(
 
 fn chain(
     input: &mut &str,
-    operand: fn(&mut &str) -> ModalResult<Formula>,
+    operand: fn(&mut &str) -> ModalResult<Term>,
     operators: &[char],
     most: usize,
-) -> ModalResult<Formula> {
+) -> ModalResult<Term> {
     let (first, rest): (_, Vec<_>) =
-        (operand, repeat(0..=most, (one_of(operators), cut_err(operand)))).parse_next(input)?;
-    Ok(if rest.is_empty() { first } else { Formula::Chain(Box::new(first), rest) })
+        (operand, repeat(0..=most, (rest_len, one_of(operators), cut_err(operand)))).parse_next(input)?;
+    Ok(if rest.is_empty() { first } else { Term::Chain(Box::new(first), rest) })
 }
 
-fn test(input: &mut &str) -> ModalResult<Formula> {
+fn test(input: &mut &str) -> ModalResult<Term> {
     chain(input, compare, &['&', '|'], usize::MAX)
 }
 
-fn compare(input: &mut &str) -> ModalResult<Formula> {
+fn compare(input: &mut &str) -> ModalResult<Term> {
     chain(input, sum, &['<', '>', '='], 1)
 }
 
-fn sum(input: &mut &str) -> ModalResult<Formula> {
+fn sum(input: &mut &str) -> ModalResult<Term> {
     chain(input, atom, &['+', '-'], usize::MAX)
 }
 
-fn atom(input: &mut &str) -> ModalResult<Formula> {
+fn atom(input: &mut &str) -> ModalResult<Term> {
     let number = spaced(alt(('*'.value(None), digit1.parse_to().map(Some))));
     let condition = terminated(spaced(delimited('%', take_till(1.., '%'), '%')), ')');
     let region = preceded('(', separated_pair(number, ';', cut_err(condition)));
     spaced(alt((
-        region.map(|(number, condition): (_, &str)| Formula::Region { number, condition: condition.to_owned() }),
+        (rest_len, region).map(|(place, (number, condition)): (_, (_, &str))| Term::Region {
+            number,
+            condition: condition.to_owned(),
+            place,
+        }),
         preceded('(', cut_err(terminated(test, ')'))),
         preceded('[', cut_err(terminated(test, ']'))),
-        float.verify(|number: &f64| number.is_finite()).map(Formula::Number),
+        float.verify(|number: &f64| number.is_finite()).map(Term::Number),
     )))
     .parse_next(input)
 }
@@ -82,43 +93,54 @@ impl Formula {
             Some(*depth)
         });
         ensure!(depths.all(|depth| depth <= MOST_NESTING), "its brackets are nested over {MOST_NESTING} deep");
-        test.parse(text).map_err(|error| {
-            let column = text[..error.offset()].chars().count();
-            anyhow!(
-                "it cannot be read from character {} on. Correct it:\n    {text}\n    {}^",
-                column + 1,
-                " ".repeat(column)
-            )
-        })
+        let term = test
+            .parse(text)
+            .map_err(|error| marked(text, error.offset(), "it cannot be read from here on. Correct it."))?;
+        Ok(Self { text: text.to_owned(), term })
     }
 
     pub fn holds(&self, region: Lookup) -> Result<bool> {
-        match self.value(region)? {
+        match self.value(&self.term, region)? {
             Value::Truth(truth) => Ok(truth),
             Value::Number(_) => bail!("it compares nothing. Give it a <, > or =."),
         }
     }
 
-    fn value(&self, region: Lookup) -> Result<Value> {
+    fn value(&self, term: &Term, region: Lookup) -> Result<Value> {
         use Value::{Number, Truth};
-        match self {
-            Self::Number(number) => Ok(Number(*number)),
-            Self::Region { number, condition } => region(*number, condition).map(Number),
-            Self::Chain(first, rest) => rest.iter().try_fold(first.value(region)?, |left, (operator, right)| {
-                Ok(match (left, operator, right.value(region)?) {
-                    (Number(a), '+', Number(b)) => Number(a + b),
-                    (Number(a), '-', Number(b)) => Number(a - b),
-                    (Number(a), '<', Number(b)) => Truth(a < b),
-                    (Number(a), '>', Number(b)) => Truth(a > b),
-                    (Number(a), '=', Number(b)) => Truth((a - b).abs() <= 0.001 + 0.00001 * b.abs()),
-                    (Truth(a), '&', Truth(b)) => Truth(a && b),
-                    (Truth(a), '|', Truth(b)) => Truth(a || b),
-                    (_, '&' | '|', _) => bail!("{operator} joins a number. Put a comparison on each side of it."),
-                    _ => bail!("{operator} is applied to a comparison. Put a number on each side of it."),
+        let at = |place: &usize, cause: String| marked(&self.text, self.text.len() - place, &cause);
+        match term {
+            Term::Number(number) => Ok(Number(*number)),
+            Term::Region { number, condition, place } => {
+                region(*number, condition).map(Number).map_err(|cause| at(place, cause.to_string()))
+            }
+            Term::Chain(first, rest) => {
+                rest.iter().try_fold(self.value(first, region)?, |left, (place, operator, right)| {
+                    Ok(match (left, operator, self.value(right, region)?) {
+                        (Number(a), '+', Number(b)) => Number(a + b),
+                        (Number(a), '-', Number(b)) => Number(a - b),
+                        (Number(a), '<', Number(b)) => Truth(a < b),
+                        (Number(a), '>', Number(b)) => Truth(a > b),
+                        (Number(a), '=', Number(b)) => Truth((a - b).abs() <= 0.001 + 0.00001 * b.abs()),
+                        (Truth(a), '&', Truth(b)) => Truth(a && b),
+                        (Truth(a), '|', Truth(b)) => Truth(a || b),
+                        (_, '&' | '|', _) => {
+                            bail!(at(place, format!("{operator} joins a number. Put a comparison on each side of it.")))
+                        }
+                        _ => bail!(at(
+                            place,
+                            format!("{operator} is applied to a comparison. Put a number on each side of it.")
+                        )),
+                    })
                 })
-            }),
+            }
         }
     }
+}
+
+fn marked(text: &str, offset: usize, cause: &str) -> Error {
+    let column = text[..offset].chars().count();
+    anyhow!("{cause} It is at character {}:\n    {text}\n    {}^", column + 1, " ".repeat(column))
 }
 
 #[cfg(test)]
@@ -153,6 +175,7 @@ mod tests {
             ("[1 < 2", "character 7"),
             ("(1;%a%) + 1", "compares nothing"),
             ("1 < 2 & 3", "joins a number"),
+            ("1 < 2 & 3", "character 7"),
             (&"[".repeat(100_000), "nested"),
         ] {
             let error = holds(text).unwrap_err().to_string();

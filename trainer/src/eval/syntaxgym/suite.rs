@@ -4,7 +4,8 @@ use std::{collections::HashSet, path::Path};
 
 use anyhow::{Context, Result, ensure};
 use espalier_corpus::files;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de::Error};
+use serde_json::Value;
 
 use super::formula::Formula;
 
@@ -13,6 +14,9 @@ pub struct Suite {
     pub meta: Meta,
     predictions: Vec<Prediction>,
     pub items: Vec<Item>,
+    /// It changes no score, so it is not hashed. Nor is the language.
+    #[serde(default, skip_serializing)]
+    region_meta: Value,
     #[serde(skip)]
     formulas: Vec<Formula>,
 }
@@ -20,8 +24,10 @@ pub struct Suite {
 #[derive(Serialize, Deserialize)]
 pub struct Meta {
     pub name: String,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "first_metric")]
     metric: Metric,
+    #[serde(default, skip_serializing)]
+    pub language: Option<String>,
     #[serde(default)]
     pub synthetic: bool,
 }
@@ -29,8 +35,44 @@ pub struct Meta {
 #[derive(Serialize, Deserialize)]
 #[serde(untagged, expecting = "a prediction must be a formula, or an object with a \"formula\"")]
 enum Prediction {
-    Object { formula: String },
+    Object {
+        formula: String,
+    },
     Plain(String),
+    /// The format's first form.
+    Relation {
+        region_number: usize,
+        l_operand: String,
+        relation: Relation,
+        r_operand: String,
+    },
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Relation {
+    LessThan,
+    GreaterThan,
+    Equals,
+}
+
+impl Prediction {
+    fn formula(&self) -> Result<Formula> {
+        match self {
+            Self::Object { formula } | Self::Plain(formula) => Formula::parse(formula),
+            Self::Relation { region_number: region, l_operand, relation, r_operand } => Formula::parse(&format!(
+                "({region};%{l_operand}%) {} ({region};%{r_operand}%)",
+                ['<', '>', '='][*relation as usize]
+            )),
+        }
+    }
+}
+
+/// A suite may list several metrics, or ask for `all`. Predictions go by the first, which for `all` is the sum.
+fn first_metric<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Metric, D::Error> {
+    let given = Value::deserialize(deserializer)?;
+    let first = given.get(0).unwrap_or(&given);
+    if first == "all" { Ok(Metric::Sum) } else { Metric::deserialize(first).map_err(D::Error::custom) }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -95,7 +137,7 @@ fn repeated<T: std::hash::Hash + Eq + Copy>(mut values: impl Iterator<Item = T>)
 impl Suite {
     fn read(path: &Path) -> Result<Self> {
         let mut suite: Self = files::read_json(path)?;
-        suite.check().with_context(|| path.display().to_string())?;
+        suite.check().with_context(|| format!("the suite {} in {}", suite.meta.name, path.display()))?;
         Ok(suite)
     }
 
@@ -108,8 +150,7 @@ impl Suite {
         let twice = repeated(self.items.iter().map(|item| item.item_number));
         ensure!(twice.is_none(), "there are two items numbered {}. Renumber or remove one.", twice.unwrap_or_default());
         let parse = |(number, prediction): (usize, &Prediction)| {
-            let (Prediction::Object { formula } | Prediction::Plain(formula)) = prediction;
-            Formula::parse(formula).with_context(|| format!("prediction {number}"))
+            prediction.formula().with_context(|| format!("prediction {number}"))
         };
         self.formulas = (1..).zip(&self.predictions).map(parse).collect::<Result<_>>()?;
         self.items
@@ -140,6 +181,10 @@ impl Suite {
         Ok(())
     }
 
+    pub fn region_name(&self, region: &Region) -> &str {
+        self.region_meta[region.region_number.to_string()].as_str().unwrap_or_default()
+    }
+
     /// From the surprisals of a condition's words.
     pub fn region_values(&self, condition: &Condition, mut bits: &[f64]) -> Vec<Option<f64>> {
         let value = |region: &Region| self.meta.metric.of(bits.split_off(..region.content.split_whitespace().count())?);
@@ -157,7 +202,7 @@ impl Suite {
             let region =
                 region.with_context(|| format!("the condition {name} has no region {number}. Correct the number."))?;
             values[condition][region]
-                .with_context(|| format!("region {number} of {name} is empty, so only the metric sum suits it"))
+                .with_context(|| format!("region {number} of {name} is empty, so only the metric sum suits it."))
         };
         let verdict = |(number, formula): (usize, &Formula)| {
             formula.holds(&region).with_context(|| format!("item {}, prediction {number}", item.item_number))

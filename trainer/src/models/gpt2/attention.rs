@@ -52,7 +52,7 @@ mod tests {
     use super::*;
     use crate::{
         models::gpt2::{Layout, Packed},
-        torch::{Kernels, indices},
+        torch::Kernels,
     };
 
     const LENGTHS: [usize; 6] = [5, 19, 1, 12, 14, 2];
@@ -64,9 +64,9 @@ mod tests {
     }
 
     fn results(layout: Layout, keep_weights: bool) -> Vec<Tensor> {
-        let packed = Packed::new(&LENGTHS.map(|length| &[0; 20][..=length]), layout, Device::Cpu);
-        let slots =
-            indices(packed.starts.iter().zip(LENGTHS).flat_map(|(&start, length)| start..start + length), Device::Cpu);
+        let sentences: Vec<_> = (0..).zip(LENGTHS).map(|(id, length)| vec![id; length + 1]).collect();
+        let packed = Packed::new(&sentences.iter().map(Vec::as_slice).collect::<Vec<_>>(), layout, Device::Cpu);
+        let slots = Tensor::cat(&Vec::from_iter((0..6).map(|id| packed.targets.eq(id).nonzero().view(-1))), 0);
         let pairs = LENGTHS.iter().map(|length| (length * (length + 1) / 2) as i64).sum();
         let qkv = numbers(&[53, 3 * 36]).set_requires_grad(true);
         let by_slot = numbers(&[packed.inputs.size()[0], 3 * 36]).index_copy(0, &slots, &qkv);

@@ -3,13 +3,14 @@
 mod attention;
 mod config;
 mod packed;
+mod prefixes;
 mod scorer;
 mod shelves;
 
 use tch::{Device, Tensor};
 
 use super::{Mode, Parameters, Start};
-use crate::torch::{Kernels, TokenLosses};
+use crate::torch::Kernels;
 pub use config::Config;
 pub use packed::{Layout, Packed};
 pub use scorer::Gpt2Scorer;
@@ -152,7 +153,13 @@ impl Gpt2 {
         Output { hidden: self.ln_f.forward(&x), attention }
     }
 
-    pub fn token_losses(&self, hidden: &Tensor, targets: &Tensor, mode: Mode) -> TokenLosses {
-        mode.kernels(hidden.device()).token_losses(hidden, &self.wte, targets)
+    /// [row, vocabulary], for scoring.
+    fn log_probabilities(&self, hidden: &Tensor) -> Tensor {
+        let no_bias = Tensor::zeros([self.config.vocab_size], (hidden.kind(), hidden.device()));
+        Mode::Measure.kernels(hidden.device()).conv1d(hidden, &self.wte.tr(), &no_bias).log_softmax(1, None)
+    }
+
+    pub fn summed_loss(&self, hidden: &Tensor, targets: &Tensor, mode: Mode) -> Tensor {
+        mode.kernels(hidden.device()).summed_loss(hidden, &self.wte, targets)
     }
 }

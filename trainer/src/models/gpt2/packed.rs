@@ -1,8 +1,12 @@
 //! Sentences as a Transformer reads them.
 
-use tch::{Device, Tensor};
+use tch::{Device, Kind, Tensor};
 
-use super::{attention::Attention, shelves::Shelves};
+use super::{
+    attention::Attention,
+    prefixes::{Prefixes, Slot},
+    shelves::Shelves,
+};
 use crate::torch::{Kernels, indices, upload};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -30,8 +34,8 @@ enum Sentences {
         lengths: Tensor,
     },
     Shelved {
-        /// [shelf, slot], with -1 for an empty slot.
-        sentence_in_slot: Tensor,
+        /// [shelf, slot]: the slot after the last that may attend to this one. An empty slot sees only itself.
+        reach: Tensor,
         pairs: Tensor,
     },
 }
@@ -42,8 +46,6 @@ pub struct Packed {
     pub positions: Tensor,
     pub targets: Tensor,
     sentences: Sentences,
-    /// Each sentence's first slot.
-    pub starts: Vec<usize>,
 }
 
 impl Packed {
@@ -73,13 +75,27 @@ impl Packed {
                     let pairs = shelves.pairs(&lengths);
                     // Padding points to many places, since a GPU adds to one place in turn.
                     let padding = 0..layout.room_for(pairs.len()) - pairs.len();
+                    let end = |sentence: usize, _| starts[sentence] % shelves.slots + lengths[sentence];
                     Sentences::Shelved {
-                        sentence_in_slot: by_slot(-1, &|sentence, _| sentence).view([-1, shelves.slots as i64]),
+                        reach: by_slot(0, &end).view([-1, shelves.slots as i64]),
                         pairs: indices(pairs.into_iter().chain(padding), device),
                     }
                 }
             },
-            starts,
+        }
+    }
+
+    /// For scoring, which has no use for targets or pairs.
+    pub(super) fn of_prefixes(prefixes: &Prefixes, device: Device) -> Self {
+        let column = |value: fn(&Slot) -> usize| indices(prefixes.slots.iter().map(value), device);
+        Self {
+            inputs: column(|slot| slot.token as usize),
+            positions: column(|slot| slot.position),
+            targets: Tensor::new(),
+            sentences: Sentences::Shelved {
+                reach: column(|slot| slot.reach).view([-1, prefixes.width as i64]),
+                pairs: Tensor::new(),
+            },
         }
     }
 
@@ -87,7 +103,7 @@ impl Packed {
     pub fn tensors(&self) -> Vec<&Tensor> {
         let of_sentences = match &self.sentences {
             Sentences::Ragged { lengths } => vec![lengths],
-            Sentences::Shelved { sentence_in_slot, pairs } => vec![sentence_in_slot, pairs],
+            Sentences::Shelved { reach, pairs } => vec![reach, pairs],
         };
         [vec![&self.inputs, &self.positions, &self.targets], of_sentences].concat()
     }
@@ -96,8 +112,9 @@ impl Packed {
     pub(super) fn attention(&self, kernels: Kernels) -> Attention<'_> {
         match &self.sentences {
             Sentences::Ragged { lengths } => Attention::Ragged { lengths },
-            Sentences::Shelved { sentence_in_slot, pairs } => {
-                let visible = sentence_in_slot.unsqueeze(2).eq_tensor(&sentence_in_slot.unsqueeze(1)).tril(0);
+            Sentences::Shelved { reach, pairs } => {
+                let slots = Tensor::arange(reach.size()[1], (Kind::Int64, reach.device()));
+                let visible = reach.maximum(&(&slots + 1)).unsqueeze(1).gt_tensor(&slots.unsqueeze(1)).tril(0);
                 Attention::Shelved { mask: visible.to_kind(kernels.kind()).log(), pairs }
             }
         }

@@ -113,7 +113,7 @@ impl Trainable for Tpt {
 
     fn losses(&self, batch: &TptBatch, mode: Mode) -> Losses {
         let (hidden, log_student) = self.forward(batch, mode);
-        let next_word = self.gpt2.token_losses(&hidden, &batch.packed.targets, mode).sum / &batch.predicted_tokens;
+        let next_word = self.gpt2.summed_loss(&hidden, &batch.packed.targets, mode) / &batch.predicted_tokens;
         match batch.targets.as_ref().zip(log_student) {
             Some((targets, log_student)) => {
                 let attention = targets.loss(&log_student);

@@ -1,0 +1,53 @@
+"""Times GPT-2 on SyntaxGym's suites beside minicons, in f32. Use a quiet machine."""
+
+import argparse
+import json
+import tempfile
+import time
+from pathlib import Path
+
+import pyarrow.parquet
+from minicons.scorer import IncrementalLMScorer
+
+from programs import run
+
+MODEL, BATCH_SIZE = "openai-community/gpt2", 32
+
+
+def sentences(folder: Path) -> list[str]:
+    suites = [json.loads(path.read_text(encoding="utf-8-sig")) for path in folder.glob("*.json")]
+    suites.sort(key=lambda suite: str(suite["meta"]["name"]))
+    conditions = [condition for suite in suites for item in suite["items"] for condition in item["conditions"]]
+    return [" ".join(word for region in one["regions"] for word in region["content"].split()) for one in conditions]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("programs", type=Path)
+    parser.add_argument("suites", type=Path)
+    arguments = parser.parse_args()
+    if not (texts := sentences(arguments.suites)):
+        print(f"Scoring is not timed, since there are no suites in {arguments.suites}. Name them with SYNTAXGYM=.")
+        return
+    # Loading is left out of minicons' time, and not of Espalier's.
+    scorer = IncrementalLMScorer(MODEL, "cpu")
+    with tempfile.TemporaryDirectory() as out:
+        start = time.perf_counter()
+        flags = ["--device", "cpu", "--out", out]
+        run(arguments.programs / "espalier-trainer", "evaluate", MODEL, "--syntaxgym", arguments.suites, *flags)
+        ours = time.perf_counter() - start
+        our_bits = sum(
+            pyarrow.parquet.read_table(next(Path(out).glob("eval/*/regions.parquet")))["surprisal"].to_pylist()
+        )
+    start, their_bits = time.perf_counter(), 0.0
+    for first in range(0, len(texts), BATCH_SIZE):
+        scored = scorer.token_score(texts[first : first + BATCH_SIZE], surprisal=True, base_two=True, bos_token=True)
+        their_bits += sum(bits for tokens in scored for _, bits in tokens)
+    theirs = time.perf_counter() - start
+    print(f"GPT-2 on {len(texts)} sentences of {arguments.suites.name}, cpu")
+    print(f"  Espalier          {ours:9.1f} s   {our_bits:.0f} bits in all")
+    print(f"  minicons          {theirs:9.1f} s   {their_bits:.0f} bits; Espalier is {theirs / ours:.2f} times as fast")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,165 @@
+//! Splitting a user's text into words as one treebank does: `splitting.json`, in datasets and run folders.
+
+mod learning;
+mod quotes;
+#[cfg(test)]
+mod tests;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use unicode_categories::UnicodeCategories;
+
+use crate::{files, tree::unescaped};
+pub use learning::{Spelled, WORDS_TO_LEARN_FROM};
+use quotes::Quotes;
+
+const FILE: &str = "splitting.json";
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Splitting {
+    format_version: u32,
+    /// The treebank's, as it is declared or else as its words suggest.
+    pub language: Option<String>,
+    /// Clitics such as `l'` and `n't`, folded.
+    prefixes: BTreeSet<String>,
+    suffixes: BTreeSet<String>,
+    /// Marks that part a word between letters, and between digits.
+    inner_marks: [BTreeSet<char>; 2],
+    /// Where the treebank departs from those rules: `du`, `cannot`, `Mr.`, `e-mail`.
+    exceptions: BTreeMap<String, Vec<String>>,
+    /// Given where the treebank has no raw text, and may have rewritten them.
+    quotes: Option<Quotes>,
+}
+
+fn is_mark(c: char) -> bool {
+    c.is_punctuation() || c.is_symbol()
+}
+
+fn folded(text: &str) -> String {
+    text.to_lowercase().replace('’', "'")
+}
+
+/// Marks that stay together: `...`, `--`, `?!`. Each bracket is a word.
+fn run_together(a: char, b: char) -> bool {
+    a == b && !"()[]{}\"".contains(a) || "?!".contains(a) && "?!".contains(b)
+}
+
+/// The bytes of the first run among `marks`.
+fn run_length(mut marks: impl Iterator<Item = char>) -> usize {
+    let Some(first) = marks.next().filter(|&c| is_mark(c)) else { return 0 };
+    first.len_utf8() + marks.take_while(|&c| run_together(first, c)).map(char::len_utf8).sum::<usize>()
+}
+
+/// Each run of marks inside a word, with whether it lies between digits.
+fn inner_runs(word: &str) -> impl Iterator<Item = (std::ops::Range<usize>, bool)> {
+    word.char_indices().zip(word.chars().skip(1)).filter_map(move |((at, before), mark)| {
+        let start = at + before.len_utf8();
+        let end = start + run_length(word[start..].chars());
+        let after = word[end..].chars().next().filter(|_| !is_mark(before) && is_mark(mark))?;
+        Some((start..end, before.is_numeric() && after.is_numeric()))
+    })
+}
+
+fn is_address(word: &str) -> bool {
+    word.contains("://")
+        || word.starts_with("www.")
+        || word.split_once('@').is_some_and(|(name, host)| !name.is_empty() && host.contains('.'))
+}
+
+impl Splitting {
+    const FORMAT_VERSION: u32 = 1;
+    /// Bounds the work on a word, which is otherwise quadratic.
+    const LONGEST_WORD: usize = 300;
+
+    pub fn is_in(folder: &Path) -> bool {
+        folder.join(FILE).is_file()
+    }
+
+    /// Datasets and runs of earlier releases have none.
+    pub fn read(folder: &Path) -> Result<Option<Self>> {
+        Self::is_in(folder).then(|| files::read_versioned(&folder.join(FILE), Self::FORMAT_VERSION)).transpose()
+    }
+
+    pub fn write(&self, folder: &Path) -> Result<()> {
+        files::write_json(&folder.join(FILE), self)
+    }
+
+    /// For each space-separated word of a sentence, the treebank's words. Text that is split already stays so.
+    pub fn split(&self, sentence: &[impl AsRef<str>]) -> Vec<Vec<String>> {
+        let words: Vec<String> = sentence.iter().map(|word| unescaped(word.as_ref().to_owned())).collect();
+        let last = words.iter().rposition(|word| !word.chars().all(is_mark));
+        let has_own_stop = words.last().is_some_and(|word| word == ".");
+        let parts = |(at, word): (usize, &String)| self.parts(word, Some(at) == last && !has_own_stop);
+        let mut split: Vec<_> = words.iter().enumerate().map(parts).collect();
+        self.quotes.iter().for_each(|quotes| quotes.rewrite(&mut split));
+        split
+    }
+
+    fn exception(&self, word: &str) -> Option<Vec<String>> {
+        self.exceptions.get(word).cloned().or_else(|| {
+            // `Du` is `De le`.
+            let mut letters = word.chars();
+            let lowered: String = letters.next()?.to_lowercase().chain(letters).collect();
+            let mut parts = self.exceptions.get(&lowered)?.clone();
+            let mut letters = parts.first()?.chars();
+            parts[0] = letters.next()?.to_uppercase().chain(letters).collect();
+            Some(parts)
+        })
+    }
+
+    fn parts(&self, word: &str, ends_sentence: bool) -> Vec<String> {
+        // At a sentence's end a stop is the sentence's, unless the word is one like `U.K.`.
+        let loses_stop = |stem: &str| ends_sentence && !stem.contains('.') && !stem.chars().all(is_mark);
+        match self.exception(word).filter(|parts| !parts.is_empty() && !word.strip_suffix('.').is_some_and(loses_stop))
+        {
+            Some(parts) => parts,
+            None => match self.cut(word) {
+                Some(at) => [
+                    self.parts(&word[..at], ends_sentence && word[at..].chars().all(|c| is_mark(c) && c != '.')),
+                    self.parts(&word[at..], ends_sentence),
+                ]
+                .concat(),
+                None => vec![word.to_owned()],
+            },
+        }
+    }
+
+    /// Where the rules first part a word.
+    fn cut(&self, word: &str) -> Option<usize> {
+        let is_clitic = [&self.prefixes, &self.suffixes].iter().any(|clitics| clitics.contains(&folded(word)));
+        let (opening, closing) = (run_length(word.chars()), run_length(word.chars().rev()));
+        if is_clitic || opening == word.len() || word.len() > Self::LONGEST_WORD {
+            return None;
+        }
+        let places = || word.char_indices().map(|(at, _)| at).skip(1);
+        let stem = &word[..word.len() - closing];
+        // `J.` and `U.S.`
+        let is_initials = word.strip_suffix('.').is_some_and(|stem| {
+            stem.split('.').all(|part| part.chars().count() == 1 && part.chars().all(char::is_alphabetic))
+                && (stem.contains('.') || stem != "I" && stem.chars().all(char::is_uppercase))
+        });
+        let opens = opening > 0 && !self.suffixes.contains(&folded(word.trim_end_matches(is_mark)));
+        let parts_here = |(run, in_number): &(std::ops::Range<usize>, bool)| {
+            let mut marks = word[run.clone()].chars();
+            marks.next().is_some_and(|mark| {
+                self.inner_marks[usize::from(*in_number)].contains(&mark)
+                    || marks.next().is_some() && ".-".contains(mark)
+            })
+        };
+        let is_fraction = word.starts_with('.') && word[1..].starts_with(|c: char| c.is_ascii_digit());
+        (opens && !is_fraction)
+            .then_some(opening)
+            .or((closing > 0 && !is_initials && !(is_address(word) && word.ends_with('/'))).then_some(stem.len()))
+            .or_else(|| {
+                let prefix = || places().filter(|&at| self.prefixes.contains(&folded(&word[..at]))).last();
+                let suffix = || places().find(|&at| self.suffixes.contains(&folded(&word[at..])));
+                let inner = || inner_runs(word).find(parts_here).map(|(run, _)| run.start);
+                if is_address(word) { None } else { prefix().or_else(suffix).or_else(inner) }
+            })
+    }
+}

@@ -1,0 +1,58 @@
+//! The scores of models that are no run's, under `OUTPUTS/models`.
+
+use std::path::Path;
+
+use anyhow::Result;
+use espalier_corpus::{
+    hash,
+    run::{Perplexity, Pretrained, Stored},
+};
+
+use super::{
+    runs::{entries, results},
+    verdicts::{self, Verdicts},
+};
+
+pub struct PretrainedFolder {
+    pub name: String,
+    /// A sentence on each.
+    pub perplexities: Vec<String>,
+    pub verdicts: Vec<Verdicts>,
+}
+
+fn described(Stored { basis, result, .. }: Stored<Perplexity>) -> String {
+    let (Perplexity { perplexity, words, words_hash, .. }, scoring) = (result, basis.scoring);
+    let mut text = format!(
+        "perplexity {perplexity:.1} on {words} {} words ({})",
+        basis.split.map_or("", |split| split.name()),
+        hash::short(&words_hash)
+    );
+    text.extend(scoring.sample.map(|size| format!(", a sample of {size} sentences")));
+    text.extend(scoring.search.map(|search| format!(", {}", search.perplexity_label())));
+    text.extend((!scoring.start_token).then_some(", no start token"));
+    text
+}
+
+pub fn read_all(folder: &Path, notes: &mut Vec<String>) -> Result<Vec<PretrainedFolder>> {
+    let mut read = |path: &Path| -> Result<_> {
+        let (Pretrained { name, model_hash, .. }, mut scored_earlier) = (Pretrained::read(path)?, false);
+        let perplexities =
+            results(path, &model_hash, &mut scored_earlier)?.into_iter().map(|(_, stored)| described(stored)).collect();
+        let verdicts = verdicts::read_all(path, &model_hash, &mut scored_earlier)?;
+        notes
+            .extend(scored_earlier.then(|| {
+                format!("The model {name} has scores from another version of the scorer. Evaluate it again.")
+            }));
+        Ok(PretrainedFolder { name, perplexities, verdicts })
+    };
+    let (mut models, mut faults) = (Vec::new(), Vec::new());
+    for path in entries(folder)?.iter().filter(|path| path.is_dir()) {
+        match read(path) {
+            Ok(model) => models.push(model),
+            Err(error) => faults
+                .push(format!("The model {} is left out: {error:#}", path.file_name().unwrap_or_default().display())),
+        }
+    }
+    notes.extend(faults);
+    Ok(models)
+}

@@ -1,0 +1,129 @@
+//! Reading a model's results on suites and pairs, item by item.
+
+use std::{collections::BTreeMap, fs::File, path::Path};
+
+use anyhow::{Context, Result};
+use espalier_corpus::run::{Basis, ITEMS_FILE, PAIRS_FILE, Pairs, REGIONS_FILE, Stored, SyntaxGym};
+use polars::prelude::*;
+
+use super::runs::{reading, results};
+
+/// A suite, or a paradigm of pairs.
+#[derive(Default)]
+pub struct Group {
+    /// Its circuit or phenomenon.
+    pub category: Option<String>,
+    /// Whether it counts in the score.
+    pub counts: bool,
+    pub correct: Vec<bool>,
+    pub regions: Regions,
+}
+
+/// A suite's surprisals.
+#[derive(Default)]
+pub struct Regions {
+    pub names: BTreeMap<i64, String>,
+    /// By condition and region, each item's.
+    pub bits: BTreeMap<String, BTreeMap<i64, Vec<f64>>>,
+}
+
+/// One model on all suites, or on one set of pairs.
+pub struct Verdicts {
+    pub basis: Basis,
+    pub title: String,
+    pub notes: String,
+    /// In percent.
+    pub score: Option<f64>,
+    /// Given for pairs.
+    pub ties: Option<usize>,
+    pub groups: BTreeMap<String, Group>,
+}
+
+fn table(file: File) -> Result<DataFrame> {
+    Ok(ParquetReader::new(file).finish()?)
+}
+
+fn texts<'a>(table: &'a DataFrame, column: &str) -> Result<Vec<&'a str>> {
+    table.column(column)?.str()?.iter().collect::<Option<_>>().context("a text is null")
+}
+
+fn suites(folder: &Path, Stored { basis, result, .. }: Stored<SyntaxGym>) -> Result<Verdicts> {
+    let mut groups = BTreeMap::<String, Group>::new();
+    reading(folder.join(ITEMS_FILE), |file| {
+        let items = table(file)?;
+        let verdicts = items.column("prediction")?.i64()?.iter().zip(items.column("correct")?.bool()?.iter());
+        for (suite, (_, correct)) in
+            texts(&items, "suite")?.into_iter().zip(verdicts).filter(|(_, (number, _))| *number == Some(1))
+        {
+            let category = SyntaxGym::circuit_of(suite).map(str::to_owned);
+            let group = groups.entry(suite.to_owned()).or_insert(Group {
+                category,
+                counts: SyntaxGym::counts(suite),
+                ..Group::default()
+            });
+            group.correct.push(correct == Some(true));
+        }
+        Ok(())
+    })?;
+    reading(folder.join(REGIONS_FILE), |file| {
+        let cells = table(file)?;
+        // Scores of an earlier release have no names.
+        let (suites, conditions, names) =
+            (texts(&cells, "suite")?, texts(&cells, "condition")?, texts(&cells, "region_name").unwrap_or_default());
+        for (row, cell) in
+            cells.column("region")?.i64()?.iter().zip(cells.column("surprisal")?.f64()?.iter()).enumerate()
+        {
+            let ((Some(region), Some(bits)), Some(Group { regions, .. })) = (cell, groups.get_mut(suites[row])) else {
+                continue;
+            };
+            regions
+                .names
+                .entry(region)
+                .or_insert_with(|| format!("{region} {}", names.get(row).unwrap_or(&"")).trim().to_owned());
+            regions.bits.entry(conditions[row].to_owned()).or_default().entry(region).or_default().push(bits);
+        }
+        Ok(())
+    })?;
+    let title =
+        format!("SyntaxGym, {} {}suites", result.scored_suites, if result.synthetic { "synthetic " } else { "" });
+    let notes = basis.scoring.notes(result.sampled_items, result.unknown_share).collect::<Vec<_>>().join("; ");
+    Ok(Verdicts { basis, title, notes, score: result.score, ties: None, groups })
+}
+
+fn pairs(folder: &Path, Stored { basis, result, .. }: Stored<Pairs>) -> Result<Verdicts> {
+    let mut groups = BTreeMap::<String, Group>::new();
+    reading(folder.join(PAIRS_FILE), |file| {
+        let pairs = table(file)?;
+        let names = texts(&pairs, "paradigm")?.into_iter().zip(texts(&pairs, "phenomenon")?);
+        for ((paradigm, phenomenon), correct) in names.zip(pairs.column("correct")?.bool()?.iter()) {
+            let group = || Group { category: Some(phenomenon.to_owned()), counts: true, ..Group::default() };
+            groups.entry(paradigm.to_owned()).or_insert_with(group).correct.push(correct == Some(true));
+        }
+        Ok(())
+    })?;
+    let notes = basis
+        .scoring
+        .notes(basis.scoring.sample.map(|_| result.all.pairs), result.unknown_share)
+        .collect::<Vec<_>>()
+        .join("; ");
+    Ok(Verdicts {
+        basis,
+        title: format!("Pairs, {}", result.name),
+        notes,
+        score: Some(result.all.accuracy),
+        ties: Some(result.all.ties),
+        groups,
+    })
+}
+
+/// Suites come before pairs.
+pub fn read_all(model_folder: &Path, model_hash: &str, scored_earlier: &mut bool) -> Result<Vec<Verdicts>> {
+    let of_suites =
+        results(model_folder, model_hash, scored_earlier)?.into_iter().map(|(folder, stored)| suites(&folder, stored));
+    let of_pairs =
+        results(model_folder, model_hash, scored_earlier)?.into_iter().map(|(folder, stored)| pairs(&folder, stored));
+    let mut all = of_suites.chain(of_pairs).collect::<Result<Vec<_>>>()?;
+    all.iter_mut().filter(|one| !one.basis.scoring.start_token).for_each(|one| one.title += ", no start token");
+    all.sort_by(|a, b| (a.ties.is_some(), &a.title).cmp(&(b.ties.is_some(), &b.title)));
+    Ok(all)
+}

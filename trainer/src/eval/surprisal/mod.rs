@@ -1,0 +1,131 @@
+//! The command `surprisal`.
+
+mod output;
+mod texts;
+
+use std::{collections::HashMap, path::PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, ValueEnum};
+use espalier_corpus::{encoding::Encoding, switch::Switch, treebank::text};
+
+use super::{
+    delimited::Delimited,
+    model::LazyModel,
+    reader::{self, Reader, Text},
+    scoring,
+};
+use crate::{
+    models::{ScoredWord, files::ModelFiles},
+    search::SearchArguments,
+    team,
+    torch::HardwareArguments,
+};
+use output::{OutputArguments, Rows};
+use texts::{TableArguments, Texts};
+
+/// Word-level vocabularies of small treebanks miss about a tenth.
+const MANY_UNKNOWN: f64 = 0.05;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Extent {
+    Sentence,
+    Document,
+}
+
+#[derive(Args)]
+pub struct Arguments {
+    /// A run folder, a Hugging Face GPT-2 folder, or a hub name
+    model: String,
+    /// One sentence a line, or with --column a CSV or TSV [default: standard input]
+    file: Option<PathBuf>,
+    /// Apply the word-boundary correction
+    #[arg(long)]
+    corrected: bool,
+    /// The words are split as the treebank's already: only split at spaces
+    #[arg(long)]
+    pre_split: bool,
+    /// Whether the context carries on from one sentence to the next. An empty line starts a new document
+    #[arg(long, default_value = "sentence")]
+    context: Extent,
+    /// The file's encoding, unless it has a byte-order mark
+    #[arg(long, value_name = "NAME", default_value_t)]
+    encoding: Encoding,
+    /// Whether the table's cells may be in quotation marks [default: in a CSV, and in a TSV whose header is]
+    #[arg(long, switch(), requires = "column", help_heading = "Tables")]
+    quoted: Option<bool>,
+    #[command(flatten)]
+    table: TableArguments,
+    #[command(flatten)]
+    output: OutputArguments,
+    #[command(flatten)]
+    search: SearchArguments,
+    #[command(flatten)]
+    pub hardware: HardwareArguments,
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    let (name, files) = (&arguments.model, ModelFiles::open(&arguments.model)?);
+    let (scoring, in_documents) =
+        (scoring::of_model(name, &files, &arguments.search, true)?, arguments.context == Extent::Document);
+    ensure!(
+        !arguments.corrected || scoring.search.is_none() && files.tokenizer.is_byte_level(),
+        "the correction is defined for byte-level Transformers of words alone, and {name} is none. Leave out --corrected."
+    );
+    ensure!(
+        !in_documents || scoring.search.is_none(),
+        "{name} reads each sentence alone, with its tree. Leave out --context document."
+    );
+    let input = scoring::read_text(arguments.file.as_deref(), arguments.encoding)?;
+    let (texts, table) = match &arguments.table.column {
+        Some(column) => {
+            let table = Delimited::parse(&input, arguments.quoted)?;
+            (Texts::of_table(&table, column, &arguments.table, in_documents)?, Some(table))
+        }
+        None => {
+            ensure!(
+                !["csv", "tsv"].contains(&input.extension.as_str()),
+                "{} is a table. Name its column of text with --column.",
+                input.name
+            );
+            (Texts::of_lines(&input.lines, in_documents), None)
+        }
+    };
+    let output = arguments.output.plan(table.as_ref(), arguments.file.as_deref())?;
+    if !arguments.pre_split {
+        reader::ensure_spaces(texts.texts.iter().flatten().flatten()).context(input.name.clone())?;
+    }
+
+    let mut places = HashMap::<Text, usize>::new();
+    let mut distinct = Vec::new();
+    for text in texts.texts.iter().filter(|text| !text.is_empty()) {
+        places.entry(text).or_insert_with(|| {
+            distinct.push(&text[..]);
+            distinct.len() - 1
+        });
+    }
+    let model = LazyModel::new(&files, &arguments.hardware, None);
+    let scored = Reader::new(&files, arguments.pre_split)?.score(&model, &scoring, arguments.corrected, &distinct)?;
+    let unknown = reader::unknown_share(&scored);
+    if unknown > MANY_UNKNOWN {
+        team::say(format!(
+            "warning: {:.1}% of the words are unknown to the model. Their surprisals are not those words' own, so leave out \
+             the rows where `unknown` is true.",
+            100.0 * unknown
+        ));
+    }
+
+    let by_text: Vec<&[ScoredWord]> =
+        texts.texts.iter().map(|text| places.get(&text[..]).map_or(&[][..], |&place| &scored[place])).collect();
+    let by_row = texts.spans.iter().map(|span| &by_text[span.text][span.words.clone()]);
+    let rows = match &table {
+        Some(table) => Rows::of_table(
+            table,
+            table.column(arguments.table.column.as_deref().unwrap_or_default())?,
+            by_row,
+            arguments.output.by_word,
+        ),
+        None => Rows::of_lines(input.lines.iter().map(|line| text::words(line)).zip(by_row)),
+    };
+    if team::is_leader() { output.write(&rows) } else { Ok(()) }
+}

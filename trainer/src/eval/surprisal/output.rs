@@ -1,0 +1,210 @@
+//! The table that `surprisal` gives, in each of its formats.
+
+use std::{
+    borrow::Cow,
+    io::{self, IsTerminal, Write},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Result, bail, ensure};
+use clap::{Args, ValueEnum};
+use espalier_corpus::{files, treebank::text};
+
+use crate::{
+    eval::{delimited::Delimited, table::Table},
+    models::ScoredWord,
+};
+
+const SCORES: [&str; 3] = ["surprisal", "pieces", "unknown"];
+const OF_A_WORD: [&str; 2] = ["token_id", "token"];
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Format {
+    Tsv,
+    Csv,
+    Parquet,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Output")]
+pub struct OutputArguments {
+    /// Write this file, and not standard output
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    /// [default: by --out's extension, else as the table that was read, else tsv]
+    #[arg(long)]
+    format: Option<Format>,
+    /// Write a CSV for spreadsheets, in which no cell is a formula
+    #[arg(long, conflicts_with = "format")]
+    spreadsheet: bool,
+    /// Repeat each of the table's rows for each of its words, and not once with their sum
+    #[arg(long, requires = "column")]
+    pub by_word: bool,
+    /// Put this before the names of the added columns, such as gpt2_
+    #[arg(long, value_name = "TEXT", default_value = "")]
+    prefix: String,
+}
+
+pub struct Row<'a> {
+    /// The table's own cells.
+    given: &'a [String],
+    /// For plain text, the line's number.
+    line: usize,
+    /// In a row for one word, its number and spelling.
+    word: (usize, String),
+    /// Null for a cell with no words.
+    scored: Option<ScoredWord>,
+}
+
+pub struct Rows<'a>(Vec<Row<'a>>);
+
+fn by_word<'a>(given: &'a [String], line: usize, words: Vec<String>, scored: &[ScoredWord]) -> Vec<Row<'a>> {
+    (1..).zip(words).zip(scored).map(|(word, scored)| Row { given, line, word, scored: Some(*scored) }).collect()
+}
+
+impl<'a> Rows<'a> {
+    pub fn of_lines<'s>(lines: impl Iterator<Item = (Vec<String>, &'s [ScoredWord])>) -> Self {
+        Self((1..).zip(lines).flat_map(|(line, (words, scored))| by_word(&[], line, words, scored)).collect())
+    }
+
+    pub fn of_table<'s>(
+        table: &'a Delimited,
+        column: usize,
+        scored: impl Iterator<Item = &'s [ScoredWord]>,
+        each_word: bool,
+    ) -> Self {
+        let rows = |(given, scored): (&'a Vec<String>, &[ScoredWord])| match scored {
+            [_, ..] if each_word => by_word(given, 0, text::words(&given[column]), scored),
+            _ => {
+                let total = (!scored.is_empty()).then(|| ScoredWord::total(scored.iter().copied()));
+                vec![Row { given, line: 0, word: (0, String::new()), scored: total }]
+            }
+        };
+        Self(table.rows.iter().zip(scored).flat_map(rows).collect())
+    }
+}
+
+pub struct Output<'a> {
+    arguments: &'a OutputArguments,
+    format: Format,
+    delimiter: u8,
+    /// `None` for plain text.
+    given: Option<&'a [String]>,
+    /// Of the columns after the given ones.
+    added: Vec<String>,
+}
+
+impl OutputArguments {
+    /// Finds what would go wrong before the scoring is done.
+    pub fn plan<'a>(&'a self, table: Option<&'a Delimited>, input: Option<&Path>) -> Result<Output<'a>> {
+        let own_delimiter = table.map(|table| table.delimiter).filter(|&delimiter| delimiter != b'\t');
+        let named =
+            self.out.as_deref().and_then(|out| Format::from_str(&out.extension()?.to_string_lossy(), true).ok());
+        let usual = if own_delimiter.is_some() { Format::Csv } else { Format::Tsv };
+        let format = if self.spreadsheet { Format::Csv } else { self.format.or(named).unwrap_or(usual) };
+        match &self.out {
+            Some(out) => {
+                let is_input = input.is_some_and(|input| {
+                    input.canonicalize().is_ok_and(|input| out.canonicalize().is_ok_and(|out| out == input))
+                });
+                ensure!(
+                    !is_input && !out.is_dir(),
+                    "{} is the input, or a folder. Choose another --out.",
+                    out.display()
+                );
+            }
+            None => ensure!(
+                format != Format::Parquet || !io::stdout().is_terminal(),
+                "Parquet is not text. Name a file with --out."
+            ),
+        }
+        let mut added = Vec::from_iter(table.is_none().then(|| "sentence_id".to_owned()));
+        added.extend(OF_A_WORD.iter().filter(|_| table.is_none() || self.by_word).map(|name| name.to_string()));
+        added.extend(SCORES.map(str::to_owned));
+        let unprefixed = if table.is_none() { added.len() - SCORES.len() } else { 0 };
+        added[unprefixed..].iter_mut().for_each(|name| name.insert_str(0, &self.prefix));
+        if let Some(table) = table {
+            if let Some(taken) = added.iter().find(|name| table.find(name).is_some()) {
+                bail!("the table has a column {taken} already. Give the new ones a --prefix, such as gpt2_.");
+            }
+            let breaks_tsv =
+                |cells: &Vec<String>| format == Format::Tsv && cells.iter().any(|cell| cell.contains(['\t', '\n']));
+            ensure!(
+                !table.rows.iter().chain([&table.header]).any(breaks_tsv),
+                "a cell holds a tab or a line break, which a TSV cannot. Give --format csv."
+            );
+        }
+        let delimiter = if format == Format::Tsv { b'\t' } else { own_delimiter.unwrap_or(b',') };
+        Ok(Output { arguments: self, format, delimiter, given: table.map(|table| &table.header[..]), added })
+    }
+}
+
+/// A leading apostrophe makes a spreadsheet take a cell as text. A number is no formula.
+fn inert(cell: &str) -> Cow<'_, str> {
+    let is_number = cell.replace(',', ".").parse::<f64>().is_ok_and(f64::is_finite);
+    let could_run =
+        cell.starts_with(['\t', '\r']) || cell.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
+    if could_run && !is_number { format!("'{cell}").into() } else { cell.into() }
+}
+
+impl Output<'_> {
+    pub fn write(&self, Rows(rows): &Rows) -> Result<()> {
+        let bytes = if self.format == Format::Parquet { self.parquet(rows) } else { self.delimited(rows) }?;
+        match &self.arguments.out {
+            Some(out) => files::write(out, bytes),
+            None => Ok(io::stdout().write_all(&bytes).and_then(|()| io::stdout().flush())?),
+        }
+    }
+
+    fn has_words(&self) -> bool {
+        self.added.len() > SCORES.len()
+    }
+
+    fn delimited(&self, rows: &[Row]) -> Result<Vec<u8>> {
+        let spreadsheet = self.arguments.spreadsheet;
+        let style = if self.format == Format::Tsv { csv::QuoteStyle::Never } else { csv::QuoteStyle::Necessary };
+        // Excel reads UTF-8 only after a byte-order mark.
+        let start = if spreadsheet { "\u{feff}" } else { "" }.as_bytes().to_vec();
+        let mut writer = csv::WriterBuilder::new().delimiter(self.delimiter).quote_style(style).from_writer(start);
+        let mut write = |given: &[String], added: &[String]| {
+            writer.write_record(
+                given.iter().chain(added).map(|cell| if spreadsheet { inert(cell) } else { cell.into() }.into_owned()),
+            )
+        };
+        write(self.given.unwrap_or_default(), &self.added)?;
+        for Row { given, line, word: (number, word), scored } in rows {
+            let mut added = Vec::from_iter(self.given.is_none().then(|| line.to_string()));
+            if let Some(ScoredWord { bits, pieces, unknown }) = scored {
+                added.extend([number.to_string(), word.clone()].into_iter().filter(|_| self.has_words()));
+                // Semicolons part the cells where the comma is for decimals.
+                let bits = format!("{bits:.4}").replace('.', if self.delimiter == b';' { "," } else { "." });
+                added.extend([bits, pieces.to_string(), unknown.to_string()]);
+            }
+            added.resize(self.added.len(), String::new());
+            write(given, &added)?;
+        }
+        Ok(writer.into_inner()?)
+    }
+
+    fn parquet(&self, rows: &[Row]) -> Result<Vec<u8>> {
+        let (mut table, mut names) = (Table::new(""), self.added.iter());
+        let mut name = || names.next().map_or("", String::as_str);
+        for (column, heading) in self.given.unwrap_or_default().iter().enumerate() {
+            table = table.texts(heading, rows.iter().map(|row| &row.given[column]));
+        }
+        if self.given.is_none() {
+            table = table.integers(name(), rows.iter().map(|row| row.line));
+        }
+        if self.has_words() {
+            table = table
+                .integers(name(), rows.iter().map(|row| row.word.0))
+                .texts(name(), rows.iter().map(|row| &row.word.1));
+        }
+        let scored = || rows.iter().map(|row| row.scored.unwrap_or_default());
+        table
+            .numbers(name(), rows.iter().map(|row| row.scored.map(|word| word.bits)))
+            .integers(name(), scored().map(|word| word.pieces))
+            .flags(name(), scored().map(|word| word.unknown))
+            .into_bytes()
+    }
+}
