@@ -4,6 +4,7 @@ import argparse
 import json
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 
@@ -24,6 +25,12 @@ def programs_and_corpus(description: str | None) -> tuple[Path, Path]:
     if not arguments.corpus.is_dir():
         sys.exit(f"There is no treebank at {arguments.corpus}. Give one, such as UD English-EWT, with CORPUS=FOLDER.")
     return arguments.programs, arguments.corpus
+
+
+def best_in_turns(*contestants: Callable[[], float]) -> list[float]:
+    """Each one's better rate in two rounds, since a shared machine's speed drifts from minute to minute."""
+    rounds = [[rate() for rate in contestants] for _ in range(2)]
+    return [max(rates) for rates in zip(*rounds, strict=True)]
 
 
 def training_lines(folder: Path) -> list[dict[str, float]]:

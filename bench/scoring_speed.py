@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow.parquet
 from minicons.scorer import IncrementalLMScorer
 
-from programs import run
+from programs import best_in_turns, run
 
 MODEL, BATCH_SIZE = "openai-community/gpt2", 32
 
@@ -30,23 +30,32 @@ def main() -> None:
         print(f"Scoring is not timed, since there are no suites in {arguments.suites}. Name them with SYNTAXGYM=.")
         return
     # Loading is left out of minicons' time, and not of Espalier's.
-    scorer = IncrementalLMScorer(MODEL, "cpu")
-    with tempfile.TemporaryDirectory() as out:
-        start = time.perf_counter()
-        flags = ["--device", "cpu", "--out", out]
-        run(arguments.programs / "espalier-trainer", "evaluate", MODEL, "--syntaxgym", arguments.suites, *flags)
-        ours = time.perf_counter() - start
-        our_bits = sum(
-            pyarrow.parquet.read_table(next(Path(out).glob("eval/*/regions.parquet")))["surprisal"].to_pylist()
-        )
-    start, their_bits = time.perf_counter(), 0.0
-    for first in range(0, len(texts), BATCH_SIZE):
-        scored = scorer.token_score(texts[first : first + BATCH_SIZE], surprisal=True, base_two=True, bos_token=True)
-        their_bits += sum(bits for tokens in scored for _, bits in tokens)
-    theirs = time.perf_counter() - start
+    scorer, bits = IncrementalLMScorer(MODEL, "cpu"), {}
+
+    def espalier() -> float:
+        with tempfile.TemporaryDirectory() as out:
+            start, flags = time.perf_counter(), ["--syntaxgym", arguments.suites, "--device", "cpu", "--out", out]
+            run(arguments.programs / "espalier-trainer", "evaluate", MODEL, *flags)
+            rate = len(texts) / (time.perf_counter() - start)
+            regions = pyarrow.parquet.read_table(next(Path(out).glob("eval/*/regions.parquet")))
+        bits["Espalier"] = sum(regions["surprisal"].drop_null().to_pylist())
+        return rate
+
+    def minicons() -> float:
+        start, bits["minicons"] = time.perf_counter(), 0.0
+        for first in range(0, len(texts), BATCH_SIZE):
+            scored = scorer.token_score(
+                texts[first : first + BATCH_SIZE], surprisal=True, base_two=True, bos_token=True
+            )
+            bits["minicons"] += sum(surprisal for tokens in scored for _, surprisal in tokens)
+        return len(texts) / (time.perf_counter() - start)
+
+    ours, theirs = best_in_turns(espalier, minicons)
     print(f"GPT-2 on {len(texts)} sentences of {arguments.suites.name}, cpu")
-    print(f"  Espalier          {ours:9.1f} s   {our_bits:.0f} bits in all")
-    print(f"  minicons          {theirs:9.1f} s   {their_bits:.0f} bits; Espalier is {theirs / ours:.2f} times as fast")
+    print(f"  Espalier          {ours:9.1f} sentences/s   {bits['Espalier']:.0f} bits in all")
+    print(
+        f"  minicons          {theirs:9.1f} sentences/s   {bits['minicons']:.0f}; Espalier is {ours / theirs:.2f} times that"
+    )
 
 
 if __name__ == "__main__":

@@ -5,21 +5,24 @@ import tempfile
 from pathlib import Path
 
 from limit import beside_the_limit
-from programs import programs_and_corpus, run
+from programs import best_in_turns, programs_and_corpus, run
 from timing import Setting, espalier, pytorch, usual_setting
 
 FLOPS_A_TOKEN = 0.74e9
 
 
 def side_by_side(trainer: Path, dataset: Path, setting: Setting) -> None:
-    ours = espalier(trainer, dataset, setting).rate
-    print(f"{setting}\n  Espalier          {ours:9.1f} tokens/s", flush=True)
+    ours, unplanted, *others = best_in_turns(
+        lambda: espalier(trainer, dataset, setting).rate,
+        lambda: espalier(trainer, dataset, setting, weight=0).rate,
+        lambda: pytorch("authors", dataset, setting).rate,
+        lambda: pytorch("tuned", dataset, setting).rate,
+    )
+    print(f"{setting}\n  Espalier          {ours:9.1f} tokens/s")
     if setting.precision == "f32":
         print(beside_the_limit(ours, "tokens", FLOPS_A_TOKEN, setting.device))
-    unplanted = espalier(trainer, dataset, setting, weight=0).rate
-    print(f"  at lambda 0       {unplanted:9.1f} tokens/s   planting costs {unplanted / ours - 1:.0%}", flush=True)
-    for recipe in ("authors", "tuned"):
-        theirs = pytorch(recipe, dataset, setting).rate
+    print(f"  at lambda 0       {unplanted:9.1f} tokens/s   planting costs {unplanted / ours - 1:.0%}")
+    for recipe, theirs in zip(("authors", "tuned"), others, strict=True):
         print(f"  PyTorch, {recipe:8} {theirs:9.1f} tokens/s   Espalier is {ours / theirs:.2f} times that", flush=True)
 
 

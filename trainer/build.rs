@@ -5,12 +5,13 @@ use std::{env, path::Path};
 use anyhow::{Context, Result};
 use espalier_libtorch::Libtorch;
 
-const SOURCES: [&str; 7] = [
+const SOURCES: [&str; 8] = [
     "src/torch/shim.cpp",
     "src/torch/cuda.cpp",
     "src/torch/trace.cpp",
     "src/torch/attention.cpp",
     "src/torch/product.cpp",
+    "src/torch/gelu.cpp",
     "src/torch/lstm.cpp",
     "src/torch/vocabulary.cpp",
 ];
@@ -27,7 +28,7 @@ fn main() -> Result<()> {
         build.flag("-fopenmp");
     }
     build.try_compile("espalier_shim")?;
-    for source in SOURCES.into_iter().chain(["src/torch/shim.h", "src/torch/product.h"]) {
+    for source in SOURCES.into_iter().chain(["src/torch/shim.h", "src/torch/product.h", "src/torch/activations.h"]) {
         println!("cargo:rerun-if-changed={source}");
     }
     println!("cargo:rustc-env=ESPALIER_BUILT_WITH={}", libtorch.root.display());

@@ -111,7 +111,7 @@ impl ModelFiles {
     }
 
     pub fn gpt2(&self, config: &gpt2::Config, device: Device) -> Result<Gpt2> {
-        let model = Gpt2::new(config.clone(), device);
+        let model = Gpt2::new(config.clone(), Parameters::to_be_loaded(device));
         // Older files leave out the prefix, and hold the causal mask and a copy of the tied embedding.
         tensor_file::load(&self.weights, model.parameters.named(), |name| {
             let unused = [".attn.bias", ".attn.masked_bias", "lm_head.weight"].iter().any(|end| name.ends_with(end));

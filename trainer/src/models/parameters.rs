@@ -10,18 +10,25 @@ pub enum Start {
 
 pub struct Parameters {
     device: Device,
+    is_drawn: bool,
     named: Vec<(String, Tensor)>,
 }
 
 impl Parameters {
     pub fn new(device: Device) -> Self {
-        Self { device, named: Vec::new() }
+        Self { device, is_drawn: true, named: Vec::new() }
+    }
+
+    /// Their values are left unset, which saves a second at `base`.
+    pub fn to_be_loaded(device: Device) -> Self {
+        Self { is_drawn: false, ..Self::new(device) }
     }
 
     /// Drawn on the CPU, so that a seed gives the same start on every device.
     pub fn add(&mut self, name: String, shape: &[i64], start: Start) -> Tensor {
         let mut values = Tensor::empty(shape, (Kind::Float, Device::Cpu));
         let values = match start {
+            _ if !self.is_drawn => values,
             Start::Normal { deviation } => values.normal_(0.0, deviation),
             Start::Uniform { bound } => values.uniform_(-bound, bound),
             Start::Constant(value) => values.fill_(value),

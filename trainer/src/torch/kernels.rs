@@ -85,11 +85,33 @@ impl Kernels {
     }
 }
 
+/// `approximation` is as libtorch names it.
+pub fn gelu(x: &Tensor, approximation: &str) -> Tensor {
+    if (x.device(), x.kind(), approximation) == (Device::Cpu, Kind::Float, "tanh") {
+        shim::cpu_gelu(x)
+    } else {
+        x.gelu(approximation)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use tch::Reduction;
 
     use super::*;
+
+    #[test]
+    fn gelu_equals_libtorchs_in_values_and_gradients() {
+        let x = Tensor::linspace(-6.0, 6.0, 50_001, (Kind::Float, Device::Cpu))
+            .pow_tensor_scalar(3)
+            .set_requires_grad(true);
+        let [found, due] = [gelu(&x, "tanh"), x.to_kind(Kind::Double).gelu("tanh").to_kind(Kind::Float)];
+        let gradient =
+            |y: &Tensor| Tensor::run_backward(&[(y * x.detach().cos()).sum(None)], &[&x], false, false).remove(0);
+        assert!(
+            found.allclose(&due, 1e-6, 1e-7, false) && gradient(&found).allclose(&gradient(&due), 1e-5, 1e-6, false)
+        );
+    }
 
     #[test]
     fn all_kernels_equal_plain_libtorch_in_values_and_gradients() {

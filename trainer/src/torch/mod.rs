@@ -17,7 +17,7 @@ use tch::{Device, Tensor};
 
 pub use graph::Graph;
 pub use hardware::{Hardware, HardwareArguments};
-pub use kernels::Kernels;
+pub use kernels::{Kernels, gelu};
 pub use memory::{MicroBatch, if_memory_lasts};
 pub use precision::{Precision, Work};
 pub use shim::{

@@ -78,6 +78,7 @@ unsafe extern "C" {
     fn espalier_cpu_panels(tensors: *const [Borrowed; 1], out: *mut [Owned; 2]) -> Failure;
     fn espalier_cpu_linear(tensors: *const [Borrowed; 5], out: *mut [Owned; 1]) -> Failure;
     fn espalier_cpu_conv1d(tensors: *const [Borrowed; 3], out: *mut [Owned; 1]) -> Failure;
+    fn espalier_cpu_gelu(tensors: *const [Borrowed; 1], out: *mut [Owned; 1]) -> Failure;
     safe fn espalier_is_amd_with_avx512() -> bool;
     safe fn espalier_has_fast_bf16() -> bool;
     fn espalier_vocabulary_loss(tensors: *const [Borrowed; 3], plan: &VocabularyPlan, out: *mut Owned) -> Failure;
@@ -228,6 +229,11 @@ pub fn is_amd_with_avx512() -> bool {
 
 pub fn has_fast_bf16() -> bool {
     espalier_has_fast_bf16()
+}
+
+pub fn cpu_gelu(x: &Tensor) -> Tensor {
+    let [out] = call(espalier_cpu_gelu, [x]);
+    out
 }
 
 pub fn cpu_conv1d(x: &Tensor, weight: &Tensor, bias: &Tensor) -> Tensor {

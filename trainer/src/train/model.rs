@@ -9,6 +9,7 @@ use espalier_corpus::{
 
 use super::{Arguments, census, steps};
 use crate::models::{
+    Parameters,
     files::{Architecture, ModelFiles},
     gpt2::{self, Gpt2},
     grammar::{Grammar, Vocabulary},
@@ -62,8 +63,10 @@ pub fn train(
     match architecture {
         Architecture::Gpt2(config) => {
             let config = config.clone().with_dropout(settings.dropout);
-            let gpt2 =
-                start.map_or_else(|| Ok(Gpt2::new(config.clone(), device)), |start| start.gpt2(&config, device))?;
+            let gpt2 = start.map_or_else(
+                || Ok(Gpt2::new(config.clone(), Parameters::new(device))),
+                |start| start.gpt2(&config, device),
+            )?;
             let teacher = settings
                 .planting
                 .as_ref()

@@ -10,7 +10,7 @@ mod shelves;
 use tch::{Device, Tensor};
 
 use super::{Mode, Parameters, Start};
-use crate::torch::Kernels;
+use crate::torch::{Kernels, gelu};
 pub use config::Config;
 pub use packed::{Layout, Packed};
 pub use scorer::Gpt2Scorer;
@@ -103,8 +103,7 @@ pub struct Output {
 }
 
 impl Gpt2 {
-    pub fn new(config: Config, device: Device) -> Self {
-        let mut parameters = Parameters::new(device);
+    pub fn new(config: Config, mut parameters: Parameters) -> Self {
         let mut embedding = |name: &str, rows| {
             let start = Start::Normal { deviation: config.initializer_range };
             parameters.add(format!("transformer.{name}.weight"), &[rows, config.n_embd], start)
@@ -147,7 +146,7 @@ impl Gpt2 {
             );
             attention.extend(weights);
             x = &x + drop(attn_proj(&mixed), config.resid_pdrop);
-            let inner = c_fc(&block.ln_2.forward(&x)).gelu(config.gelu_approximation());
+            let inner = gelu(&c_fc(&block.ln_2.forward(&x)), config.gelu_approximation());
             x = &x + drop(mlp_proj(&inner), config.resid_pdrop);
         }
         Output { hidden: self.ln_f.forward(&x), attention }
@@ -155,8 +154,11 @@ impl Gpt2 {
 
     /// [row, vocabulary], for scoring.
     fn log_probabilities(&self, hidden: &Tensor) -> Tensor {
-        let no_bias = Tensor::zeros([self.config.vocab_size], (hidden.kind(), hidden.device()));
-        Mode::Measure.kernels(hidden.device()).conv1d(hidden, &self.wte.tr(), &no_bias).log_softmax(1, None)
+        let logits = match Mode::Measure.kernels(hidden.device()) {
+            Kernels::OneDnn => Kernels::OneDnn.conv1d(hidden, &self.wte.tr(), &self.wte.select(1, 0).zeros_like()),
+            _ => hidden.mm(&self.wte.tr()),
+        };
+        logits.log_softmax(1, None)
     }
 
     pub fn summed_loss(&self, hidden: &Tensor, targets: &Tensor, mode: Mode) -> Tensor {

@@ -4,7 +4,7 @@
 //! mask needs only where they end.
 
 /// Wider shelves cost more attention, and each new one computes its first sequence's beginning again.
-const USUAL_WIDTH: usize = 256;
+const USUAL_WIDTH: usize = 512;
 
 #[derive(Clone, Copy, Default)]
 pub struct Slot {

@@ -224,7 +224,8 @@ mod tests {
         let tokenizer = Tokenizer::train_bpe(&[(" ab".to_owned(), 9), ("ab".to_owned(), 5)].into(), 259).unwrap();
         let mut config = Config::new(Size::Small, &tokenizer);
         (config.n_embd, config.n_layer, config.n_positions, config.initializer_range) = (16, 2, 21, 0.4);
-        let (model, mut random) = (Gpt2::new(config, Device::Cpu), random_stream(0, Purpose::Sample, [0; 2]));
+        let (model, mut random) =
+            (Gpt2::new(config, crate::models::Parameters::new(Device::Cpu)), random_stream(0, Purpose::Sample, [0; 2]));
         let mut text = |_| {
             (0..random.random_range(1..20))
                 .map(|_| ["ab", "ab", "c", "dé"].choose(&mut random).unwrap().to_string())
