@@ -97,7 +97,8 @@ HARDWARE := $(call flags,$(HARDWARE_FLAGS)) $(if $(call typed,NPROC),,--nproc=1)
 
 PREPARE := $(PIPELINE) prepare $(call flags,$(DATA_FLAGS)) $(call typed,PREPROCESS_FLAGS) \
   $(if $(call typed,TOKENIZER),,$(call flag,INIT,tokenizer))
-SCORING := $(call flags,$(SEARCH_FLAGS) SAMPLE:sample) --language=$(call setting,LANGUAGE,auto) $(call typed,EVALUATE_FLAGS)
+SCORING := $(call flags,$(SEARCH_FLAGS) SAMPLE:sample) --language=$(call setting,LANGUAGE,auto) \
+  $(if $(call typed,PAIRS),$(if $(call typed,CORPUS),,$(call flag,ENCODING,encoding))) $(call typed,EVALUATE_FLAGS)
 
 # Leaves the flags for suites and pairs in $$@, once they are checked. A model of the sample, which the file $1
 # describes, gets the sample's suites.
@@ -109,7 +110,7 @@ elif [ $$# = 0 ]; then for set in $(RAW)/blimp $(RAW)/clams; do [ ! -e "$$set" ]
 [ -e "$$suites" ] || suites=; \
 $(if $(call typed,SYNTAXGYM),suites=$(call setting,SYNTAXGYM);) \
 [ -z "$$suites" ] || set -- "$$@" --syntaxgym="$$suites"; \
-[ $$# = 0 ] || $(TRAINER) suites $(filter --quoted%,$(SCORING)) "$$@" > /dev/null
+[ $$# = 0 ] || $(TRAINER) suites $(filter --quoted% --encoding=%,$(SCORING)) "$$@" > /dev/null
 endef
 
 # Scores $$model on the dataset $$data, if there is one, and on the suites and pairs.

@@ -15,27 +15,32 @@ pub fn normalized(code: &str) -> String {
 
 /// `None` where the text leaves any doubt.
 pub fn guessed<'a>(words: impl IntoIterator<Item = &'a str>) -> Option<String> {
-    const FEWEST_WORDS: usize = 500;
-    let words: Vec<&str> = words.into_iter().take(100 * FEWEST_WORDS).collect();
+    const FEWEST_WORDS: usize = 150;
+    const MOST_WORDS: usize = 50_000;
+    let words: Vec<&str> = words.into_iter().take(MOST_WORDS).collect();
     let guess =
         whatlang::detect(&words.join(" ")).filter(|guess| guess.confidence() == 1.0 && words.len() >= FEWEST_WORDS)?;
     Some(normalized(guess.lang().code()))
 }
 
-/// Whether text lacks the spaces between its words, in a script that is written so.
+/// Those of scripts that are written without spaces.
+fn unspaced_letters(word: &str) -> usize {
+    let scripts = ['\u{e00}'..='\u{109f}', '\u{1780}'..='\u{17ff}', '\u{3000}'..='\u{30ff}', '\u{3400}'..='\u{9fff}'];
+    word.chars().filter(|c| scripts.iter().any(|script| script.contains(c))).count()
+}
+
+/// Words of those scripts are shorter than four letters on average, and their sentences longer.
 pub fn lacks_spaces<'a>(words: impl IntoIterator<Item = &'a str>) -> bool {
-    /// Words of these scripts are shorter than this on average, and their sentences longer.
-    const LETTERS: usize = 4;
-    let is_unspaced = |c: &char| {
-        let (thai_to_myanmar, khmer) = ('\u{e00}'..='\u{109f}', '\u{1780}'..='\u{17ff}');
-        thai_to_myanmar.contains(c)
-            || khmer.contains(c)
-            || ('\u{3000}'..='\u{30ff}').contains(c)
-            || ('\u{3400}'..='\u{9fff}').contains(c)
-    };
-    let count = |(words, letters), word: &str| (words + 1, letters + word.chars().filter(is_unspaced).count());
-    let (words, letters) = words.into_iter().fold((0, 0), count);
-    letters > LETTERS * words
+    let (words, letters) =
+        words.into_iter().fold((0, 0), |(words, letters), word| (words + 1, letters + unspaced_letters(word)));
+    letters > 4 * words
+}
+
+/// A line of Chinese in an English text is a quotation, but in a Chinese text it was left unsplit.
+pub fn any_lacks_spaces<'a>(mut sentences: impl Iterator<Item = &'a [String]> + Clone) -> bool {
+    let count = |letters: fn(&str) -> usize| sentences.clone().flatten().map(|word| letters(word)).sum::<usize>();
+    2 * count(unspaced_letters) > count(|word| word.chars().count())
+        && sentences.any(|words| lacks_spaces(words.iter().map(String::as_str)))
 }
 
 #[cfg(test)]

@@ -59,7 +59,9 @@ fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
 }
 
 fn text(interval: Option<Interval>) -> String {
-    interval.map_or("–".to_owned(), |Interval { mean, low, high }| format!("{mean:.1} [{low:.1}, {high:.1}]"))
+    interval.map_or("–".to_owned(), |Interval { mean, ends }| {
+        format!("{mean:.1}{}", ends.map(|[low, high]| format!(" [{low:.1}, {high:.1}]")).unwrap_or_default())
+    })
 }
 
 impl<'a> Entry<'a> {
@@ -127,7 +129,11 @@ pub fn boards(contestants: &[Contestant]) -> Vec<Board> {
             let alike = verdicts.iter().copied().filter(|one| items(one) == items(example));
             entries.extend(group_by(alike, |one| &one.basis.scoring).into_iter().map(|seeds| Entry::new(label, seeds)));
         }
-        Board::new(title(example, &all), example, &entries)
+        Board::new(
+            title(example, &all) + if example.basis.scoring.sample.is_some() { ", a sample" } else { "" },
+            example,
+            &entries,
+        )
     };
     examples.into_iter().map(board).collect()
 }

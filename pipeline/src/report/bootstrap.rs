@@ -9,14 +9,15 @@ const RESAMPLES: usize = 2000;
 #[derive(Clone, Copy)]
 pub struct Interval {
     pub mean: f64,
-    pub low: f64,
-    pub high: f64,
+    /// `None` if a group has one item, which every resample draws.
+    pub ends: Option<[f64; 2]>,
 }
 
 /// One group's accuracy, and that in each resample.
 pub struct Resampled {
     mean: f64,
     draws: Vec<f64>,
+    items: usize,
 }
 
 impl Resampled {
@@ -24,7 +25,11 @@ impl Resampled {
     pub fn new(items: &[f64], seed: usize) -> Self {
         let (mut random, percent) = (ChaCha8Rng::seed_from_u64(seed as u64), 100.0 / items.len() as f64);
         let mut draw = |_| items.iter().map(|_| items[random.random_range(0..items.len())]).sum::<f64>() * percent;
-        Self { mean: items.iter().sum::<f64>() * percent, draws: (0..RESAMPLES).map(&mut draw).collect() }
+        Self {
+            items: items.len(),
+            mean: items.iter().sum::<f64>() * percent,
+            draws: (0..RESAMPLES).map(&mut draw).collect(),
+        }
     }
 }
 
@@ -38,8 +43,7 @@ pub fn interval<'a>(groups: impl IntoIterator<Item = &'a Resampled>) -> Option<I
     let tail = RESAMPLES / 40;
     (!groups.is_empty()).then(|| Interval {
         mean: mean(&|group| group.mean),
-        low: draws[tail],
-        high: draws[RESAMPLES - 1 - tail],
+        ends: groups.iter().all(|group| group.items > 1).then(|| [draws[tail], draws[RESAMPLES - 1 - tail]]),
     })
 }
 
@@ -51,9 +55,10 @@ mod tests {
     fn intervals_are_as_wide_as_the_binomials() {
         let items: Vec<f64> = (0..400).map(|item| f64::from(item % 5 > 0)).collect();
         let groups = [0, 1, 2, 3].map(|seed| Resampled::new(&items, seed));
+        assert!(interval([&groups[0], &Resampled::new(&[1.0], 4)]).unwrap().ends.is_none());
         // The standard error is 2 points for one group, and 1 for the mean of four.
         for (count, error) in [(1, 2.0), (4, 1.0)] {
-            let Interval { mean, low, high } = interval(&groups[..count]).unwrap();
+            let Some(Interval { mean, ends: Some([low, high]) }) = interval(&groups[..count]) else { panic!() };
             assert!(
                 mean == 80.0 && (low - (80.0 - 1.96 * error)).abs() < 0.3 && (high - (80.0 + 1.96 * error)).abs() < 0.3
             );

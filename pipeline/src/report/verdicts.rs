@@ -84,8 +84,12 @@ fn suites(folder: &Path, Stored { basis, result, .. }: Stored<SyntaxGym>) -> Res
         }
         Ok(())
     })?;
-    let title =
-        format!("SyntaxGym, {} {}suites", result.scored_suites, if result.synthetic { "synthetic " } else { "" });
+    let title = format!(
+        "SyntaxGym, {} {}suite{}",
+        result.scored_suites,
+        if result.synthetic { "synthetic " } else { "" },
+        if result.scored_suites == 1 { "" } else { "s" }
+    );
     let notes = basis.scoring.notes(result.sampled_items, result.unknown_share).collect::<Vec<_>>().join("; ");
     Ok(Verdicts { basis, title, notes, score: result.score, ties: None, groups })
 }

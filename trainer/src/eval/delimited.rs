@@ -54,11 +54,11 @@ impl Delimited {
             ensure!(
                 !quoting || is_well_quoted(raw, &cells) && (is_quoted.is_some() || !cells.as_slice().contains('\n')),
                 "{}: a quotation mark opens a cell, and does not close it at its end on this line. If such marks are text, \
-                 give --quoted=false. If a cell has several lines, give --quoted.",
+                 give --quoted=false. If a cell has several lines, give --quoted. In R, write with quote = FALSE.",
                 place()
             );
             let looks_quoted = |cell: &str| {
-                cell.contains("\"\"")
+                (cell.contains("\"\"") || cell.contains(','))
                     && cell
                         .get(1..cell.len() - 1)
                         .is_some_and(|inner| !inner.is_empty() && quoted(&inner.replace("\"\"", "\"")) == cell)
@@ -134,6 +134,7 @@ mod tests {
             ("csv", "a\n\"Hi\" she said", "t:2: a quotation mark"),
             ("csv", "a\n\"Hi", "t:2: a quotation mark"),
             ("tsv", "a\n\"\"\"\"", "t:2: a cell is quoted"),
+            ("txt", "a\n\"Well,\"", "t:2: a cell is quoted"),
             ("csv", "a\nWell, no", "t:2: the row has 2"),
             ("csv", "", "empty"),
         ] {

@@ -18,7 +18,10 @@ mod syntaxgym;
 mod table;
 pub mod targeted;
 
-use std::{num::NonZeroUsize, path::PathBuf};
+use std::{
+    num::NonZeroUsize,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
@@ -105,6 +108,14 @@ fn measured_planting(dataset: &Dataset, files: &ModelFiles) -> Option<Planting> 
 
 fn store(arguments: &Arguments, files: &ModelFiles, model_hash: &str) -> Result<Store> {
     let own = arguments.out.clone().or(files.run.as_ref().map(|_| PathBuf::from(&arguments.model)));
+    let reported = arguments.out_in.as_ref().map(|models| models.with_file_name("runs"));
+    let is_outside = |runs: &PathBuf| {
+        runs.join(Path::new(&arguments.model).file_name().unwrap_or_default()).canonicalize().ok()
+            != Path::new(&arguments.model).canonicalize().ok()
+    };
+    if let Some(runs) = reported.filter(|runs| files.run.is_some() && is_outside(runs)) {
+        team::say(format!("The report shows this run only once its folder is in {}.", runs.display()));
+    }
     let register = |parent: &PathBuf| team::leaders(|| Pretrained::register(parent, &arguments.model, model_hash));
     Ok(Store::new(own.map(Ok).or_else(|| arguments.out_in.as_ref().map(register)).transpose()?))
 }

@@ -50,7 +50,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let (reader, lines) =
         (Reader::new(&files, arguments.pre_split)?, Vec::from_iter(input.lines.iter().map(|line| text::words(line))));
     if !arguments.pre_split {
-        reader::ensure_spaces(lines.iter().flatten())?;
+        reader::ensure_spaces(lines.iter())?;
     }
     let lines: Vec<Vec<String>> = lines.iter().map(|words| reader.parts(words).concat()).collect();
     let model = LazyModel::new(&files, &arguments.hardware, None);

@@ -16,6 +16,9 @@ use crate::{
     team,
 };
 
+/// In tokens. It stands in where a run of an earlier release has not recorded its longest.
+const LONG_SENTENCE: usize = 128;
+
 /// Sentences that are read in one context, each as its space-separated words.
 pub type Text<'a> = &'a [Vec<String>];
 
@@ -26,9 +29,9 @@ pub struct Reader<'a> {
     pre_split: bool,
 }
 
-pub fn ensure_spaces<'a>(words: impl IntoIterator<Item = &'a String>) -> Result<()> {
+pub fn ensure_spaces<'a>(sentences: impl Iterator<Item = &'a Vec<String>> + Clone) -> Result<()> {
     ensure!(
-        !language::lacks_spaces(words.into_iter().map(String::as_str)),
+        !language::any_lacks_spaces(sentences.map(Vec::as_slice)),
         "the text has no spaces between its words, and Espalier cannot find them. \
          Put a space between the words, as the model's treebank splits them, and give --pre-split."
     );
@@ -67,7 +70,7 @@ impl<'a> Reader<'a> {
         texts: &[Text],
     ) -> Result<Vec<Vec<ScoredWord>>> {
         if self.splits() {
-            ensure_spaces(texts.iter().copied().flatten().flatten())?;
+            ensure_spaces(texts.iter().copied().flatten())?;
         }
         let scorer = model.scorer(scoring, Input::Text { corrected })?;
         let (words, part_counts): (Vec<_>, Vec<_>) = texts.iter().map(|text| self.models_words(text)).unzip();
@@ -116,7 +119,9 @@ impl<'a> Reader<'a> {
                 "warning: {longer} text(s) have a context of up to {} tokens, longer than any that the model trained on ({trained})",
                 lengths().max().unwrap_or(0)
             )),
-            None if is_from_scratch && texts.iter().any(|text| text.len() > 1) => {
+            None if is_from_scratch
+                && (texts.iter().any(|text| text.len() > 1) || lengths().any(|length| length > LONG_SENTENCE)) =>
+            {
                 team::say(
                     "warning: the model trained on single sentences, so these contexts may be longer than any that it knows",
                 );

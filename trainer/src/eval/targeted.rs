@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
-use espalier_corpus::{files, language, switch::Switch};
+use espalier_corpus::{encoding::Encoding, files, language, switch::Switch};
 
 use super::{
     pairs::{self, Set},
@@ -23,9 +23,17 @@ pub struct TargetedArguments {
     /// Whether the cells of a table of pairs may be in quotation marks [default: in a CSV, and in a TSV whose header is]
     #[arg(long, switch())]
     quoted: Option<bool>,
+    /// That of the files of pairs, unless they have a byte-order mark
+    #[arg(long, value_name = "NAME", default_value_t)]
+    encoding: Encoding,
     /// Skip the suites and pairs of other languages: a code such as en, auto for the model's, or any
-    #[arg(long, value_name = "CODE", default_value = "any", overrides_with = "language")]
+    #[arg(long, value_name = "CODE", default_value = "any", overrides_with = "language", value_parser = language_code)]
     language: String,
+}
+
+fn language_code(text: &str) -> Result<String, &'static str> {
+    let is_code = (2..=3).contains(&language::normalized(text).len());
+    (is_code || text == "auto").then(|| text.to_owned()).ok_or("give any, auto, or a code such as en or de")
 }
 
 pub struct Targeted {
@@ -40,7 +48,7 @@ impl TargetedArguments {
 
     pub fn read(&self) -> Result<Targeted> {
         let suites = self.syntaxgym.as_deref().map(syntaxgym::read_suites).transpose()?.unwrap_or_default();
-        Ok(Targeted { suites, sets: pairs::read_sets(&self.pairs, self.quoted)? })
+        Ok(Targeted { suites, sets: pairs::read_sets(&self.pairs, self.encoding, self.quoted)? })
     }
 
     /// Gives the names of what it leaves out. Where either language is in doubt, it leaves out nothing.
@@ -55,14 +63,21 @@ impl TargetedArguments {
             code => Some(language::normalized(code)),
         };
         let Some(own) = own else { return Ok(Vec::new()) };
-        let mut skipped = Vec::new();
+        let (mut skipped, mut doubtful) = (Vec::new(), Vec::new());
         let mut suits = |name: &String, language: Option<String>| {
+            doubtful.extend(language.is_none().then(|| name.clone()));
             let other = language.filter(|language| *language != own);
             other.map(|other| skipped.push((other, name.clone()))).is_none()
         };
         let mut languages = syntaxgym::languages(suites).into_iter();
         suites.retain(|suite| suits(&suite.meta.name, languages.next().flatten()));
         sets.retain(|set| suits(&set.name, set.language()));
+        if !doubtful.is_empty() {
+            team::say(format!(
+                "The language of {} is not known, and is taken to be the model's, {own}.",
+                doubtful.join(", ")
+            ));
+        }
         for alike in skipped.chunk_by(|a, b| a.0 == b.0) {
             let names: Vec<&str> = alike.iter().map(|(_, name)| name.as_str()).collect();
             team::say(format!(

@@ -1,6 +1,9 @@
 //! A model on disk: a run folder, a Transformers folder or a hub model.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::Once,
+};
 
 use anyhow::{Result, ensure};
 use espalier_corpus::{
@@ -23,6 +26,7 @@ use super::{
     rnng::{self, Rnng},
     tensor_file,
 };
+use crate::team;
 
 const CONFIG_FILE: &str = "config.json";
 const WEIGHTS_FILE: &str = "model.safetensors";
@@ -81,6 +85,10 @@ impl ModelFiles {
             |run: &Run| Dataset::open(&run.dataset.path).ok().filter(|found| found.manifest.hash == run.dataset.hash);
         if let Some(dataset) = self.run.as_ref().and_then(dataset) {
             return dataset.splitting().map(Some);
+        }
+        if self.run.is_some() {
+            static WARNING: Once = Once::new();
+            WARNING.call_once(|| team::say("warning: this run has no splitting.json and its dataset has moved, so text is split by Penn's conventions. Copy that file from the dataset, which `make preprocess` gives one."));
         }
         let is_word_level = self.tokenizer.is_word_level();
         let words = if is_word_level { self.tokenizer.first_words(usize::MAX) } else { Vec::new() };

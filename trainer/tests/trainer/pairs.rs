@@ -19,8 +19,8 @@ fn with_pairs() -> Scratch {
     scratch.write("blimp/two.jsonl", line("two", "argument_structure", "a") + &line("three", "binding", "aaaaaa"));
     scratch.write("blimp/LICENSE.txt", "free");
     scratch.write("clams/de_evalset/simple_agrmt.txt", "True\taa\nFalse\tbbb\nFalse\tb\n");
-    scratch.write("clams/en_evalset/simple_npi_anim.txt", "True\taa\nFalse\tbbb\n");
-    scratch.write("<own>.csv", "\u{feff}bad;good;paradigm\nbbb;a;<b>\n");
+    scratch.write("clams/en_evalset/simple_npi_anim.txt", "True\taa\nFalse\tbbb\n".repeat(2));
+    scratch.write("<own>.csv", "\u{feff}bad;Good;Paradigm\nbbb;a;<b>\n");
     scratch
 }
 
@@ -68,5 +68,8 @@ fn make_puts_a_pretrained_model_in_the_report_and_skips_other_languages() {
         assert!(page.contains(part), "{part}");
     }
     assert!(!["<b>", "<own>", "NaN", "no run"].iter().any(|text| page.contains(text)));
+    scratch.write("latin.csv", b"good,bad\ncaf\xe9,caf\xe9s\n");
+    make(&scratch, &["evaluate", "MODEL=m", "PAIRS=latin.csv", "ENCODING=latin1"]).ok();
+    make(&scratch, &["evaluate", "MODEL=m", "LANGUAGE=english"]).fails_with("a code such as");
     make(&scratch, &["evaluate"]).fails_with("Name what to score");
 }

@@ -108,7 +108,16 @@ fn a_table_comes_back_in_its_order_with_the_surprisals_of_its_texts() {
     );
 
     scratch.write("scored.csv", "text,surprisal\na b,1\n");
-    scratch.write("ja.txt", "猫が窓辺で寝ている。\n");
+    scratch.write("ja.txt", "猫 が 寝 て いる 。\n犬 も 寝る 。\n猫が窓辺で寝ている。\n");
+    scratch.write("mixed.csv", "story,word\n1,She\n1,left\n1,New York\n");
+    scratch.write("twice.csv", "who,text\n1,a b\n2,a b\n");
+    scratch.write("filtered.csv", "s;at;word\n1;1;a\n1;2;b\n2;2;c\n4;1;d\n;;\n");
+    let filtered =
+        scratch.run("trainer surprisal m filtered.csv --column word --sentence-column s --position-column at").ok();
+    assert!(
+        filtered.err.contains("1 time(s), first before filtered.csv:4") && filtered.out.ends_with("\n;;;;;"),
+        "{filtered:?}"
+    );
     for (arguments, message) in [
         ("rt.tsv", "--column"),
         ("rt.tsv --column Word", "names: who, s, at, word"),
@@ -119,6 +128,9 @@ fn a_table_comes_back_in_its_order_with_the_surprisals_of_its_texts() {
         ("scored.csv --column text", "--prefix"),
         ("a.txt --out ./a.txt", "is the input"),
         ("ja.txt", "--pre-split"),
+        ("mixed.csv --column word --document-column story", "most cells are one word"),
+        ("twice.csv --column text --context document", "sentences repeat"),
+        ("a.txt --out a.xlsx", "not be a .xlsx"),
     ] {
         assert!(scratch.run(&format!("trainer surprisal m {arguments}")).fails_with(message).out.is_empty());
     }

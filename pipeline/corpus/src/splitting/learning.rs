@@ -10,8 +10,8 @@ const PENN_EXCEPTIONS: [&str; 12] =
     ["can not", "gon na", "wan na", "got ta", "lem me", "gim me", "Mr.", "Mrs.", "Ms.", "Dr.", "St.", "etc."];
 /// More would slow preprocessing down, and add only rare exceptions.
 pub const WORDS_TO_LEARN_FROM: usize = 300_000;
-/// One odd token makes no clitic.
-const FEWEST_HOSTS: usize = 3;
+/// One odd token makes no clitic, and one slip of a writer or an annotator no exception.
+const FEWEST_WITNESSES: usize = 3;
 
 /// A token as the raw text has it.
 #[derive(Clone, Debug)]
@@ -34,6 +34,19 @@ impl Spelled {
 
 /// How often each piece of raw text was split in each way.
 type Votes = HashMap<String, BTreeMap<Vec<String>, usize>>;
+
+/// The commonest way to split a piece of raw text.
+struct Usual {
+    raw: String,
+    words: Vec<String>,
+    count: usize,
+}
+
+impl Usual {
+    fn cuts_letters(&self) -> bool {
+        self.words.len() > 1 && self.raw.chars().all(char::is_alphabetic) && self.words.concat() == self.raw
+    }
+}
 
 /// Each space-separated word votes as it stands, and without each of its outer marks.
 fn votes(sentences: &[Vec<Spelled>]) -> Votes {
@@ -70,31 +83,46 @@ impl Splitting {
         let mut splitting = Self { format_version: Self::FORMAT_VERSION, language, ..Self::default() };
         let winner =
             |ways: BTreeMap<Vec<String>, usize>| ways.into_iter().max_by_key(|(words, count)| (*count, words.len()));
-        let mut usual: Vec<_> =
-            votes(sentences).into_iter().filter_map(|(raw, ways)| Some((raw, winner(ways)?.0))).collect();
-        if sentences.iter().flatten().any(|token| !token.space_after || token.words.len() > 1) {
+        let mut usual: Vec<Usual> = votes(sentences)
+            .into_iter()
+            .filter_map(|(raw, ways)| winner(ways).map(|(words, count)| Usual { raw, words, count }))
+            .collect();
+        let holding = |mark: char| words().filter(|word| word.contains(mark)).count();
+        splitting.apostrophe =
+            ['’', '\''].into_iter().filter(|&mark| holding(mark) > 0).max_by_key(|&mark| holding(mark));
+        let has_raw_text = sentences.iter().flatten().any(|token| !token.space_after || token.words.len() > 1);
+        if has_raw_text {
             splitting.learn_clitics(&usual);
             splitting.learn_inner_marks(&usual);
         } else {
             splitting.follow_penn(&words().collect::<Vec<_>>());
         }
         // The shortest come first, since they may explain longer ones.
-        usual.sort_by(|(a, _), (b, _)| (a.len(), a).cmp(&(b.len(), b)));
+        usual.sort_by(|a, b| (a.raw.len(), &a.raw).cmp(&(b.raw.len(), &b.raw)));
+        // Hebrew cuts many words between letters. Where few are cut so, a rare one is a typing error, like `everyday`.
+        let seldom_cuts_letters = usual.iter().filter(|one| one.cuts_letters()).count() * 20 < usual.len();
         // A treebank of unspaced text has whole sentences here.
-        for (raw, words) in
-            usual.into_iter().filter(|(raw, _)| !raw.contains(' ') && !language::lacks_spaces([&raw[..]]))
-        {
-            if splitting.parts(&raw, false) != words && !splitting.exceptions.contains_key(&raw) {
+        for one in usual.into_iter().filter(|one| !one.raw.contains(' ') && !language::lacks_spaces([&one.raw[..]])) {
+            let keeps_a_clitic =
+                one.words.last().map(|last| folded(last)).is_some_and(|last| {
+                    splitting.suffixes.iter().any(|suffix| last != *suffix && last.ends_with(suffix))
+                });
+            let is_rare = one.count < FEWEST_WITNESSES;
+            // Without raw text, the words that lost their clitic have no vote.
+            let is_a_slip =
+                keeps_a_clitic && (is_rare || !has_raw_text) || one.cuts_letters() && seldom_cuts_letters && is_rare;
+            let Usual { raw, words, .. } = one;
+            if !is_a_slip && splitting.parts(&raw, false) != words && !splitting.exceptions.contains_key(&raw) {
                 splitting.exceptions.insert(raw, words);
             }
         }
         splitting
     }
 
-    fn learn_clitics(&mut self, usual: &[(String, Vec<String>)]) {
+    fn learn_clitics(&mut self, usual: &[Usual]) {
         let mut hosts = [(); 2].map(|()| HashMap::<String, HashSet<&str>>::new());
         let is_word = |word: &String| word.contains(char::is_alphabetic);
-        for pair in usual.iter().flat_map(|(_, words)| words.windows(2)).filter(|pair| pair.iter().all(is_word)) {
+        for pair in usual.iter().flat_map(|one| one.words.windows(2)).filter(|pair| pair.iter().all(is_word)) {
             let [first, second] = [folded(&pair[0]), folded(&pair[1])];
             if first.ends_with(['\'', '-']) {
                 hosts[0].entry(first).or_default().insert(&pair[1]);
@@ -105,14 +133,15 @@ impl Splitting {
             }
         }
         let common = |hosts: HashMap<String, HashSet<&str>>| {
-            hosts.into_iter().filter(|(_, hosts)| hosts.len() >= FEWEST_HOSTS).map(|(clitic, _)| clitic).collect()
+            hosts.into_iter().filter(|(_, hosts)| hosts.len() >= FEWEST_WITNESSES).map(|(clitic, _)| clitic).collect()
         };
         [self.prefixes, self.suffixes] = hosts.map(common);
     }
 
-    fn learn_inner_marks(&mut self, usual: &[(String, Vec<String>)]) {
-        let mut leads = HashMap::<(char, bool), isize>::new();
-        for (raw, words) in usual.iter().filter(|(raw, _)| !is_address(raw)) {
+    fn learn_inner_marks(&mut self, usual: &[Usual]) {
+        // A dash parts words in a treebank that never has one, too.
+        let mut leads = HashMap::<(char, bool), isize>::from([(('—', false), 1)]);
+        for Usual { raw, words, .. } in usual.iter().filter(|one| !is_address(&one.raw)) {
             for (run, in_number) in inner_runs(raw) {
                 let is_a_word = words.iter().any(|word| *word == raw[run.clone()]);
                 if let [mark] = raw[run].chars().collect::<Vec<_>>()[..] {

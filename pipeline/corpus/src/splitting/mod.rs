@@ -34,6 +34,8 @@ pub struct Splitting {
     exceptions: BTreeMap<String, Vec<String>>,
     /// Given where the treebank has no raw text, and may have rewritten them.
     quotes: Option<Quotes>,
+    /// The treebank's commoner one, straight or curly.
+    apostrophe: Option<char>,
 }
 
 fn is_mark(c: char) -> bool {
@@ -97,6 +99,10 @@ impl Splitting {
         let parts = |(at, word): (usize, &String)| self.parts(word, Some(at) == last && !has_own_stop);
         let mut split: Vec<_> = words.iter().enumerate().map(parts).collect();
         self.quotes.iter().for_each(|quotes| quotes.rewrite(&mut split));
+        if let Some(usual) = self.apostrophe {
+            let with_letters = split.iter_mut().flatten().filter(|part| part.contains(char::is_alphabetic));
+            with_letters.for_each(|part| *part = part.replace(['\'', '’'], &usual.to_string()));
+        }
         split
     }
 
@@ -118,7 +124,7 @@ impl Splitting {
         match self.exception(word).filter(|parts| !parts.is_empty() && !word.strip_suffix('.').is_some_and(loses_stop))
         {
             Some(parts) => parts,
-            None => match self.cut(word) {
+            None => match self.cut(word, ends_sentence) {
                 Some(at) => [
                     self.parts(&word[..at], ends_sentence && word[at..].chars().all(|c| is_mark(c) && c != '.')),
                     self.parts(&word[at..], ends_sentence),
@@ -130,7 +136,7 @@ impl Splitting {
     }
 
     /// Where the rules first part a word.
-    fn cut(&self, word: &str) -> Option<usize> {
+    fn cut(&self, word: &str, ends_sentence: bool) -> Option<usize> {
         let is_clitic = [&self.prefixes, &self.suffixes].iter().any(|clitics| clitics.contains(&folded(word)));
         let (opening, closing) = (run_length(word.chars()), run_length(word.chars().rev()));
         if is_clitic || opening == word.len() || word.len() > Self::LONGEST_WORD {
@@ -141,7 +147,7 @@ impl Splitting {
         // `J.` and `U.S.`
         let is_initials = word.strip_suffix('.').is_some_and(|stem| {
             stem.split('.').all(|part| part.chars().count() == 1 && part.chars().all(char::is_alphabetic))
-                && (stem.contains('.') || stem != "I" && stem.chars().all(char::is_uppercase))
+                && (stem.contains('.') || !ends_sentence && stem != "I" && stem.chars().all(char::is_uppercase))
         });
         let opens = opening > 0 && !self.suffixes.contains(&folded(word.trim_end_matches(is_mark)));
         let parts_here = |(run, in_number): &(std::ops::Range<usize>, bool)| {

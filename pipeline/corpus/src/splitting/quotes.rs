@@ -1,4 +1,4 @@
-//! Writing quotation marks and apostrophes as a treebank does.
+//! Writing quotation marks as a treebank does.
 
 use serde::{Deserialize, Serialize};
 
@@ -33,9 +33,6 @@ impl Quotes {
             let first_letters = parts.iter().position(|part| !part.chars().all(is_mark));
             for (at, part) in parts.iter_mut().enumerate() {
                 let Some(kind) = WAYS.iter().position(|sides| sides.concat().contains(&part.as_str())) else {
-                    if self.0[1][1].as_deref() != Some("’") {
-                        *part = part.replace('’', "'");
-                    }
                     continue;
                 };
                 let opens = match first_letters {

@@ -32,7 +32,7 @@ fn a_treebank_with_raw_text_teaches_its_clitics_contractions_and_abbreviations()
     assert_splits(
         &french,
         &[
-            ("Du vin, L’été (du porte-avions).", "De le vin , L’ été ( de le porte-avions ) ."),
+            ("Du vin, L’été (du porte-avions).", "De le vin , L' été ( de le porte-avions ) ."),
             ("«M. Li», voit-il aujourd'hui?!", "« M. Li » , voit -il aujourd'hui ?!"),
         ],
     );
@@ -40,14 +40,18 @@ fn a_treebank_with_raw_text_teaches_its_clitics_contractions_and_abbreviations()
 
 #[test]
 fn a_treebank_of_words_alone_gets_penn_conventions_and_its_own_quotation_marks() {
-    let journal = learnt(&["`` Well-known , '' said Acme Corp. , ` yes ' and no .", "the dogs ' e-mail"]);
+    let journal = learnt(&[
+        "`` Well-known , '' said Acme Corp. , ` yes ' and no .",
+        "the dogs ' e-mail , It's what he 's , it 's",
+    ]);
     assert_splits(
         &journal,
         &[
             ("\"I cannot,\" Mr. Li's x-ray said (twice...)", "`` I can not , '' Mr. Li 's x-ray said ( twice ... )"),
             ("Acme Corp. didn’t pay “$5,000” for 'it'.", "Acme Corp. did n't pay `` $ 5,000 '' for ` it ' ."),
             ("WON'T J. Doe--see www.a.org/b-c, or the U.K.", "WO N'T J. Doe -- see www.a.org/b-c , or the U.K."),
-            ("It was Acme Corp.", "It was Acme Corp ."),
+            ("It's Acme Corp.", "It 's Acme Corp ."),
+            ("vitamin C.", "vitamin C ."),
             ("say \" no \" -LRB- .5", "say `` no '' ( .5"),
         ],
     );
@@ -64,6 +68,16 @@ fn any_word_keeps_its_letters() {
     for length in (1..9).cycle().take(20_000).chain([100_000]) {
         let word: String = (0..length).map(|_| letters.choose(&mut random).unwrap()).collect();
         let parts = splitting.split(&[&word]).concat();
-        assert!(parts.concat() == word && parts.iter().all(|part| !part.is_empty()), "{word}: {parts:?}");
+        assert!(
+            parts.concat().replace('’', "'") == word.replace('’', "'") && parts.iter().all(|part| !part.is_empty()),
+            "{word}: {parts:?}"
+        );
     }
+}
+
+#[test]
+fn one_slip_makes_no_rule() {
+    let filler = Vec::from_iter((0..60).map(|number| format!("w{number}"))).join(" ");
+    let english = learnt(&[&filler, "every+day Monday's a+'s b+'s c+'s can+not can+not can+not"]);
+    assert_splits(&english, &[("everyday Monday's cannot—ever", "everyday Monday 's can not — ever")]);
 }

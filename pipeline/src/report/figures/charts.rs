@@ -82,10 +82,10 @@ pub fn bars(rows: &[(&str, Vec<Option<Interval>>)]) -> String {
         let top = row as f64 * row_height;
         svg.text((left - 8.0, top + row_height / 2.0), "end", name);
         for (experiment, spread) in spreads.iter().enumerate() {
-            let Some(Interval { mean, low, high }) = *spread else { continue };
+            let Some(Interval { mean, ends }) = *spread else { continue };
             let (y, label) = (top + 6.0 + BAR * (experiment as f64 + 0.5), format!("{mean:.1}"));
             svg.rectangle((left, y - BAR / 2.0 + 1.0), (axis.at(mean) - left, BAR - 2.0), colour(experiment), &label);
-            let [low, high] = [low, high].map(|end| axis.at(end));
+            let [low, high] = ends.unwrap_or([mean; 2]).map(|end| axis.at(end));
             svg.line(&[(low, y), (high, y)], "thin", "#222");
             svg.text((high + 4.0, y), "start", &label);
         }

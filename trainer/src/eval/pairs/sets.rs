@@ -100,7 +100,8 @@ fn clams(text: &Text, paradigm: &str) -> Result<Vec<Pair>> {
 }
 
 fn table(text: &Text, stem: &str, is_quoted: Option<bool>) -> Result<Vec<Pair>> {
-    let table = Delimited::parse(text, is_quoted)?;
+    let mut table = Delimited::parse(text, is_quoted)?;
+    table.header.iter_mut().for_each(|heading| heading.make_ascii_lowercase());
     let column = |name| table.find(&format!("sentence_{name}")).map_or_else(|| table.column(name), Ok);
     let (good, bad) = (column("good")?, column("bad")?);
     let pair = |(row, cells): (usize, &Vec<String>)| {
@@ -112,10 +113,10 @@ fn table(text: &Text, stem: &str, is_quoted: Option<bool>) -> Result<Vec<Pair>> 
 }
 
 impl Set {
-    fn read(name: String, paths: &[PathBuf], is_quoted: Option<bool>) -> Result<Self> {
+    fn read(name: String, paths: &[PathBuf], encoding: Encoding, is_quoted: Option<bool>) -> Result<Self> {
         let mut pairs = Vec::new();
         for path in paths {
-            let (text, stem) = (text::read(Some(path), Encoding::default())?, stem(path));
+            let (text, stem) = (text::read(Some(path), encoding)?, stem(path));
             let found = match text.extension.as_str() {
                 "jsonl" => blimp(&text, &stem),
                 "txt" => clams(&text, &stem),
@@ -167,7 +168,7 @@ fn find(place: &Path, depth: usize, sets: &mut Vec<(String, Vec<PathBuf>)>) -> R
     Ok(())
 }
 
-pub fn read_sets(places: &[PathBuf], is_quoted: Option<bool>) -> Result<Vec<Set>> {
+pub fn read_sets(places: &[PathBuf], encoding: Encoding, is_quoted: Option<bool>) -> Result<Vec<Set>> {
     let mut found = Vec::new();
     for place in places {
         let before = found.len();
@@ -191,5 +192,5 @@ pub fn read_sets(places: &[PathBuf], is_quoted: Option<bool>) -> Result<Vec<Set>
             second[0].display()
         );
     }
-    found.into_iter().map(|(name, paths)| Set::read(name, &paths, is_quoted)).collect()
+    found.into_iter().map(|(name, paths)| Set::read(name, &paths, encoding, is_quoted)).collect()
 }

@@ -93,7 +93,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     };
     let output = arguments.output.plan(table.as_ref(), arguments.file.as_deref())?;
     if !arguments.pre_split {
-        reader::ensure_spaces(texts.texts.iter().flatten().flatten()).context(input.name.clone())?;
+        reader::ensure_spaces(texts.texts.iter().flatten()).context(input.name.clone())?;
     }
 
     let mut places = HashMap::<Text, usize>::new();

@@ -88,6 +88,7 @@ pub struct Output<'a> {
     arguments: &'a OutputArguments,
     format: Format,
     delimiter: u8,
+    decimal_mark: &'static str,
     /// `None` for plain text.
     given: Option<&'a [String]>,
     /// Of the columns after the given ones.
@@ -108,9 +109,16 @@ impl OutputArguments {
                     input.canonicalize().is_ok_and(|input| out.canonicalize().is_ok_and(|out| out == input))
                 });
                 ensure!(
-                    !is_input && !out.is_dir(),
-                    "{} is the input, or a folder. Choose another --out.",
+                    !is_input && (out.is_file() && !out.is_symlink() || !out.exists()),
+                    "{} is the input, or no plain file. Choose another --out, or leave it out for standard output.",
                     out.display()
+                );
+                let extension = out.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+                let is_other =
+                    ["gz", "xz", "zip", "xls", "xlsx", "ods", "json", "rds", "feather"].contains(&extension.as_str());
+                ensure!(
+                    !is_other && named.is_none_or(|named| named == format),
+                    "the table would not be a .{extension}. End --out in the .tsv, .csv or .parquet of its format."
                 );
             }
             None => ensure!(
@@ -135,7 +143,23 @@ impl OutputArguments {
             );
         }
         let delimiter = if format == Format::Tsv { b'\t' } else { own_delimiter.unwrap_or(b',') };
-        Ok(Output { arguments: self, format, delimiter, given: table.map(|table| &table.header[..]), added })
+        // Semicolons mostly part the cells where the comma is for decimals.
+        let has_points = table.is_some_and(|table| {
+            table
+                .rows
+                .iter()
+                .flatten()
+                .any(|cell| cell.contains('.') && !cell.ends_with('.') && cell.parse::<f64>().is_ok())
+        });
+        let decimal_mark = if delimiter == b';' && !has_points { "," } else { "." };
+        Ok(Output {
+            arguments: self,
+            format,
+            delimiter,
+            decimal_mark,
+            given: table.map(|table| &table.header[..]),
+            added,
+        })
     }
 }
 
@@ -176,8 +200,7 @@ impl Output<'_> {
             let mut added = Vec::from_iter(self.given.is_none().then(|| line.to_string()));
             if let Some(ScoredWord { bits, pieces, unknown }) = scored {
                 added.extend([number.to_string(), word.clone()].into_iter().filter(|_| self.has_words()));
-                // Semicolons part the cells where the comma is for decimals.
-                let bits = format!("{bits:.4}").replace('.', if self.delimiter == b';' { "," } else { "." });
+                let bits = format!("{bits:.4}").replace('.', self.decimal_mark);
                 added.extend([bits, pieces.to_string(), unknown.to_string()]);
             }
             added.resize(self.added.len(), String::new());

@@ -100,19 +100,13 @@ impl Texts {
         let (mut texts, mut gaps) = (Self::default(), Vec::new());
         texts.spans = vec![Span { text: 0, words: 0..0 }; table.rows.len()];
         for document in grouped(0..table.rows.len(), |row| layout.cells(row, &layout.document)) {
-            for (index, rows) in layout.sentences(document).into_iter().enumerate() {
-                let parts = layout.parts(rows)?;
-                gaps.extend(
-                    parts
-                        .windows(2)
-                        .filter(|pair| {
-                            layout
-                                .positions
-                                .get(pair[0][0])
-                                .is_some_and(|before| layout.positions[pair[1][0]] > before + 1.0)
-                        })
-                        .map(|pair| pair[1][0]),
-                );
+            let sentences =
+                layout.sentences(document).into_iter().map(|rows| layout.parts(rows)).collect::<Result<Vec<_>>>()?;
+            if in_documents && layout.sentence.is_empty() {
+                layout.ensure_sentences_once(&sentences)?;
+            }
+            gaps.extend(layout.gaps(&sentences, in_documents));
+            for (index, parts) in sentences.iter().enumerate() {
                 if !in_documents || index == 0 {
                     texts.begin_text();
                 }
@@ -125,10 +119,22 @@ impl Texts {
         }
         if let Some(&first) = gaps.first() {
             team::say(format!(
-                "warning: the positions skip a number {} time(s), first before {}. If rows were filtered out, the model has not \
+                "warning: the numbers of words or sentences skip one {} time(s), first before {}. If rows were filtered out, the model has not \
                  seen those words: score the whole table first.",
                 gaps.len(),
                 table.place(first)
+            ));
+        }
+        if let Some(first) = texts
+            .texts
+            .iter()
+            .flatten()
+            .next()
+            .filter(|_| layout.holding == Holding::Words && layout.positions.is_empty())
+        {
+            team::say(format!(
+                "With no --position-column, a sentence is its rows in their order. The first begins: {}",
+                first[..first.len().min(40)].join(" ")
             ));
         }
         Ok(texts)
@@ -142,6 +148,7 @@ struct Layout<'a> {
     sentence: Vec<usize>,
     /// For each row, or empty.
     positions: Vec<f64>,
+    lowest_position: f64,
     holding: Holding,
 }
 
@@ -154,13 +161,22 @@ impl<'a> Layout<'a> {
         for position in columns(arguments.position_column.as_slice())? {
             for (row, cells) in table.rows.iter().enumerate() {
                 let cell = &cells[position];
-                positions.push(number(cell).with_context(|| {
+                // Spreadsheets leave rows of empty cells.
+                let is_blank = cells.iter().all(|cell| cell.trim().is_empty());
+                positions.push(number(cell).or(is_blank.then_some(f64::INFINITY)).with_context(|| {
                     format!("{}: the position is {cell:?}. Give every row a number.", table.place(row))
                 })?);
             }
         }
-        let has_single_words =
-            table.rows.len() > 1 && table.rows.iter().all(|cells| cells[column].split_whitespace().count() <= 1);
+        let single = table.rows.iter().filter(|cells| cells[column].split_whitespace().count() <= 1).count();
+        let has_single_words = table.rows.len() > 1 && single == table.rows.len();
+        ensure!(
+            2 * single <= table.rows.len()
+                || single == table.rows.len()
+                || arguments.rows.is_some()
+                || arguments.position_column.is_some(),
+            "most cells are one word, and some are more. Say what a row is, with --position-column, --rows words or --rows sentences."
+        );
         let has_words = has_single_words || arguments.position_column.is_some();
         ensure!(
             !has_words
@@ -171,7 +187,8 @@ impl<'a> Layout<'a> {
              --sentence-column and --position-column. Or give --rows words for one running text, or --rows sentences."
         );
         let holding = arguments.rows.unwrap_or(if has_words { Holding::Words } else { Holding::Sentences });
-        Ok(Self { table, column, document, sentence, positions, holding })
+        let lowest_position = positions.iter().copied().fold(f64::INFINITY, f64::min);
+        Ok(Self { table, column, document, sentence, positions, lowest_position, holding })
     }
 
     fn text(&self, row: usize) -> &'a str {
@@ -215,6 +232,44 @@ impl<'a> Layout<'a> {
             );
         }
         Ok(parts)
+    }
+
+    /// The rows before which a number is missing. Positions start again in each sentence, or run on.
+    fn gaps(&self, sentences: &[Vec<Vec<usize>>], in_documents: bool) -> Vec<usize> {
+        let rows: Vec<(usize, bool)> = sentences
+            .iter()
+            .flat_map(|parts| parts.iter().enumerate().map(|(at, repeats)| (repeats[0], at == 0)))
+            .collect();
+        let sentence_number = |row| if let [only] = self.cells(row, &self.sentence)[..] { number(only) } else { None };
+        let position = |row: usize| self.positions.get(row).copied().filter(|position| position.is_finite());
+        let follows_a_gap = |at: usize| {
+            let ((row, starts), before) = (rows[at], at.checked_sub(1).map(|before| rows[before].0));
+            let runs_on = |own: f64| {
+                before
+                    .and_then(position)
+                    .is_some_and(|earlier| if starts { own == earlier + 1.0 } else { own <= earlier + 1.0 })
+            };
+            let lacks_a_word =
+                position(row).is_some_and(|own| !(runs_on(own) || starts && own == self.lowest_position));
+            lacks_a_word
+                || in_documents
+                    && before
+                        .and_then(sentence_number)
+                        .zip(sentence_number(row))
+                        .is_some_and(|(earlier, own)| own > earlier + 1.0)
+        };
+        (0..rows.len()).filter(|&at| follows_a_gap(at)).map(|at| rows[at].0).collect()
+    }
+
+    /// A sentence that each participant's row repeats would be its own context.
+    fn ensure_sentences_once(&self, sentences: &[Vec<Vec<usize>>]) -> Result<()> {
+        let rows = || sentences.iter().map(|parts| parts[0][0]).filter(|&row| !self.text(row).is_empty());
+        ensure!(
+            3 * grouped(rows(), |row| self.text(row)).len() > 2 * rows().count() || rows().count() < 2,
+            "{}: this document's sentences repeat, as if for several participants. Name their numbers with --sentence-column.",
+            self.table.place(sentences[0][0][0])
+        );
+        Ok(())
     }
 
     /// Without positions, the rows of several participants would read as one long sentence.

@@ -17,7 +17,7 @@ use super::{
     table::Table,
 };
 use crate::models::ScoredWord;
-use suite::{Condition, Item, Region};
+use suite::{Condition, Item, Metric, Region};
 pub use suite::{Suite, read_suites};
 
 struct Judged<'a> {
@@ -25,6 +25,8 @@ struct Judged<'a> {
     item: &'a Item,
     /// For each condition, each region's.
     values: Vec<Vec<Option<f64>>>,
+    /// For each condition, each word's.
+    bits: Vec<Vec<f64>>,
     /// For each prediction.
     verdicts: Vec<bool>,
 }
@@ -57,13 +59,10 @@ pub fn measure(
     let (mut judged, mut bits) =
         (Vec::new(), scored.iter().map(|words| Vec::from_iter(words.iter().map(|word| word.bits))));
     for (suite, item) in items {
-        let values: Vec<_> = item
-            .conditions
-            .iter()
-            .zip(&mut bits)
-            .map(|(condition, bits)| suite.region_values(condition, &bits))
-            .collect();
-        judged.push(Judged { suite, item, verdicts: suite.verdicts(item, &values)?, values });
+        let bits: Vec<_> = bits.by_ref().take(item.conditions.len()).collect();
+        let values: Vec<_> =
+            item.conditions.iter().zip(&bits).map(|(condition, bits)| suite.region_values(condition, bits)).collect();
+        judged.push(Judged { suite, item, verdicts: suite.verdicts(item, &values)?, values, bits });
     }
     let summary = summarize(&judged, suites.iter().any(|suite| suite.meta.synthetic), reader::unknown_share(&scored));
     Ok((SyntaxGym { sampled_items: sample.map(|_| judged.len()), ..summary }, tables(&judged)))
@@ -124,5 +123,9 @@ fn tables(judged: &[Judged]) -> Vec<Table> {
         .texts("region_name", cells.iter().map(|(judged, _, region, _)| judged.suite.region_name(region)))
         .texts("content", cells.iter().map(|(.., region, _)| region.content.trim()))
         .numbers("surprisal", cells.iter().map(|(.., value)| *value));
-    vec![items, regions]
+    let conditions = || judged.iter().flat_map(|judged| judged.item.conditions.iter().zip(&judged.bits));
+    let with_metric = |table: Table, (name, metric)| {
+        table.numbers(name, conditions().flat_map(|(condition, bits)| condition.region_values(metric, bits)))
+    };
+    vec![items, Metric::ALL.into_iter().fold(regions, with_metric)]
 }

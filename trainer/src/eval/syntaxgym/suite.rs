@@ -95,7 +95,7 @@ pub struct Region {
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Metric {
+pub enum Metric {
     #[default]
     Sum,
     Mean,
@@ -106,6 +106,15 @@ enum Metric {
 }
 
 impl Metric {
+    pub const ALL: [(&str, Self); 6] = [
+        ("sum", Self::Sum),
+        ("mean", Self::Mean),
+        ("median", Self::Median),
+        ("range", Self::Range),
+        ("max", Self::Max),
+        ("min", Self::Min),
+    ];
+
     /// Only a sum is defined for an empty region.
     fn of(self, bits: &[f64]) -> Option<f64> {
         let mut sorted = bits.to_vec();
@@ -124,6 +133,13 @@ impl Metric {
 }
 
 impl Condition {
+    pub fn region_values(&self, metric: Metric, mut bits: &[f64]) -> Vec<Option<f64>> {
+        self.regions
+            .iter()
+            .map(|region| metric.of(bits.split_off(..region.content.split_whitespace().count())?))
+            .collect()
+    }
+
     pub fn words(&self) -> Vec<String> {
         self.regions.iter().flat_map(|region| region.content.split_whitespace()).map(str::to_owned).collect()
     }
@@ -186,9 +202,8 @@ impl Suite {
     }
 
     /// From the surprisals of a condition's words.
-    pub fn region_values(&self, condition: &Condition, mut bits: &[f64]) -> Vec<Option<f64>> {
-        let value = |region: &Region| self.meta.metric.of(bits.split_off(..region.content.split_whitespace().count())?);
-        condition.regions.iter().map(value).collect()
+    pub fn region_values(&self, condition: &Condition, bits: &[f64]) -> Vec<Option<f64>> {
+        condition.region_values(self.meta.metric, bits)
     }
 
     /// Whether each prediction holds, given each condition's region values.
