@@ -33,6 +33,12 @@ struct Page {
     runs: usize,
 }
 
+impl Page {
+    fn has_pretrained_perplexity(&self) -> bool {
+        self.pretrained.iter().any(|model| !model.perplexities.is_empty())
+    }
+}
+
 pub fn run(outputs: &Path) -> Result<PathBuf> {
     let holds_runs =
         Run::is_in(outputs) || files::list(outputs).unwrap_or_default().iter().any(|entry| Run::is_in(entry));
