@@ -96,9 +96,11 @@ pub fn gelu(x: &Tensor, approximation: &str) -> Tensor {
 
 #[cfg(test)]
 mod tests {
+    use rand::Rng;
     use tch::Reduction;
 
     use super::*;
+    use crate::data::{Purpose, random_stream};
 
     #[test]
     fn gelu_equals_libtorchs_in_values_and_gradients() {
@@ -117,11 +119,16 @@ mod tests {
     fn all_kernels_equal_plain_libtorch_in_values_and_gradients() {
         // The last vocabulary is so large that its tokens take two chunks.
         for [tokens, inner, width, vocabulary] in [[1, 1, 1, 2], [101, 300, 70, 130], [521, 3, 5, 70_000]] {
-            let random =
-                |shape: &[i64]| (Tensor::randn(shape, (Kind::Float, Device::Cpu)) * 0.3).set_requires_grad(true);
+            // libtorch's generator is shared with the tests that run beside this one.
+            let mut stream = random_stream(0, Purpose::Sample, [0; 2]);
+            let targets = Tensor::from_slice(&Vec::from_iter((0..tokens).map(|_| stream.random_range(0..vocabulary))));
+            let random = |shape: &[i64]| {
+                let values =
+                    Vec::from_iter((0..shape.iter().product()).map(|_: i64| stream.random_range(-0.5..0.5f32)));
+                Tensor::from_slice(&values).view(shape).set_requires_grad(true)
+            };
             let inputs = [&[tokens, inner][..], &[inner, width], &[width], &[vocabulary, width]].map(random);
-            let ([x, weight, bias, embedding], targets) =
-                (&inputs, Tensor::randint(vocabulary, [tokens], (Kind::Int64, Device::Cpu)));
+            let [x, weight, bias, embedding] = &inputs;
             drop(targets.slice(0, 3, None, 7).fill_(-1));
             let with_gradients = |sum: Tensor| {
                 let mean = sum / tokens as f64;
