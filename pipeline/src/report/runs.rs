@@ -182,6 +182,10 @@ fn curves(file: File) -> Result<Vec<Vec<(f64, f64)>>> {
     CURVES.iter().map(curve).collect()
 }
 
+pub fn table(file: File) -> Result<DataFrame> {
+    Ok(ParquetReader::new(file).finish()?)
+}
+
 fn text<'a>(table: &'a DataFrame, column: &str, row: usize) -> Result<&'a str> {
     table.column(column)?.str()?.get(row).context("a text is null")
 }
@@ -191,12 +195,12 @@ fn named_tree(table: &DataFrame, row: usize) -> Result<(String, Tree)> {
 }
 
 fn trees(file: File) -> Result<Vec<(String, Tree)>> {
-    let table = ParquetReader::new(file).finish()?;
+    let table = table(file)?;
     (0..table.height()).map(|row| named_tree(&table, row)).collect()
 }
 
 fn maps(file: File, rows: Rows) -> Result<Vec<AttentionMap>> {
-    let table = ParquetReader::new(file).finish()?;
+    let table = table(file)?;
     let map = |row: usize| -> Result<AttentionMap> {
         let cells = |column| -> Result<Vec<f32>> {
             Ok(table

@@ -1,12 +1,12 @@
 //! Reading a model's results on suites and pairs, item by item.
 
-use std::{collections::BTreeMap, fs::File, path::Path};
+use std::{collections::BTreeMap, path::Path};
 
 use anyhow::{Context, Result};
 use espalier_corpus::run::{Basis, ITEMS_FILE, PAIRS_FILE, Pairs, REGIONS_FILE, Stored, SyntaxGym};
 use polars::prelude::*;
 
-use super::runs::{reading, results};
+use super::runs::{reading, results, table};
 
 /// A suite, or a paradigm of pairs.
 #[derive(Default)]
@@ -37,10 +37,6 @@ pub struct Verdicts {
     /// Given for pairs.
     pub ties: Option<usize>,
     pub groups: BTreeMap<String, Group>,
-}
-
-fn table(file: File) -> Result<DataFrame> {
-    Ok(ParquetReader::new(file).finish()?)
 }
 
 fn texts<'a>(table: &'a DataFrame, column: &str) -> Result<Vec<&'a str>> {

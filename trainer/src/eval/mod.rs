@@ -165,8 +165,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         }
     }
     if !arguments.targeted.is_empty() {
-        summary.skipped = arguments.targeted.keep_own_language(&mut targeted, &files)?;
-        let (reader, suites) = (Reader::new(&files, arguments.pre_split)?, &targeted.suites);
+        let reader = Reader::new(&files, arguments.pre_split)?;
+        summary.skipped = arguments.targeted.keep_own_language(&mut targeted, &reader);
+        let suites = &targeted.suites;
         let score = |texts: &[reader::Text]| reader.score(&model, &scoring, false, texts);
         let of_text = |sample| Scoring { sample, split_words: reader.splits(), ..scoring.clone() };
         if !suites.is_empty() {

@@ -33,7 +33,7 @@ pub enum Input {
 }
 
 pub struct LazyModel<'a> {
-    pub files: &'a ModelFiles,
+    files: &'a ModelFiles,
     hardware: &'a HardwareArguments,
     /// The recipe whose attention loss is measured.
     pub planting: Option<Planting>,

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use clap::Args;
-use espalier_corpus::{encoding::Encoding, run::Scoring, treebank::text};
+use espalier_corpus::{encoding::Encoding, treebank::text};
 
 use super::{
     model::{Input, LazyModel},
@@ -54,7 +54,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     }
     let lines: Vec<Vec<String>> = lines.iter().map(|words| reader.parts(words).concat()).collect();
     let model = LazyModel::new(&files, &arguments.hardware, None);
-    let scoring = Scoring { search: Some(arguments.search.settings()), ..Scoring::default() };
+    let scoring = scoring::of_model(&arguments.model, &files, &arguments.search, true)?;
     let scorer = model.scorer(&scoring, Input::Text { corrected: false })?;
     let mut progress = Progress::new("sentence", lines.iter().filter(|words| !words.is_empty()).count());
     let mut unknown = 0;

@@ -48,6 +48,15 @@ impl<'a> Reader<'a> {
         Ok(Self { files, splitting: files.splitting()?, pre_split })
     }
 
+    /// The model's.
+    pub fn language(&self) -> Option<String> {
+        const TELLING_TOKENS: usize = 5000;
+        match &self.splitting {
+            Some(splitting) => splitting.language.clone(),
+            None => language::guessed(self.files.tokenizer.first_words(TELLING_TOKENS).iter().map(String::as_str)),
+        }
+    }
+
     pub fn splits(&self) -> bool {
         self.splitting.is_some() && !self.pre_split
     }

@@ -8,9 +8,10 @@ use espalier_corpus::{encoding::Encoding, files, language, switch::Switch};
 
 use super::{
     pairs::{self, Set},
+    reader::Reader,
     syntaxgym::{self, Suite},
 };
-use crate::{models::files::ModelFiles, team};
+use crate::team;
 
 #[derive(Args)]
 pub struct TargetedArguments {
@@ -52,17 +53,13 @@ impl TargetedArguments {
     }
 
     /// Gives the names of what it leaves out. Where either language is in doubt, it leaves out nothing.
-    pub fn keep_own_language(
-        &self,
-        Targeted { suites, sets }: &mut Targeted,
-        files: &ModelFiles,
-    ) -> Result<Vec<String>> {
+    pub fn keep_own_language(&self, Targeted { suites, sets }: &mut Targeted, reader: &Reader) -> Vec<String> {
         let own = match self.language.as_str() {
             "any" => None,
-            "auto" => files.language()?,
+            "auto" => reader.language(),
             code => Some(language::normalized(code)),
         };
-        let Some(own) = own else { return Ok(Vec::new()) };
+        let Some(own) = own else { return Vec::new() };
         let (mut skipped, mut doubtful) = (Vec::new(), Vec::new());
         let mut suits = |name: &String, language: Option<String>| {
             doubtful.extend(language.is_none().then(|| name.clone()));
@@ -86,7 +83,7 @@ impl TargetedArguments {
                 alike[0].0
             ));
         }
-        Ok(skipped.into_iter().map(|(_, name)| name).collect())
+        skipped.into_iter().map(|(_, name)| name).collect()
     }
 }
 

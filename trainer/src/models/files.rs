@@ -1,16 +1,12 @@
 //! A model on disk: a run folder, a Transformers folder or a hub model.
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Once,
-};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use espalier_corpus::{
     dataset::Dataset,
     files, hash,
     hub::Location,
-    language,
     run::Run,
     splitting::{Spelled, Splitting},
     tokenize::Tokenizer,
@@ -87,8 +83,9 @@ impl ModelFiles {
             return dataset.splitting().map(Some);
         }
         if self.run.is_some() {
-            static WARNING: Once = Once::new();
-            WARNING.call_once(|| team::say("warning: this run has no splitting.json and its dataset has moved, so text is split by Penn's conventions. Copy that file from the dataset, which `make preprocess` gives one."));
+            team::say(
+                "warning: this run has no splitting.json and its dataset has moved, so text is split by Penn's conventions. Copy that file from the dataset, which `make preprocess` gives one.",
+            );
         }
         let is_word_level = self.tokenizer.is_word_level();
         let words = if is_word_level { self.tokenizer.first_words(usize::MAX) } else { Vec::new() };
@@ -96,14 +93,6 @@ impl ModelFiles {
             is_word_level || self.run.is_some() || matches!(self.architecture, Architecture::Rnng(_));
         Ok(has_read_a_treebank
             .then(|| Splitting::learn(&[words.iter().map(|word| Spelled::alone(word)).collect()], None)))
-    }
-
-    pub fn language(&self) -> Result<Option<String>> {
-        const TELLING_TOKENS: usize = 5000;
-        Ok(match self.splitting()? {
-            Some(splitting) => splitting.language,
-            None => language::guessed(self.tokenizer.first_words(TELLING_TOKENS).iter().map(String::as_str)),
-        })
     }
 
     /// Of the content, wherever it lies.

@@ -106,12 +106,6 @@ pub struct Finished {
     pub model_hash: String,
 }
 
-impl Finished {
-    pub fn tokens_a_second(&self) -> f64 {
-        self.tokens as f64 / self.seconds
-    }
-}
-
 impl Run {
     pub const FORMAT_VERSION: u32 = 1;
     const FILE: &str = "run.json";
