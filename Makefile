@@ -7,6 +7,7 @@ Targets
   make preprocess       build a dataset, and remember its corpus, structure and tokenizer
   make train-tpt        train a Tree-Planted Transformer and evaluate it; LAMBDA=0 is the baseline
   make train-rnng       train an RNNG and evaluate it by beam search
+  make train-plm        likewise PLM; train-plm-mask and train-tg train PLM-mask and a Transformer Grammar
   make evaluate         score a run or a pretrained model, for the report: MODEL=gpt2
   make report           write outputs/report/index.html
   make setup            get libtorch, the crates and GPT-2's tokenizer, to work offline: TORCH=auto|cpu|cuda
@@ -36,6 +37,7 @@ Variables, given on the command line: make train-tpt LAMBDA=0.1 SEED=1
   Planting     LAMBDA LAYERS HEADS REDUCE DISTANCES TEMPERATURE ROWS
   RNNG         ORDER
   Evaluation   SAMPLE, and for a search BEAM WORD_BEAM FAST_TRACK MAX_OPEN MAX_OPENS_IN_A_ROW RENORMALIZE=1
+               NO_SEARCH=1 scores PLM and PLM-mask as plain Transformers
   Hardware     DEVICE PRECISION NPROC THREADS MICRO_BATCH_TOKENS CUDA_GRAPHS=1
   Any flag     PREPROCESS_FLAGS TRAIN_FLAGS EVALUATE_FLAGS
   Folders      DATA (data) and OUTPUTS (outputs)
@@ -52,7 +54,7 @@ MODEL_FLAGS := SIZE:size SEED:seed EPOCHS:epochs STEPS:steps BATCH_SIZE:batch-si
   LAYERS:layers HEADS:heads REDUCE:reduce DISTANCES:distances TEMPERATURE:temperature ROWS:rows ORDER:order \
   CUDA_GRAPHS:cuda-graphs SAVE_EVERY:save-every SAVE_MINUTES:save-minutes
 SEARCH_FLAGS := BEAM:beam WORD_BEAM:word-beam FAST_TRACK:fast-track MAX_OPEN:max-open \
-  MAX_OPENS_IN_A_ROW:max-opens-in-a-row RENORMALIZE:renormalize
+  MAX_OPENS_IN_A_ROW:max-opens-in-a-row RENORMALIZE:renormalize NO_SEARCH:no-search
 HARDWARE_FLAGS := DEVICE:device PRECISION:precision NPROC:nproc THREADS:threads MICRO_BATCH_TOKENS:micro-batch-tokens
 
 half = $(word $1,$(subst :, ,$2))
@@ -81,6 +83,7 @@ NOT_FOR_DEMO := $(filter-out DATA OUTPUTS TORCH $(call names,$(HARDWARE_FLAGS)),
 $(if $(and $(filter demo,$(MAKECMDGOALS)),$(NOT_FOR_DEMO)),$(error The demo takes no $(NOT_FOR_DEMO). Use `make train-tpt`))
 NOT_FOR_TPT := $(filter $(call names,$(SEARCH_FLAGS)),$(TYPED))
 $(if $(and $(filter train-tpt,$(MAKECMDGOALS)),$(NOT_FOR_TPT)),$(error A Transformer needs no search. Leave out $(NOT_FOR_TPT)))
+$(if $(and $(filter train-rnng train-tg,$(MAKECMDGOALS)),$(call typed,NO_SEARCH)),$(error NO_SEARCH is for PLM and PLM-mask. Leave it out))
 $(if $(and $(call typed,MODEL),$(filter train-%,$(MAKECMDGOALS))),$(error MODEL is for `make evaluate`. Training starts from a model with INIT))
 
 CARGO ?= cargo
@@ -134,7 +137,8 @@ $(score); \
 echo "$$model"
 endef
 
-.PHONY: help build pipeline setup demo download preprocess train-tpt train-rnng evaluate report test test-reference \
+TRAININGS := $(addprefix train-,tpt rnng plm plm-mask tg)
+.PHONY: help build pipeline setup demo download preprocess $(TRAININGS) evaluate report test test-reference \
   test-mpi test-hosts test-transformers stress fuzz bench bench-preprocess gpu-kit gpu-check
 
 # Each target uses every core, and a later one on the command line needs what an earlier one makes.
@@ -166,7 +170,7 @@ download: pipeline
 preprocess: pipeline
 	@$(PREPARE) --remember
 
-train-tpt train-rnng: train-%: build
+$(TRAININGS): train-%: build
 	@set -e; data=$$($(PREPARE) --model $*); $(call train_and_evaluate,$* $(call flags,$(MODEL_FLAGS)) $(call typed,TRAIN_FLAGS))
 
 evaluate: build
@@ -201,6 +205,7 @@ test-transformers: build
 	$(PYTORCH) bench/check_transformers.py $(BIN)
 
 TIMED_CORPUS := $(call setting,CORPUS,$(or $(call typed,REFERENCE),../shared)/data/ud-english-ewt)
+TIMED_SUITES := $(call setting,SYNTAXGYM,$(or $(call typed,REFERENCE),../shared)/data/syntaxgym)
 
 bench-preprocess: build
 	python3 bench/preprocess_speed.py $(BIN) $(call setting,REFERENCE,../shared)
@@ -208,7 +213,8 @@ bench-preprocess: build
 bench: bench-preprocess
 	$(PYTORCH) bench/train_speed.py $(BIN) $(TIMED_CORPUS)
 	$(PYTORCH) bench/rnng_speed.py $(BIN) $(TIMED_CORPUS)
-	$(PYTORCH) bench/scoring_speed.py $(BIN) $(call setting,SYNTAXGYM,$(or $(call typed,REFERENCE),../shared)/data/syntaxgym)
+	$(PYTORCH) bench/scoring_speed.py $(BIN) $(TIMED_SUITES)
+	$(PYTORCH) bench/action_speed.py $(BIN) $(call setting,REFERENCE,../shared)/data/gum $(TIMED_SUITES)
 
 gpu-kit: build
 	@python3 bench/gpu_kit.py $(BIN) $(TIMED_CORPUS)

@@ -25,7 +25,12 @@ MODELS = {
     "tpt, lambda 0": ("dependency", "tpt --lambda 0"),
     "rnng": ("flat-pos", "rnng"),
     "rnng, in-order": ("flat-pos", "rnng --order in-order"),
+    "plm": ("flat-pos", "plm"),
+    "plm-mask": ("flat-pos", "plm-mask"),
+    "tg": ("flat-pos", "tg"),
 }
+# These are tried in every precision, and rehearsed.
+MAIN_MODELS = ("tpt", "rnng", "tg")
 # The largest relative difference in a loss or a gradient norm.
 TOLERANCES = {"f32": 1e-3, "tf32": 1e-2, "bf16": 3e-2}
 TOLERATED_BITS = 0.002
@@ -86,30 +91,22 @@ class Check:
 
         def bits(device: str) -> list[float]:
             out = Path(tempfile.mkdtemp(dir=self.scratch))
-            run(
-                TRAINER,
-                "evaluate",
-                trained,
-                "--device",
-                device,
-                "--out",
-                out,
-                "--sample",
-                "3" if self.is_rehearsal else "40",
-            )
+            beam = [] if model.startswith(("tpt", "rnng")) else ["--beam", "20"]
+            sample = "3" if self.is_rehearsal else "40"
+            run(TRAINER, "evaluate", trained, "--device", device, "--out", out, "--sample", sample, *beam)
             return list(pyarrow.parquet.read_table(next(out.glob("eval/*/words.parquet")))["surprisal"].to_pylist())
 
         gaps = sorted(abs(ours - cpus) for ours, cpus in zip(bits(self.device), bits("cpu"), strict=True))
         # Rounding can swap two hypotheses at the edge of a beam.
-        worst = gaps[len(gaps) * 9 // 10] if model.startswith("rnng") else gaps[-1]
+        worst = gaps[-1] if model.startswith("tpt") else gaps[len(gaps) * 9 // 10]
         return within(worst, TOLERATED_BITS, f"bits on {len(gaps)} words, at most {gaps[-1]:.1e}")
 
     def agreement(self) -> None:
         print(f"{self.device} against the CPU in f32")
-        for model in ("tpt", "rnng") if self.is_rehearsal else MODELS:
-            for precision in TOLERANCES if model in ("tpt", "rnng") else ["f32"]:
+        for model in MAIN_MODELS if self.is_rehearsal else MODELS:
+            for precision in TOLERANCES if model in MAIN_MODELS else ["f32"]:
                 self.report(f"{model}, {precision}", partial(self.losses, model, precision))
-                if model.startswith("tpt") and precision != "tf32":
+                if not model.startswith("rnng") and precision != "tf32":
                     self.report(
                         f"{model}, {precision}, graphs", partial(self.losses, model, precision, "--cuda-graphs")
                     )
@@ -117,7 +114,7 @@ class Check:
         self.report(
             "tpt, graphs, split passes", partial(self.losses, "tpt", "f32", "--cuda-graphs --micro-batch-tokens 50")
         )
-        for model in ("tpt", "rnng"):
+        for model in MAIN_MODELS:
             self.report(f"{model}, stopped and resumed", partial(self.losses, model, "f32", "--save-every 99", True))
         if not self.is_rehearsal:
             self.report("NCCL, on one GPU", self.nccl)

@@ -45,7 +45,7 @@ struct Choices {
     /// A name under raw/, a treebank to download, or a folder's path [default: sample]
     #[arg(long)]
     corpus: Option<PathBuf>,
-    /// As for preprocess [default: constituency for brackets, else dependency, or flat-pos for the RNNG]
+    /// As for preprocess [default: constituency for brackets, else dependency, or flat-pos for a model that generates trees]
     #[arg(long)]
     structure: Option<Structure>,
     /// As for preprocess [default: a trained BPE at small, gpt2 at base, words for the RNNG]
@@ -117,11 +117,11 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
     let formats = treebank::formats_in(&folder)?;
     remembered.structure.take_if(|structure| {
         structure.format().is_some_and(|format| !formats.contains(&format))
-            || model == ModelKind::Rnng && !structure.has_phrases()
+            || model.generates_trees() && !structure.has_phrases()
     });
-    let structure = given.structure.or(remembered.structure).unwrap_or(match (model, formats[0]) {
-        (ModelKind::Rnng, Format::Conllu) => Structure::Converted(Shape::Flat, Labelling::Pos),
-        (_, format) => Structure::native(format),
+    let structure = given.structure.or(remembered.structure).unwrap_or(match formats[0] {
+        Format::Conllu if model.generates_trees() => Structure::Converted(Shape::Flat, Labelling::Pos),
+        format => Structure::native(format),
     });
     if !structure.is_converted() {
         remembered.options.conversion = Default::default();

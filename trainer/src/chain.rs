@@ -19,6 +19,15 @@ impl<T> Chain<T> {
         self.0.as_ref().map(|link| (&link.value, &link.below))
     }
 
+    /// What is left once the top has been taken off for as long as it is `taken`.
+    pub fn below(&self, taken: impl Fn(&T) -> bool) -> &Self {
+        let mut rest = self;
+        while let Some((_, below)) = rest.split().filter(|(top, _)| taken(top)) {
+            rest = below;
+        }
+        rest
+    }
+
     /// From the top down.
     pub fn iter(&self) -> impl Iterator<Item = &T> {
         std::iter::successors(self.split(), |(_, below)| below.split()).map(|(value, _)| value)

@@ -25,6 +25,8 @@ pub struct Board {
     pub is_of_pairs: bool,
     pub rows: Vec<Row>,
     pub bars: String,
+    /// Given where several scores have a cost.
+    pub costs: Option<String>,
     /// A column for each suite or paradigm.
     pub groups: Vec<Column>,
     pub plots: Vec<SuitePlots>,
@@ -37,6 +39,9 @@ pub struct Row {
     pub seeds: usize,
     pub accuracy: String,
     pub ties: String,
+    /// In milliseconds a word.
+    pub cost: String,
+    pub hardware: String,
 }
 
 pub struct SuitePlots {
@@ -82,9 +87,18 @@ impl<'a> Entry<'a> {
         bootstrap::interval(self.resampled.iter().filter(|(group, _)| belongs(group)).map(|(_, resampled)| resampled))
     }
 
+    /// In milliseconds a word.
+    fn cost(&self) -> Option<f64> {
+        mean(self.seeds.iter().filter_map(|seed| Some(seed.cost.as_ref()?.milliseconds_a_word())))
+    }
+
     fn row(&self, index: usize) -> Row {
         let ties = mean(self.seeds.iter().filter_map(|seed| Some(seed.ties? as f64)));
+        let hardware: BTreeSet<&str> =
+            self.seeds.iter().filter_map(|seed| Some(seed.cost.as_ref()?.hardware.as_str())).collect();
         Row {
+            cost: self.cost().map_or("–".to_owned(), |cost| format!("{cost:.2}")),
+            hardware: Vec::from_iter(hardware).join("; "),
             label: self.label.to_owned(),
             notes: self.seeds[0].notes.clone(),
             colour: figures::colour(index),
@@ -159,8 +173,10 @@ impl Board {
             conditions: group.regions.bits.keys().cloned().zip((0..).map(figures::colour)).collect(),
             figures: entries.iter().filter_map(|entry| entry.plot(suite)).collect(),
         };
+        let point = |(index, entry): (usize, &Entry)| Some((index, entry.cost()?, entry.interval(None)?));
         Self {
             title,
+            costs: figures::against_cost(&entries.iter().enumerate().filter_map(point).collect::<Vec<_>>()),
             is_of_pairs: example.ties.is_some(),
             rows: entries.iter().enumerate().map(|(index, entry)| entry.row(index)).collect(),
             bars: figures::bars(&categories.into_iter().map(Some).chain([None]).map(bars).collect::<Vec<_>>()),

@@ -54,6 +54,7 @@ pub fn by_words(runs: &[RunFolder]) -> Vec<Vec<Experiment<'_>>> {
         (
             dataset.synthetic,
             &dataset.corpus,
+            folder.run.settings.model as u8,
             folder.run.settings.order.map(|order| order as u8),
             dataset.structure,
             folder.lambda().to_bits(),
@@ -87,9 +88,9 @@ pub fn facts(folder: &RunFolder) -> Vec<(&'static str, String)> {
 
 pub fn model_name(folder: &RunFolder) -> String {
     match (folder.run.settings.model, folder.lambda()) {
-        (ModelKind::Rnng, _) => "RNNG".to_owned(),
         (ModelKind::Tpt, 0.0) => "baseline".to_owned(),
         (ModelKind::Tpt, lambda) => format!("λ = {lambda}"),
+        (model, _) => model.title().to_owned(),
     }
 }
 

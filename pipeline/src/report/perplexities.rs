@@ -34,13 +34,13 @@ impl Measurement {
             if scorings.is_empty() && runs().any(|folder| folder.run.settings.model == ModelKind::Tpt) {
                 scorings.push(vec![&exact]);
             }
-            scorings.sort_by_key(|alike| (alike[0].sample, alike[0].search));
+            scorings.sort_by_key(|alike| (alike[0].sample, alike[0].search, alike[0].no_search));
             for scoring in scorings.iter().map(|alike| alike[0]) {
                 let is_alike = |stored: &&Stored<Perplexity>| {
                     (stored.basis.split, &stored.basis.scoring) == (Some(split), scoring)
                 };
                 let scores = Scores::new(experiments, |folder| {
-                    folder.perplexities.iter().filter(is_alike).flat_map(|stored| numbers(&stored.result)).collect()
+                    folder.perplexities.iter().filter(is_alike).flat_map(numbers).collect()
                 })?;
                 measurements.push(Self { split, scoring: scoring.clone(), scores });
             }
@@ -53,9 +53,8 @@ impl Measurement {
     }
 
     pub fn detail(&self) -> String {
-        let Scoring { search, sample, .. } = self.scoring;
-        let sample = sample.map(|size| format!("a sample of {size} sentences"));
-        search.map(|search| search.perplexity_label()).into_iter().chain(sample).collect::<Vec<_>>().join("; ")
+        let sample = self.scoring.sample.map(|size| format!("a sample of {size} sentences"));
+        self.scoring.perplexity_label().into_iter().chain(sample).collect::<Vec<_>>().join("; ")
     }
 
     pub fn has(&self, experiment: usize) -> bool {
@@ -80,14 +79,30 @@ impl Measurement {
         if self.scoring.search.is_some() {
             columns.push(column("Search errors".to_owned(), "% of those sentences".to_owned(), "errors"));
             columns.push(column(self.heading("F1"), "of that search".to_owned(), "f1"));
+            columns.push(column(
+                self.heading("joint perplexity"),
+                "of the words and the treebank's tree together".to_owned(),
+                "joint",
+            ));
+        }
+        // Test words cost what dev words do.
+        if self.split == Split::Dev && (0..experiments.len()).any(|index| self.scores.get(index, "cost").is_some()) {
+            let cost = Column::new("Cost", experiments, |index| self.scores.text(index, "cost", 2));
+            columns.push(Column { detail: "of that perplexity, in ms a word".to_owned(), ..cost });
         }
         columns
     }
 }
 
-fn numbers(result: &Perplexity) -> Vec<(String, f64)> {
-    let parsing =
-        |Parsing { f1, search_error_share, .. }: &Parsing| [("f1", *f1), ("errors", 100.0 * search_error_share)];
+fn numbers(Stored { result, cost, .. }: &Stored<Perplexity>) -> Vec<(String, f64)> {
+    let parsing = |Parsing { f1, search_error_share, joint_perplexity, .. }: &Parsing| {
+        [("f1", *f1), ("errors", 100.0 * search_error_share)]
+            .into_iter()
+            .chain(joint_perplexity.map(|joint| ("joint", joint)))
+    };
     let numbers = result.parsing.iter().flat_map(parsing).chain([("perplexity", result.perplexity)]);
-    numbers.map(|(name, number)| (name.to_owned(), number)).collect()
+    numbers
+        .chain(cost.iter().map(|cost| ("cost", cost.milliseconds_a_word())))
+        .map(|(name, number)| (name.to_owned(), number))
+        .collect()
 }

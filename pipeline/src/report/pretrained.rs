@@ -28,7 +28,7 @@ fn described(Stored { basis, result, .. }: Stored<Perplexity>) -> String {
         hash::short(&words_hash)
     );
     text.extend(scoring.sample.map(|size| format!(", a sample of {size} sentences")));
-    text.extend(scoring.search.map(|search| format!(", {}", search.perplexity_label())));
+    text.extend(scoring.perplexity_label().map(|label| format!(", {label}")));
     text.extend((!scoring.start_token).then_some(", no start token"));
     text
 }

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, path::Path};
 
 use anyhow::{Context, Result};
-use espalier_corpus::run::{Basis, ITEMS_FILE, PAIRS_FILE, Pairs, REGIONS_FILE, Stored, SyntaxGym};
+use espalier_corpus::run::{Basis, Cost, ITEMS_FILE, PAIRS_FILE, Pairs, REGIONS_FILE, Stored, SyntaxGym};
 use polars::prelude::*;
 
 use super::runs::{reading, results, table};
@@ -32,6 +32,7 @@ pub struct Verdicts {
     pub basis: Basis,
     pub title: String,
     pub notes: String,
+    pub cost: Option<Cost>,
     /// In percent.
     pub score: Option<f64>,
     /// Given for pairs.
@@ -43,7 +44,7 @@ fn texts<'a>(table: &'a DataFrame, column: &str) -> Result<Vec<&'a str>> {
     table.column(column)?.str()?.iter().collect::<Option<_>>().context("a text is null")
 }
 
-fn suites(folder: &Path, Stored { basis, result, .. }: Stored<SyntaxGym>) -> Result<Verdicts> {
+fn suites(folder: &Path, Stored { basis, result, cost, .. }: Stored<SyntaxGym>) -> Result<Verdicts> {
     let mut groups = BTreeMap::<String, Group>::new();
     reading(folder.join(ITEMS_FILE), |file| {
         let items = table(file)?;
@@ -87,10 +88,10 @@ fn suites(folder: &Path, Stored { basis, result, .. }: Stored<SyntaxGym>) -> Res
         if result.scored_suites == 1 { "" } else { "s" }
     );
     let notes = basis.scoring.notes(result.sampled_items, result.unknown_share).collect::<Vec<_>>().join("; ");
-    Ok(Verdicts { basis, title, notes, score: result.score, ties: None, groups })
+    Ok(Verdicts { basis, title, notes, cost, score: result.score, ties: None, groups })
 }
 
-fn pairs(folder: &Path, Stored { basis, result, .. }: Stored<Pairs>) -> Result<Verdicts> {
+fn pairs(folder: &Path, Stored { basis, result, cost, .. }: Stored<Pairs>) -> Result<Verdicts> {
     let mut groups = BTreeMap::<String, Group>::new();
     reading(folder.join(PAIRS_FILE), |file| {
         let pairs = table(file)?;
@@ -110,6 +111,7 @@ fn pairs(folder: &Path, Stored { basis, result, .. }: Stored<Pairs>) -> Result<V
         basis,
         title: format!("Pairs, {}", result.name),
         notes,
+        cost,
         score: Some(result.all.accuracy),
         ties: Some(result.all.ties),
         groups,

@@ -24,7 +24,7 @@ use crate::{
 };
 pub use order::Order;
 use pieces::pieces;
-pub use pieces::{Totals, for_each_piece};
+pub use pieces::{Totals, for_each_piece, phrases};
 
 const STEPS_AHEAD: usize = 2;
 
@@ -35,6 +35,11 @@ pub trait Batcher: Send {
 
     /// Whether the model can take the sentence at all.
     fn fits(&self, row: &Row) -> bool;
+
+    /// What the sentence counts for in a pass's limit on tokens.
+    fn length(&self, row: &Row) -> usize {
+        row.tokens.predicted()
+    }
 
     fn predicted_tokens(&self, totals: &Totals) -> usize;
 
@@ -86,15 +91,15 @@ pub struct Step<B: Batcher> {
 }
 
 impl<B: Batcher> Step<B> {
-    pub fn own_tokens(&self) -> usize {
-        Totals::of(&self.rows).predicted_tokens
+    pub fn own_tokens(&self, batcher: &B) -> usize {
+        self.rows.iter().map(|row| batcher.length(row)).sum()
     }
 
     /// Those that the loader made, unless the limit has changed since or they are used up.
     pub fn take_pieces(&mut self, batcher: &B, limit: usize) -> Vec<B::Batch> {
         match self.prepared.take() {
             Some((cut_to, pieces)) if cut_to == limit => pieces,
-            _ => pieces(&self.rows, limit).iter().map(|piece| batcher.batch(piece, &self.totals)).collect(),
+            _ => pieces(&self.rows, batcher, limit).iter().map(|piece| batcher.batch(piece, &self.totals)).collect(),
         }
     }
 }
@@ -110,7 +115,7 @@ pub fn prefetch<'scope, B: Batcher + 'scope>(
     let (sender, receiver) = mpsc::sync_channel(STEPS_AHEAD);
     let make = move |number| {
         let (rows, skipped): (Vec<Row>, Vec<Row>) = order.rows(number)?.into_iter().partition(|row| batcher.fits(row));
-        let (totals, rows) = (Totals::of(&rows), team::share(rows, |row| row.tokens.predicted()));
+        let (totals, rows) = (Totals::of(&rows), team::share(rows, |row| batcher.length(row)));
         let mut step = Step { number, totals, skipped: skipped.len(), rows, prepared: None };
         let limit = micro_batch.tokens();
         step.prepared = if_memory_lasts(|| (limit, step.take_pieces(&batcher, limit)));

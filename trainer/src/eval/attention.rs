@@ -53,7 +53,7 @@ pub fn measure(
             }
             progress.advance(rows.len() * team::size());
         };
-        data::for_each_piece(|| sentences.groups(), |row| batcher.fits(row), limit, add)?;
+        data::for_each_piece(|| sentences.groups(), &batcher, limit, add)?;
         Ok(attention_loss)
     })?;
     let attention_loss = team::gather(own_loss)?.into_iter().sum();

@@ -106,7 +106,7 @@ fn measured_planting(dataset: &Dataset, files: &ModelFiles) -> Option<Planting> 
     Some(own.unwrap_or(Planting { lambda: 0.0, ..recipe }))
 }
 
-fn store(arguments: &Arguments, files: &ModelFiles, model_hash: &str) -> Result<Store> {
+fn results_folder(arguments: &Arguments, files: &ModelFiles, model_hash: &str) -> Result<Option<PathBuf>> {
     let own = arguments.out.clone().or(files.run.as_ref().map(|_| PathBuf::from(&arguments.model)));
     let reported = arguments.out_in.as_ref().map(|models| models.with_file_name("runs"));
     let is_outside = |runs: &PathBuf| {
@@ -117,7 +117,7 @@ fn store(arguments: &Arguments, files: &ModelFiles, model_hash: &str) -> Result<
         team::say(format!("The report shows this run only once its folder is in {}.", runs.display()));
     }
     let register = |parent: &PathBuf| team::leaders(|| Pretrained::register(parent, &arguments.model, model_hash));
-    Ok(Store::new(own.map(Ok).or_else(|| arguments.out_in.as_ref().map(register)).transpose()?))
+    own.map(Ok).or_else(|| arguments.out_in.as_ref().map(register)).transpose()
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
@@ -128,7 +128,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let model = LazyModel::new(&files, &arguments.hardware, planting);
     let scoring = scoring::of_model(&arguments.model, &files, &arguments.search, !arguments.no_start_token)?;
     let model_hash = files.hash()?;
-    let store = store(arguments, &files, &model_hash)?;
+    let store = Store::new(&model, results_folder(arguments, &files, &model_hash)?);
     let basis = |data_hash: String, split, scoring| Basis { model_hash: model_hash.clone(), data_hash, split, scoring };
     let sample = arguments.sample.map(usize::from);
 

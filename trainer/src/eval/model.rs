@@ -3,14 +3,16 @@
 use std::cell::OnceCell;
 
 use anyhow::Result;
-use espalier_corpus::run::{Planting, Scoring};
+use espalier_corpus::run::{Cost, Planting, Scoring};
 
-use super::scoring::SharedScorer;
+use super::scoring::{Meter, SharedScorer};
 use crate::{
     models::{
         Scorer,
+        action_lm::{ActionLm, ActionStepper},
         files::{Architecture, ModelFiles},
-        gpt2::Gpt2Scorer,
+        gpt2::{Gpt2, Gpt2Scorer},
+        grammar::Vocabulary,
         rnng::{Rnng, RnngStepper},
         tpt::{Teacher, Tpt},
     },
@@ -21,6 +23,7 @@ use crate::{
 pub enum Loaded {
     Tpt(Tpt),
     Rnng(Rnng),
+    Actions(ActionLm),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -38,11 +41,12 @@ pub struct LazyModel<'a> {
     /// The recipe whose attention loss is measured.
     pub planting: Option<Planting>,
     loaded: OnceCell<(Loaded, Hardware)>,
+    meter: Meter,
 }
 
 impl<'a> LazyModel<'a> {
     pub fn new(files: &'a ModelFiles, hardware: &'a HardwareArguments, planting: Option<Planting>) -> Self {
-        Self { files, hardware, planting, loaded: OnceCell::new() }
+        Self { files, hardware, planting, loaded: OnceCell::new(), meter: Meter::default() }
     }
 
     pub fn get(&self) -> Result<&(Loaded, Hardware)> {
@@ -56,13 +60,20 @@ impl<'a> LazyModel<'a> {
                 teacher: self.planting.as_ref().map(Teacher::of_trees),
             }),
             Architecture::Rnng(config) => Loaded::Rnng(self.files.rnng(config, hardware.device)?),
+            Architecture::Actions(config) => Loaded::Actions(self.files.action_lm(config, hardware.device)?),
         };
         Ok(self.loaded.get_or_init(|| (model, hardware)))
     }
 
     pub fn scorer<'s>(&'s self, scoring: &'s Scoring, input: Input) -> Result<impl Scorer + 's> {
         let (model, Hardware { micro_batch, .. }) = self.get()?;
-        Ok(SharedScorer::new(micro_batch, move |limit| self.own_scorer(model, scoring, input, limit)))
+        Ok(SharedScorer::new(micro_batch, &self.meter, move |limit| self.own_scorer(model, scoring, input, limit)))
+    }
+
+    /// Of the words that were scored since the last call.
+    pub fn take_cost(&self) -> Option<Cost> {
+        let ((seconds, words), (_, hardware)) = (self.meter.take(), self.loaded.get()?);
+        (words > 0).then(|| Cost { seconds, words, hardware: hardware.described() })
     }
 
     fn own_scorer<'s>(
@@ -73,17 +84,30 @@ impl<'a> LazyModel<'a> {
         limit: usize,
     ) -> Box<dyn Scorer + 's> {
         let tokenizer = &self.files.tokenizer;
-        match model {
-            Loaded::Tpt(model) => Box::new(Gpt2Scorer {
-                model: &model.gpt2,
+        let of_words = |model: &'s Gpt2| {
+            Box::new(Gpt2Scorer {
+                model,
                 tokenizer,
                 start_token: scoring.start_token,
                 corrected: input == Input::Text { corrected: true },
                 slides: input != Input::Dataset,
                 micro_batch_tokens: limit,
+            })
+        };
+        match model {
+            Loaded::Tpt(model) => of_words(&model.gpt2),
+            Loaded::Actions(model) if scoring.no_search => of_words(&model.gpt2),
+            Loaded::Actions(model) => Box::new(SearchScorer {
+                model: ActionStepper::new(model, tokenizer.start_id),
+                grammar: &model.config.grammar,
+                tokenizer,
+                vocabulary: Vocabulary::whole(tokenizer),
+                search: scoring.search.unwrap_or_default(),
+                hypotheses_at_a_time: limit,
             }),
             Loaded::Rnng(model) => Box::new(SearchScorer {
                 model: RnngStepper::new(model),
+                vocabulary: Vocabulary::new(tokenizer),
                 grammar: &model.config.grammar,
                 tokenizer,
                 search: scoring.search.unwrap_or_default(),

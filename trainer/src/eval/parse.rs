@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use espalier_corpus::{encoding::Encoding, treebank::text};
 
@@ -12,20 +12,14 @@ use super::{
     reader::{self, Reader},
     scoring::{self, score_all},
 };
-use crate::{
-    models::files::{Architecture, ModelFiles},
-    progress::Progress,
-    search::SearchArguments,
-    team,
-    torch::HardwareArguments,
-};
+use crate::{models::files::ModelFiles, progress::Progress, search::SearchArguments, team, torch::HardwareArguments};
 
 /// Enough to keep the search's batches full. Trees are printed after each portion.
 const LINES_AT_A_TIME: usize = 1024;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// An RNNG's run folder
+    /// The run folder of an RNNG, PLM, PLM-mask or TG
     model: String,
     /// One sentence a line [default: standard input]
     file: Option<PathBuf>,
@@ -43,9 +37,13 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let files = ModelFiles::open(&arguments.model)?;
-    let Architecture::Rnng(config) = &files.architecture else {
-        bail!("{} is a model of words alone, so it cannot parse. Give a run of `make train-rnng`.", arguments.model)
+    let Some(grammar) = files.architecture.grammar() else {
+        bail!(
+            "{} is a model of words alone, so it cannot parse. Give a run of `make train-rnng` or `make train-tg`.",
+            arguments.model
+        )
     };
+    ensure!(!arguments.search.is_off(), "a parse is what the search finds. Leave out --no-search.");
     let input = scoring::read_text(arguments.file.as_deref(), arguments.encoding)?;
     let (reader, lines) =
         (Reader::new(&files, arguments.pre_split)?, Vec::from_iter(input.lines.iter().map(|line| text::words(line))));
@@ -58,15 +56,17 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let scorer = model.scorer(&scoring, Input::Text { corrected: false })?;
     let mut progress = Progress::new("sentence", lines.iter().filter(|words| !words.is_empty()).count());
     let mut unknown = 0;
-    for lines in lines.chunks(LINES_AT_A_TIME) {
+    for (first, lines) in (1..).step_by(LINES_AT_A_TIME).zip(lines.chunks(LINES_AT_A_TIME)) {
         let sentences: Vec<&[String]> = lines.iter().map(Vec::as_slice).filter(|words| !words.is_empty()).collect();
         let scored = score_all(&scorer, &sentences, &mut progress)?;
         unknown += scored.iter().flatten().flat_map(|scored| &scored.words).filter(|word| word.unknown).count();
         let mut parses = scored.into_iter().map(|scored| scored?.parse);
-        for words in lines {
+        for (line, words) in (first..).zip(lines) {
             // An empty line stays one, so that the lines in and out match.
-            let parse = if words.is_empty() { None } else { parses.next().flatten() };
-            let tree = parse.map(|parse| written((&parse.tree, &config.grammar.labels), words, &[])).transpose()?;
+            let mut parse = || parses.next().flatten().ok_or_else(|| scoring::outgrown(words, scoring::SPLIT_IT));
+            let parse =
+                (!words.is_empty()).then(&mut parse).transpose().with_context(|| format!("{}:{line}", input.name))?;
+            let tree = parse.map(|parse| written((&parse.tree, &grammar.labels), words, &[])).transpose()?;
             progress.aside(|| team::print(tree.unwrap_or_default()))?;
         }
     }

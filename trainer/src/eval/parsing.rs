@@ -12,6 +12,7 @@ use espalier_corpus::{
 use super::{
     brackets::{self, Counts, Labelled},
     drawn::drawn,
+    scoring::{LEAVE_IT_OUT, outgrown},
     table::Table,
 };
 use crate::models::{Parser, Scored, grammar::Relabelling};
@@ -61,6 +62,9 @@ impl<'a> ParseJudge<'a> {
         for (row, parse) in parsed {
             let (gold, found) = ((&row.actions[..], self.labels), (&parse.tree[..], &self.parser.grammar().labels[..]));
             let joint = sayable(row).and_then(|_| joints.next());
+            if joint.is_some_and(|joint| joint.outgrown) {
+                return Err(outgrown(&row.words, LEAVE_IT_OUT).context(row.sentence_id.clone()));
+            }
             self.sentences.push(Judged {
                 sentence_id: row.sentence_id.clone(),
                 words: row.words.len(),

@@ -11,7 +11,7 @@ use espalier_corpus::{
 
 use super::{
     parsing::ParseJudge,
-    scoring::{sampled, score_all},
+    scoring::{LEAVE_IT_OUT, outgrown, sampled, score_all},
     table::Table,
 };
 use crate::{
@@ -54,6 +54,11 @@ pub fn measure(
         }
         let texts: Vec<&[String]> = rows.iter().map(|row| &row.words[..]).collect();
         let scored = score_all(scorer, &texts, &mut progress)?;
+        if let Some((row, _)) =
+            rows.iter().zip(&scored).find(|(_, scored)| scored.is_none() && scorer.parser().is_some())
+        {
+            return Err(outgrown(&row.words, LEAVE_IT_OUT).context(row.sentence_id.clone()));
+        }
         judge.iter_mut().try_for_each(|judge| judge.add(&rows, &scored))?;
         seen += rows.len();
         for (row, scored) in rows.into_iter().zip(scored).filter_map(|(row, scored)| Some((row, scored?))) {

@@ -1,17 +1,16 @@
 //! From a user's words to the model's, and from their surprisals back.
 
-use anyhow::{Context, Result, ensure};
+use std::fmt;
+
+use anyhow::{Result, ensure};
 use espalier_corpus::{language, run::Scoring, splitting::Splitting, tree::unescaped};
 
 use super::{
     model::{Input, LazyModel},
-    scoring::score_all,
+    scoring::{SPLIT_IT, outgrown, score_all},
 };
 use crate::{
-    models::{
-        SENTENCE_BREAK, ScoredWord,
-        files::{Architecture, ModelFiles},
-    },
+    models::{SENTENCE_BREAK, ScoredWord, files::ModelFiles},
     progress::Progress,
     team,
 };
@@ -21,6 +20,16 @@ const LONG_SENTENCE: usize = 128;
 
 /// Sentences that are read in one context, each as its space-separated words.
 pub type Text<'a> = &'a [Vec<String>];
+
+/// The text that has stopped the scoring, by its index.
+#[derive(Debug)]
+pub struct Unscored(pub usize);
+
+impl fmt::Display for Unscored {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("cannot score a text")
+    }
+}
 
 pub struct Reader<'a> {
     files: &'a ModelFiles,
@@ -86,8 +95,11 @@ impl<'a> Reader<'a> {
         let words: Vec<&[String]> = words.iter().map(Vec::as_slice).collect();
         let scored = score_all(&scorer, &words, &mut Progress::new("text", texts.len()))?;
         let mut all = Vec::with_capacity(texts.len());
-        for (scored, counts) in scored.into_iter().zip(part_counts) {
-            let mut parts = scored.context("a text is too long for the model")?.words.into_iter();
+        for (index, (scored, counts)) in scored.into_iter().zip(part_counts).enumerate() {
+            let mut parts = scored
+                .ok_or_else(|| outgrown(&texts[index].concat(), SPLIT_IT).context(Unscored(index)))?
+                .words
+                .into_iter();
             all.push(counts.into_iter().map(|count| ScoredWord::total(parts.by_ref().take(count))).collect());
         }
         self.warn_of_length(texts, &all);
@@ -109,11 +121,7 @@ impl<'a> Reader<'a> {
     }
 
     fn warn_of_length(&self, texts: &[Text], scored: &[Vec<ScoredWord>]) {
-        let context = if let Architecture::Gpt2(config) = &self.files.architecture {
-            config.n_positions as usize
-        } else {
-            usize::MAX
-        };
+        let context = self.files.architecture.transformer().map_or(usize::MAX, |config| config.n_positions as usize);
         let read = |(text, words): (&Text, &Vec<ScoredWord>)| {
             (text.len() + ScoredWord::total(words.iter().copied()).pieces).min(context)
         };

@@ -1,11 +1,11 @@
 //! The one way in which measures get surprisals from a model.
 
-use std::path::Path;
+use std::{cell::Cell, path::Path, time::Instant};
 
 use anyhow::{Result, ensure};
 use espalier_corpus::{
     encoding::Encoding,
-    run::Scoring,
+    run::{ModelKind, Scoring},
     tokenize::Tokenizer,
     treebank::text::{self, Text},
 };
@@ -13,10 +13,7 @@ use rand::seq::SliceRandom;
 
 use crate::{
     data::{Purpose, random_stream},
-    models::{
-        Parser, Scored, Scorer,
-        files::{Architecture, ModelFiles},
-    },
+    models::{Parser, Scored, Scorer, files::ModelFiles},
     progress::Progress,
     search::SearchArguments,
     team,
@@ -28,14 +25,43 @@ const NEIGHBOURS_KEPT_TOGETHER: usize = 8;
 
 /// What all measures of a model share.
 pub fn of_model(name: &str, files: &ModelFiles, search: &SearchArguments, start_token: bool) -> Result<Scoring> {
-    let searches = matches!(files.architecture, Architecture::Rnng(_));
+    let (kind, no_search) = (files.architecture.kind(), search.is_off());
+    let (title, has_trees) = (kind.title(), kind.generates_trees());
     ensure!(
-        searches || *search == SearchArguments::default(),
+        has_trees || !(search.has_settings() || no_search),
         "{name} is a model of words alone, which needs no search. Leave out the search's flags."
     );
-    ensure!(start_token || !searches, "{name} is an RNNG, which has no start token. Leave out --no-start-token.");
-    Ok(Scoring { start_token, search: searches.then(|| search.settings()), ..Scoring::default() })
+    ensure!(
+        !no_search || matches!(kind, ModelKind::Plm | ModelKind::PlmMask),
+        "--no-search is for PLM and PLM-mask. {title}, which {name} is, cannot read words without a tree. Leave it out."
+    );
+    ensure!(
+        !(no_search && search.has_settings()),
+        "--no-search takes none of the search's other flags. Leave out one or the other."
+    );
+    ensure!(
+        start_token || !has_trees,
+        "{name} generates trees, and has no start token to do without. Leave out --no-start-token."
+    );
+    let search = (has_trees && !no_search).then(|| search.settings(kind));
+    Ok(Scoring { start_token, search, no_search, ..Scoring::default() })
 }
+
+/// Why a model that searches gives a sentence no score.
+pub fn outgrown(words: &[String], advice: &str) -> anyhow::Error {
+    const QUOTED_WORDS: usize = 8;
+    let (count, beginning) = (words.len(), words[..words.len().min(QUOTED_WORDS)].join(" "));
+    anyhow::anyhow!(
+        "the sentence of {count} words that starts {beginning:?} outgrows the model's context, \
+         which must hold its tokens and its tree's brackets. {advice}"
+    )
+}
+
+pub const SPLIT_IT: &str = "Split it into shorter sentences.";
+pub const LEAVE_IT_OUT: &str = "Build the dataset with a lower --max-words (for make, MAX_WORDS=).";
+
+/// The seconds spent scoring, and the words scored.
+pub type Meter = Cell<(f64, usize)>;
 
 pub fn read_text(file: Option<&Path>, encoding: Encoding) -> Result<Text> {
     ensure!(
@@ -48,19 +74,21 @@ pub fn read_text(file: Option<&Path>, encoding: Encoding) -> Result<Text> {
 /// Shares the sentences out among the processes, each of which takes smaller passes if its memory runs out.
 pub struct SharedScorer<'a, F> {
     micro_batch: &'a MicroBatch,
+    meter: &'a Meter,
     /// Gives a fresh scorer for a limit on its passes.
     make: F,
     usual: Box<dyn Scorer + 'a>,
 }
 
 impl<'a, F: Fn(usize) -> Box<dyn Scorer + 'a>> SharedScorer<'a, F> {
-    pub fn new(micro_batch: &'a MicroBatch, make: F) -> Self {
-        Self { micro_batch, usual: make(micro_batch.tokens()), make }
+    pub fn new(micro_batch: &'a MicroBatch, meter: &'a Meter, make: F) -> Self {
+        Self { micro_batch, meter, usual: make(micro_batch.tokens()), make }
     }
 }
 
 impl<'a, F: Fn(usize) -> Box<dyn Scorer + 'a>> Scorer for SharedScorer<'a, F> {
     fn score(&self, sentences: &[&[String]], advance: &mut dyn FnMut(usize)) -> Result<Vec<Option<Scored>>> {
+        let started = Instant::now();
         let groups: Vec<_> = sentences.chunks(NEIGHBOURS_KEPT_TOGETHER).collect();
         let words = |group: &&[&[String]]| group.iter().map(|words| words.len()).sum();
         let (owners, own) = (team::owners(&groups, words), team::share(groups.clone(), words).concat());
@@ -81,6 +109,9 @@ impl<'a, F: Fn(usize) -> Box<dyn Scorer + 'a>> Scorer for SharedScorer<'a, F> {
         let mut shares: Vec<_> = team::gather(scored)?.into_iter().map(Vec::into_iter).collect();
         let mut scored = Vec::with_capacity(sentences.len());
         groups.iter().zip(owners).for_each(|(group, owner)| scored.extend(shares[owner].by_ref().take(group.len())));
+        let (seconds, words) = self.meter.get();
+        let added: usize = scored.iter().flatten().map(|scored: &Scored| scored.words.len()).sum();
+        self.meter.set((seconds + started.elapsed().as_secs_f64(), words + added));
         Ok(scored)
     }
 

@@ -9,17 +9,18 @@ use espalier_corpus::{
     run::{Basis, EVAL_FOLDER, Measure, Stored},
 };
 
-use super::table::Table;
+use super::{model::LazyModel, table::Table};
 use crate::team;
 
-pub struct Store {
+pub struct Store<'a> {
+    model: &'a LazyModel<'a>,
     folder: Option<PathBuf>,
 }
 
-impl Store {
+impl<'a> Store<'a> {
     /// Without a folder nothing is kept.
-    pub fn new(folder: Option<PathBuf>) -> Self {
-        Self { folder: folder.map(|folder| folder.join(EVAL_FOLDER)) }
+    pub fn new(model: &'a LazyModel, folder: Option<PathBuf>) -> Self {
+        Self { model, folder: folder.map(|folder| folder.join(EVAL_FOLDER)) }
     }
 
     pub fn get_or_compute<M: Measure>(
@@ -42,7 +43,7 @@ impl Store {
             return Ok(stored.result);
         }
         let (result, tables) = compute()?;
-        let stored = Stored::new(basis.clone(), result);
+        let stored = Stored::new(basis.clone(), result, self.model.take_cost());
         if let Some(staged) = staged {
             stored.write(staged.path())?;
             tables.into_iter().try_for_each(|table| table.write(staged.path()))?;

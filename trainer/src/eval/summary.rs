@@ -66,8 +66,7 @@ impl fmt::Display for Summary {
         if let Some(Perplexity { perplexity, words, unknown_share, parsing, .. }) = &self.perplexity {
             let Scoring { search, sample, .. } = &self.scoring;
             let sample = sample.map(|size| format!("a sample of {size} sentences"));
-            let notes =
-                in_brackets([synthetic.clone(), search.map(|search| search.perplexity_label()), sample.clone()]);
+            let notes = in_brackets([synthetic.clone(), self.scoring.perplexity_label(), sample.clone()]);
             write!(f, "{split} perplexity{notes}: {perplexity:.2} over {words} words")?;
             if *unknown_share > 0.0 {
                 write!(f, ", {:.1}% of them unknown", 100.0 * unknown_share)?;

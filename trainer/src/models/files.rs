@@ -7,18 +7,19 @@ use espalier_corpus::{
     dataset::Dataset,
     files, hash,
     hub::Location,
-    run::Run,
+    run::{ModelKind, Run},
     splitting::{Spelled, Splitting},
     tokenize::Tokenizer,
 };
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tch::Device;
 
 use super::{
     Parameters,
+    action_lm::{self, ActionLm},
     gpt2::{self, Gpt2},
-    grammar::Vocabulary,
+    grammar::{Grammar, Vocabulary},
     rnng::{self, Rnng},
     tensor_file,
 };
@@ -30,6 +31,34 @@ const WEIGHTS_FILE: &str = "model.safetensors";
 pub enum Architecture {
     Gpt2(gpt2::Config),
     Rnng(rnng::Config),
+    Actions(action_lm::Config),
+}
+
+impl Architecture {
+    pub fn kind(&self) -> ModelKind {
+        match self {
+            Self::Gpt2(_) => ModelKind::Tpt,
+            Self::Rnng(_) => ModelKind::Rnng,
+            Self::Actions(config) => config.model_type,
+        }
+    }
+
+    /// `None` for a model of words alone.
+    pub fn grammar(&self) -> Option<&Grammar> {
+        match self {
+            Self::Gpt2(_) => None,
+            Self::Rnng(config) => Some(&config.grammar),
+            Self::Actions(config) => Some(&config.grammar),
+        }
+    }
+
+    pub fn transformer(&self) -> Option<&gpt2::Config> {
+        match self {
+            Self::Gpt2(config) => Some(config),
+            Self::Rnng(_) => None,
+            Self::Actions(config) => Some(&config.transformer),
+        }
+    }
 }
 
 pub struct ModelFiles {
@@ -50,15 +79,16 @@ impl ModelFiles {
 
     pub fn read(location: &Location, run: Option<Run>) -> Result<Self> {
         let path = location.file(CONFIG_FILE)?;
-        let architecture = if files::read_json::<Value>(&path)?["model_type"] == rnng::MODEL_TYPE {
-            Architecture::Rnng(rnng::Config::read(&path)?)
-        } else {
-            Architecture::Gpt2(gpt2::Config::read(&path)?)
+        let architecture = match ModelKind::deserialize(&files::read_json::<Value>(&path)?["model_type"]) {
+            Ok(ModelKind::Rnng) => Architecture::Rnng(rnng::Config::read(&path)?),
+            Ok(ModelKind::Tpt) | Err(_) => Architecture::Gpt2(gpt2::Config::read(&path)?),
+            Ok(_) => Architecture::Actions(action_lm::Config::read(&path)?),
         };
         let tokenizer = Tokenizer::load(location)?;
         let (tokens, rows) = match &architecture {
             Architecture::Gpt2(config) => (tokenizer.vocabulary_size(), config.vocab_size.max(0) as usize),
             Architecture::Rnng(config) => (Vocabulary::new(&tokenizer).size, config.vocab_size),
+            Architecture::Actions(config) => (tokenizer.vocabulary_size(), config.symbols().tokens),
         };
         ensure!(
             tokens <= rows,
@@ -89,8 +119,7 @@ impl ModelFiles {
         }
         let is_word_level = self.tokenizer.is_word_level();
         let words = if is_word_level { self.tokenizer.first_words(usize::MAX) } else { Vec::new() };
-        let has_read_a_treebank =
-            is_word_level || self.run.is_some() || matches!(self.architecture, Architecture::Rnng(_));
+        let has_read_a_treebank = is_word_level || self.run.is_some() || self.architecture.grammar().is_some();
         Ok(has_read_a_treebank
             .then(|| Splitting::learn(&[words.iter().map(|word| Spelled::alone(word)).collect()], None)))
     }
@@ -104,6 +133,9 @@ impl ModelFiles {
                 (config.n_head, config.gelu_approximation(), config.layer_norm_epsilon, tokenizer),
             )),
             Architecture::Rnng(config) => hash::of_value(&(weights, &config.grammar, tokenizer)),
+            Architecture::Actions(config) => {
+                hash::of_value(&(weights, config.model_type, config.transformer.n_head, &config.grammar, tokenizer))
+            }
         }
     }
 
@@ -114,6 +146,12 @@ impl ModelFiles {
             let unused = [".attn.bias", ".attn.masked_bias", "lm_head.weight"].iter().any(|end| name.ends_with(end));
             (!unused).then(|| format!("transformer.{}", name.trim_start_matches("transformer.")))
         })?;
+        Ok(model)
+    }
+
+    pub fn action_lm(&self, config: &action_lm::Config, device: Device) -> Result<ActionLm> {
+        let model = ActionLm::new(config.clone(), Parameters::to_be_loaded(device));
+        tensor_file::load(&self.weights, model.gpt2.parameters.named(), |name| Some(name.to_owned()))?;
         Ok(model)
     }
 

@@ -1,5 +1,7 @@
 //! What a model of words and trees can say: its order, labels and tokens, and the trees that it learned from.
 
+use std::path::Path;
+
 use anyhow::{Context, Result, ensure};
 use espalier_corpus::{
     dataset::Manifest,
@@ -37,6 +39,16 @@ impl Grammar {
             structure,
             conversion: manifest.settings.conversion,
         })
+    }
+
+    /// `path` is where it was read.
+    pub fn check(&self, path: &Path) -> Result<()> {
+        ensure!(
+            !self.labels.is_empty() && self.limits.max_open > 0 && self.limits.max_opens_in_a_row > 0,
+            "{} needs a label, and limits of 1 or more. Restore the file.",
+            path.display()
+        );
+        Ok(())
     }
 
     /// That of a model which goes on from `earlier` to learn this one.
@@ -78,7 +90,7 @@ impl Relabelling {
     }
 }
 
-/// A tokenizer's ids without the start and the end, which these models do not have.
+/// A tokenizer's ids as rows of an embedding.
 #[derive(Clone)]
 pub struct Vocabulary {
     left_out: Vec<u32>,
@@ -86,6 +98,11 @@ pub struct Vocabulary {
 }
 
 impl Vocabulary {
+    pub fn whole(tokenizer: &Tokenizer) -> Self {
+        Self { left_out: Vec::new(), size: tokenizer.vocabulary_size() }
+    }
+
+    /// Without the start and the end, which an RNNG does not have.
     pub fn new(tokenizer: &Tokenizer) -> Self {
         let mut left_out = vec![tokenizer.start_id, tokenizer.end_id];
         left_out.dedup();

@@ -1,5 +1,6 @@
 //! The models, and the two things that are asked of them: losses to train on, and surprisals to measure.
 
+pub mod action_lm;
 pub mod actions;
 pub mod files;
 pub mod gpt2;
@@ -124,6 +125,8 @@ pub struct Joint {
     pub own: f64,
     /// As the search counts it, which differs only if that renormalizes.
     pub searched: f64,
+    /// Whether the actions outgrow the model's context, so that the two above mean nothing.
+    pub outgrown: bool,
 }
 
 /// Among a text's words, it stands for the boundary token between two sentences, and gets no surprisal.

@@ -54,6 +54,18 @@ impl Parameters {
         self.named.iter().map(|(_, tensor)| tensor.detach().copy()).collect()
     }
 
+    /// Large values from a stream of their own, since libtorch's generator is shared with the tests that run beside one.
+    #[cfg(test)]
+    pub fn scramble(&self) {
+        use rand::Rng;
+        let mut random = crate::data::random_stream(3, crate::data::Purpose::Sample, [0; 2]);
+        let values = |parameter: &Tensor| {
+            Tensor::from_slice(&Vec::from_iter((0..parameter.numel()).map(|_| random.random_range(-1.0..1.0f32))))
+                .view_as(parameter)
+        };
+        self.restore(&self.tensors().iter().map(values).collect::<Vec<_>>());
+    }
+
     pub fn restore(&self, snapshot: &[Tensor]) {
         tch::no_grad(|| {
             self.tensors().iter_mut().zip(snapshot).for_each(|(parameter, values)| parameter.copy_(values))

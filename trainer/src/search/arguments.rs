@@ -3,7 +3,10 @@
 use std::num::NonZeroUsize;
 
 use clap::Args;
-use espalier_corpus::{run::Search, switch::Switch};
+use espalier_corpus::{
+    run::{ModelKind, Search},
+    switch::Switch,
+};
 
 #[derive(Args, Default, PartialEq)]
 #[command(next_help_heading = "Search")]
@@ -14,7 +17,7 @@ pub struct SearchArguments {
     /// Hypotheses kept after each word [default: 10]
     #[arg(long, value_name = "N")]
     word_beam: Option<NonZeroUsize>,
-    /// The least number that generate the word in each round, from outside the beam if need be [default: 1]
+    /// The least number that generate the word in each round, from outside the beam if need be [default: 1 for an RNNG, else 5]
     #[arg(long, value_name = "N")]
     fast_track: Option<usize>,
     /// Phrases open at once [default: as many as training had]
@@ -26,11 +29,23 @@ pub struct SearchArguments {
     /// Take the softmax over the legal actions alone. Only for comparing with rnng-pytorch
     #[arg(long, switch())]
     renormalize: Option<bool>,
+    /// Score PLM or PLM-mask as a plain Transformer, on the words alone
+    #[arg(long, switch())]
+    no_search: Option<bool>,
 }
 
 impl SearchArguments {
-    pub fn settings(&self) -> Search {
-        let usual = Search::default();
+    pub fn is_off(&self) -> bool {
+        self.no_search == Some(true)
+    }
+
+    pub fn has_settings(&self) -> bool {
+        *self != Self { no_search: self.no_search, ..Self::default() }
+    }
+
+    /// Each model has its paper's defaults: Kando et al.'s, or Qian et al.'s.
+    pub fn settings(&self, model: ModelKind) -> Search {
+        let usual = Search { fast_track: if model == ModelKind::Rnng { 1 } else { 5 }, ..Search::default() };
         Search {
             beam: self.beam.map_or(usual.beam, usize::from),
             word_beam: self.word_beam.map_or(usual.word_beam, usize::from),

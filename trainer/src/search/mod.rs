@@ -5,6 +5,7 @@ mod hypothesis;
 mod rules;
 mod scorer;
 mod sentences;
+mod slots;
 #[cfg(test)]
 mod tests;
 mod word;
@@ -12,6 +13,10 @@ mod word;
 use crate::models::actions::Action;
 pub use arguments::SearchArguments;
 pub use scorer::SearchScorer;
+pub use slots::{Slot, Slots, distinct};
+
+/// Bounds the memory of a step's softmax over the vocabulary.
+pub const LOGITS_AT_A_TIME: usize = 1 << 22;
 
 /// All that the search knows of a model. Probabilities are natural logarithms.
 pub trait Stepper {
@@ -22,6 +27,11 @@ pub trait Stepper {
 
     /// The state after each action, which is legal and does not end the sentence.
     fn advance(&self, moves: &[(&Self::State, Action)]) -> Vec<Self::State>;
+
+    /// False once the actions have outgrown the model's context. Its probabilities then mean nothing.
+    fn fits(&self, _: &Self::State) -> bool {
+        true
+    }
 
     /// Each action's probability, by `Action::index`. That of generating is the sum over all tokens.
     fn actions<'a>(&self, state: &'a Self::State) -> &'a [f32];

@@ -20,6 +20,8 @@ pub struct Found {
     /// The log probability of each prefix, from the first word's on, and last that of the finished sentence.
     pub prefixes: Vec<f64>,
     pub best: Vec<Action>,
+    /// Whether the search was given up, since a hypothesis that it kept has outgrown the model's context.
+    pub outgrown: bool,
 }
 
 /// The sentences that agree up to and with the word that is searched. A suite's conditions share long beginnings.
@@ -59,6 +61,11 @@ pub fn search<M: Stepper>(
         while let Some(lane) = searches.iter().position(WordSearch::is_done) {
             let (Branch { sentences: members, word }, kept) =
                 (running.swap_remove(lane), searches.swap_remove(lane).complete);
+            if !kept.iter().all(|hypothesis| model.fits(&hypothesis.state)) {
+                members.iter().for_each(|&member| found[member].outgrown = true);
+                advance(members.len());
+                continue;
+            }
             let prefix = log_sum(kept.iter().map(|hypothesis| hypothesis.log_p));
             members.iter().for_each(|&member| found[member].prefixes.push(prefix));
             if word < sentences[members[0]].len() {
@@ -99,6 +106,7 @@ pub fn follow<M: Stepper>(model: &M, rules: &Rules, sequences: &[Vec<Action>]) -
                 }
             };
             let of_token = f64::from(token(&action).and_then(|_| tokens.next()).unwrap_or(0.0));
+            joint.outgrown = !model.fits(&hypothesis.state);
             joint.own += f64::from(all[index]) + of_token;
             joint.searched += searched + of_token;
             (*hypothesis, *rest) = (hypothesis.extended(action, joint.own), &rest[1..]);

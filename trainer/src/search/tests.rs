@@ -1,4 +1,4 @@
-//! The search against slow, obvious versions, on a tiny RNNG with random weights.
+//! The search against slow, obvious versions, on tiny models with random weights.
 
 use espalier_corpus::{
     run::{Order, Search},
@@ -8,7 +8,7 @@ use espalier_corpus::{
     },
 };
 use rand::Rng;
-use tch::{Device, Tensor};
+use tch::Device;
 
 use super::{
     Stepper,
@@ -19,6 +19,10 @@ use super::{
 use crate::{
     data::{Purpose, random_stream},
     models::{
+        action_lm::{
+            ActionStepper,
+            tests::{KINDS, tiny},
+        },
         actions::{self, Action},
         grammar::Grammar,
         rnng::{Config, Rnng, RnngStepper},
@@ -30,25 +34,37 @@ const ORDERS: [Order; 2] = [Order::TopDown, Order::InOrder];
 const TOKENS: usize = 300;
 const LABELS: usize = 2;
 
-fn model(order: Order, max_open: usize, max_opens_in_a_row: usize) -> (RnngStepper, Grammar) {
-    let grammar = Grammar {
+fn grammar(order: Order, max_open: usize, max_opens_in_a_row: usize) -> Grammar {
+    Grammar {
         order,
         labels: (0..LABELS).map(|label| label.to_string()).collect(),
         limits: Limits { max_open, max_opens_in_a_row },
         structure: Structure::Constituency,
         conversion: Default::default(),
-    };
-    let (rnng, mut random) =
-        (Rnng::new(Config::new(6, TOKENS, grammar.clone()), Device::Cpu), random_stream(3, Purpose::Sample, [0; 2]));
-    for mut parameter in rnng.parameters.tensors().iter().map(Tensor::shallow_clone) {
-        let values: Vec<f32> = (0..parameter.numel()).map(|_| random.random_range(-1.0..1.0)).collect();
-        parameter.copy_(&Tensor::from_slice(&values).view_as(&parameter));
     }
-    (RnngStepper::new(&rnng), grammar)
+}
+
+fn rnng(grammar: &Grammar) -> RnngStepper {
+    let rnng = Rnng::new(Config::new(6, TOKENS, grammar.clone()), Device::Cpu);
+    rnng.parameters.scramble();
+    RnngStepper::new(&rnng)
+}
+
+/// Runs the check on every model that has the grammar's order.
+macro_rules! for_each_model {
+    ($grammar:expr, |$model:ident| $check:block) => {
+        let $model = rnng($grammar);
+        $check
+        for kind in KINDS.into_iter().filter(|_| $grammar.order == Order::TopDown) {
+            let transformer = tiny(kind, $grammar.clone(), TOKENS);
+            let $model = ActionStepper::new(&transformer, 0);
+            $check
+        }
+    };
 }
 
 fn searched(
-    model: &RnngStepper,
+    model: &impl Stepper,
     grammar: &Grammar,
     settings: Search,
     sentences: &[Sentence],
@@ -96,15 +112,17 @@ fn a_very_wide_beam_gives_the_sum_over_all_trees_and_the_best_of_them() {
         (Order::InOrder, vec![vec![5, 6]], [3, 3], 3),
         (Order::InOrder, vec![vec![7, 299], vec![0]], [2, 2], 4),
     ] {
-        let (model, grammar) = model(order, max_open, max_in_a_row);
+        let grammar = grammar(order, max_open, max_in_a_row);
         let mut all: Vec<_> =
             trees(words.len(), depth).iter().map(|tree| actions::of_tree(order, tree, &words)).collect();
         all.retain(|actions| is_within(actions, grammar.limits));
-        let joints = follow(&model, &Rules::new(&grammar, &wide), &all);
-        let found = searched(&model, &grammar, wide, &[words], 1).remove(0);
-        let (sum, due) = (found.prefixes.last().unwrap(), log_sum(joints.iter().map(|joint| joint.own)));
-        assert!((sum - due).abs() < 1e-4, "{order}: {sum} for {due}, over {} trees", all.len());
-        assert_eq!(&found.best, all.iter().zip(&joints).max_by(|a, b| a.1.own.total_cmp(&b.1.own)).unwrap().0);
+        for_each_model!(&grammar, |model| {
+            let joints = follow(&model, &Rules::new(&grammar, &wide), &all);
+            let found = searched(&model, &grammar, wide, std::slice::from_ref(&words), 1).remove(0);
+            let (sum, due) = (found.prefixes.last().unwrap(), log_sum(joints.iter().map(|joint| joint.own)));
+            assert!((sum - due).abs() < 1e-4, "{order}: {sum} for {due}, over {} trees", all.len());
+            assert_eq!(&found.best, all.iter().zip(&joints).max_by(|a, b| a.1.own.total_cmp(&b.1.own)).unwrap().0);
+        });
     }
 }
 
@@ -153,21 +171,23 @@ fn sentences_searched_together_get_what_a_plain_search_gives_each() {
     let mut sentences: Vec<Sentence> = [1, 4, 6].map(|length| (0..length).map(&mut word).collect()).into();
     sentences.extend([sentences[2][..3].to_vec(), sentences[1].clone()]);
     for order in ORDERS {
-        let (model, grammar) = model(order, 6, 3);
+        let grammar = grammar(order, 6, 3);
         for (beam, word_beam, fast_track, renormalize) in
             [(1, 1, 1, false), (12, 3, 1, false), (8, 8, 4, true), (3, 7, 2, false)]
         {
             let settings = Search { beam, word_beam, fast_track, renormalize, ..Search::default() };
             let rules = Rules::new(&grammar, &settings);
-            for (found, words) in searched(&model, &grammar, settings, &sentences, 3).iter().zip(&sentences) {
-                let due = plain_search(&model, &rules, settings, words);
-                let is_close = found.prefixes.iter().zip(&due).all(|(found, due)| (found - due).abs() < 1e-3);
-                assert!(
-                    is_close && found.prefixes.len() == due.len(),
-                    "{order}, {settings}: {:?} for {due:?}",
-                    found.prefixes
-                );
-            }
+            for_each_model!(&grammar, |model| {
+                for (found, words) in searched(&model, &grammar, settings, &sentences, 3).iter().zip(&sentences) {
+                    let due = plain_search(&model, &rules, settings, words);
+                    let is_close = found.prefixes.iter().zip(&due).all(|(found, due)| (found - due).abs() < 1e-3);
+                    assert!(
+                        is_close && found.prefixes.len() == due.len(),
+                        "{order}, {settings}: {:?} for {due:?}",
+                        found.prefixes
+                    );
+                }
+            });
         }
     }
 }
@@ -178,7 +198,8 @@ fn a_long_sentence_gets_a_parse_under_the_narrowest_settings() {
     for (order, limit, fast_track) in
         ORDERS.into_iter().flat_map(|order| [(order, 1, 0), (order, 4, 0), (order, 99, 1)])
     {
-        let (model, grammar) = model(order, limit, limit.min(5));
+        let grammar = grammar(order, limit, limit.min(5));
+        let model = rnng(&grammar);
         let settings = Search { beam: 2, word_beam: 1, fast_track, ..Search::default() };
         let found = searched(&model, &grammar, settings, std::slice::from_ref(&words), 1).remove(0);
         assert!(found.prefixes.len() == 151 && found.prefixes.iter().all(|prefix| prefix.is_finite()));

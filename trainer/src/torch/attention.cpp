@@ -1,7 +1,8 @@
 // Causal attention over packed sentences on a CPU. libtorch's own needs padding, and with dropout it writes out
 // every weight. This holds one query's weights at a time, and computes them again on the way back.
 //
-// A pair is a query and one of its keys. Pairs are numbered by sentence, then query, then key.
+// A pair is a query and one of its keys. Pairs are numbered by sentence, then query, then key. A bias is [head, pair]
+// and is added to the scores, and a pair whose bias is -inf costs nothing.
 
 #include <ATen/Parallel.h>
 #include <ATen/ops/empty.h>
@@ -31,9 +32,26 @@ INLINED void add_scaled(float* __restrict to, float factor, const float* __restr
   for (int64_t i = 0; i < size; ++i) to[i] += factor * from[i];
 }
 
+// From scores to weights, in place. `bias` may be null.
+template <typename Score>
+INLINED void softmax_of(Score score, const float* bias, int64_t keys, float* weights) {
+  float largest = -INFINITY, sum = 0;
+  for (int64_t k = 0; k < keys; ++k) {
+    weights[k] = !bias ? score(k) : bias[k] == -INFINITY ? -INFINITY : score(k) + bias[k];
+    largest = std::max(largest, weights[k]);
+  }
+  // Weights under e^-60 change nothing in f32, and their products would be denormal and slow.
+  for (int64_t k = 0; k < keys; ++k) {
+    sum += weights[k] = weights[k] == -INFINITY ? 0 : std::exp(std::max(weights[k] - largest, -60.0f));
+  }
+  for (int64_t k = 0; k < keys; ++k) weights[k] /= sum;
+}
+
+const float* floats_or_null(const Tensor& tensor) { return tensor.numel() > 0 ? tensor.const_data_ptr<float>() : nullptr; }
+
 // One head of one sentence.
 struct Head {
-  const float* qkv;
+  const float *qkv, *bias;
   int64_t length, width, size;  // tokens of the sentence; floats of a token, and of a head
   int64_t in, out, pair;        // where it starts in [token, 3 * width], [token, width] and [head, pair]
   float dropout;
@@ -45,15 +63,9 @@ struct Head {
   INLINED int64_t value(int64_t token) const { return query(token) + 2 * width; }
   INLINED float scale() const { return 1 / std::sqrt(static_cast<float>(size)); }
 
-  INLINED void softmax(int64_t q, float* weights) const {
-    float largest = -INFINITY, sum = 0;
-    for (int64_t k = 0; k <= q; ++k) {
-      weights[k] = scale() * dot(qkv + query(q), qkv + key(k), size);
-      largest = std::max(largest, weights[k]);
-    }
-    // Weights under e^-60 change nothing in f32, and their products would be denormal and slow.
-    for (int64_t k = 0; k <= q; ++k) sum += weights[k] = std::exp(std::max(weights[k] - largest, -60.0f));
-    for (int64_t k = 0; k <= q; ++k) weights[k] /= sum;
+  INLINED void softmax(int64_t q, int64_t first_pair, float* weights) const {
+    const auto score = [&](int64_t k) __attribute__((always_inline)) { return scale() * dot(qkv + query(q), qkv + key(k), size); };
+    softmax_of(score, bias ? bias + first_pair : nullptr, q + 1, weights);
   }
 
   // Dropout's factor is a SplitMix64 hash of the pair's number, so no mask is stored.
@@ -69,25 +81,30 @@ CLONED_FOR("fma") void mix(const Head head, float* mixed, float* all_weights) {
   std::vector<float> row(head.length);
   for (int64_t q = 0, pair = head.pair; q < head.length; pair += ++q) {
     float* weights = all_weights ? all_weights + pair : row.data();
-    head.softmax(q, weights);
+    head.softmax(q, pair, weights);
     for (int64_t k = 0; k <= q; ++k) {
+      if (weights[k] == 0) continue;
       add_scaled(mixed + head.out + q * head.width, weights[k] * head.kept(pair + k), head.qkv + head.value(k), head.size);
     }
   }
 }
 
-CLONED_FOR("fma") void mix_backward(const Head head, const float* d_mixed, const float* d_all_weights, float* d_qkv) {
+CLONED_FOR("fma") void mix_backward(const Head head, const float* d_mixed, const float* d_all_weights, float* d_qkv,
+                                    float* d_bias) {
   std::vector<float> weights(head.length), d_weights(head.length);
   for (int64_t q = 0, pair = head.pair; q < head.length; pair += ++q) {
     const float* d_out = d_mixed + head.out + q * head.width;
-    head.softmax(q, weights.data());
+    head.softmax(q, pair, weights.data());
     for (int64_t k = 0; k <= q; ++k) {
+      if (weights[k] == 0) continue;
       const float kept = head.kept(pair + k);
       d_weights[k] = kept * dot(d_out, head.qkv + head.value(k), head.size) + (d_all_weights ? d_all_weights[pair + k] : 0);
       add_scaled(d_qkv + head.value(k), kept * weights[k], d_out, head.size);
     }
     const float mean = dot(weights.data(), d_weights.data(), q + 1);
     for (int64_t k = 0; k <= q; ++k) {
+      if (weights[k] == 0) continue;
+      if (d_bias) d_bias[pair + k] = weights[k] * (d_weights[k] - mean);
       const float d_score = head.scale() * weights[k] * (d_weights[k] - mean);
       add_scaled(d_qkv + head.query(q), d_score, head.qkv + head.key(k), head.size);
       add_scaled(d_qkv + head.key(k), d_score, head.qkv + head.query(q), head.size);
@@ -99,17 +116,18 @@ struct Batch {
   std::vector<Head> heads;
   int64_t pairs = 0;
 
-  Batch(const Tensor& qkv, const Tensor& lengths, int64_t head_count, double dropout, int64_t seed) {
+  Batch(const Tensor& qkv, const Tensor& lengths, const Tensor& bias, int64_t head_count, double dropout, int64_t seed) {
     TORCH_CHECK(qkv.is_cpu() && qkv.dim() == 2 && qkv.is_contiguous() && qkv.size(1) % (3 * head_count) == 0);
     TORCH_CHECK(lengths.is_cpu() && lengths.is_contiguous());
     const at::IntArrayRef sentences(lengths.const_data_ptr<int64_t>(), lengths.numel());
     const int64_t width = qkv.size(1) / 3, size = width / head_count;
     for (const int64_t length : sentences) pairs += length * (length + 1) / 2;
+    TORCH_CHECK(bias.numel() == 0 || (bias.is_cpu() && bias.is_contiguous() && bias.numel() == head_count * pairs));
     int64_t token = 0, pair = 0;
     for (const int64_t length : sentences) {
       TORCH_CHECK(length > 0);
       for (int64_t h = 0; h < head_count; ++h) {
-        heads.push_back({qkv.const_data_ptr<float>(), length, width, size, 3 * width * token + h * size,
+        heads.push_back({qkv.const_data_ptr<float>(), floats_or_null(bias), length, width, size, 3 * width * token + h * size,
                          width * token + h * size, h * pairs + pair, static_cast<float>(dropout),
                          static_cast<uint64_t>(seed)});
       }
@@ -130,15 +148,15 @@ struct Batch {
 };
 
 struct Attention : torch::autograd::Function<Attention> {
-  static variable_list forward(AutogradContext* context, const Tensor& qkv, const Tensor& lengths, int64_t heads,
-                               double dropout, bool keep_weights) {
+  static variable_list forward(AutogradContext* context, const Tensor& qkv, const Tensor& lengths, const Tensor& bias,
+                               int64_t heads, double dropout, bool keep_weights) {
     const int64_t seed = dropout > 0 ? at::empty({}, at::kLong).random_().item<int64_t>() : 0;
-    const Batch batch(qkv, lengths, heads, dropout, seed);
+    const Batch batch(qkv, lengths, bias, heads, dropout, seed);
     Tensor mixed = at::zeros({qkv.size(0), qkv.size(1) / 3}, qkv.options());
     Tensor weights = at::empty({heads, keep_weights ? batch.pairs : 0}, qkv.options());
     float *to_mixed = mixed.data_ptr<float>(), *to_weights = keep_weights ? weights.data_ptr<float>() : nullptr;
     batch.for_each_head([&](const Head& head) { mix(head, to_mixed, to_weights); });
-    context->save_for_backward({qkv, lengths});
+    context->save_for_backward({qkv, lengths, bias});
     context->saved_data["dropout"] = dropout;
     context->saved_data["seed"] = seed;
     return {mixed, weights};
@@ -147,24 +165,66 @@ struct Attention : torch::autograd::Function<Attention> {
   static variable_list backward(AutogradContext* context, const variable_list& gradients) {
     const variable_list saved = context->get_saved_variables();
     const Tensor d_mixed = gradients[0].contiguous(), d_weights = gradients[1].contiguous();
-    const Batch batch(saved[0], saved[1], d_weights.size(0), context->saved_data["dropout"].toDouble(),
+    const Batch batch(saved[0], saved[1], saved[2], d_weights.size(0), context->saved_data["dropout"].toDouble(),
                       context->saved_data["seed"].toInt());
     Tensor d_qkv = at::zeros(saved[0].sizes(), saved[0].options());
     const float* from_mixed = d_mixed.const_data_ptr<float>();
-    const float* from_weights = d_weights.numel() > 0 ? d_weights.const_data_ptr<float>() : nullptr;
-    float* to_qkv = d_qkv.data_ptr<float>();
-    batch.for_each_head([&](const Head& head) { mix_backward(head, from_mixed, from_weights, to_qkv); });
-    return {d_qkv, Tensor(), Tensor(), Tensor(), Tensor()};
+    const float* from_weights = floats_or_null(d_weights);
+    Tensor d_bias = saved[2].requires_grad() ? at::zeros(saved[2].sizes(), saved[2].options()) : Tensor();
+    float *to_qkv = d_qkv.data_ptr<float>(), *to_bias = d_bias.defined() ? d_bias.data_ptr<float>() : nullptr;
+    batch.for_each_head([&](const Head& head) { mix_backward(head, from_mixed, from_weights, to_qkv, to_bias); });
+    return {d_qkv, Tensor(), d_bias, Tensor(), Tensor(), Tensor()};
   }
 };
 
+// One query of a search, whose keys and values lie wherever `slots` says in `stored`: [slot, 2 * width].
+CLONED_FOR("fma") void mix_stored(const float* query, const float* stored, const int64_t* slots, int64_t keys,
+                                  const float* bias, int64_t pairs, int64_t width, int64_t heads, float* mixed) {
+  const int64_t size = width / heads;
+  const float scale = 1 / std::sqrt(static_cast<float>(size));
+  std::vector<float> weights(keys);
+  for (int64_t h = 0; h < heads; ++h) {
+    const float* own = stored + h * size;
+    const auto score = [&](int64_t k) __attribute__((always_inline)) {
+      return scale * dot(query + h * size, own + 2 * width * slots[k], size);
+    };
+    softmax_of(score, bias ? bias + h * pairs : nullptr, keys, weights.data());
+    for (int64_t k = 0; k < keys; ++k) {
+      if (weights[k] != 0) add_scaled(mixed + h * size, weights[k], own + 2 * width * slots[k] + width, size);
+    }
+  }
+}
+
 }  // namespace
 
-extern "C" const char* espalier_cpu_attention(const Tensor* qkv, const Tensor* lengths, int64_t heads, double dropout,
-                                              bool keep_weights, Tensor** out) {
+extern "C" const char* espalier_cpu_attention(const Tensor* qkv, const Tensor* lengths, const Tensor* bias, int64_t heads,
+                                              double dropout, bool keep_weights, Tensor** out) {
   return guarded([&] {
-    const variable_list results = Attention::apply(qkv->contiguous(), *lengths, heads, dropout, keep_weights);
+    const variable_list results = Attention::apply(qkv->contiguous(), *lengths, bias->contiguous(), heads, dropout, keep_weights);
     out[0] = new Tensor(results[0]);
     out[1] = new Tensor(results[1]);
+  });
+}
+
+extern "C" const char* espalier_cpu_stored_attention(const Tensor* const* in, int64_t heads, Tensor** out) {
+  return guarded([&] {
+    const Tensor &queries = *in[0], &stored = *in[1], &slots = *in[2], &bounds = *in[3], bias = in[4]->contiguous();
+    const int64_t count = queries.size(0), width = queries.size(1), pairs = slots.numel();
+    TORCH_CHECK(queries.is_cpu() && queries.stride(1) == 1 && stored.is_contiguous() && stored.size(1) == 2 * width);
+    TORCH_CHECK(slots.is_contiguous() && bounds.is_contiguous() && bounds.numel() == count + 1);
+    const int64_t *slot = slots.const_data_ptr<int64_t>(), *bound = bounds.const_data_ptr<int64_t>(), held = stored.size(0);
+    TORCH_CHECK(bound[0] == 0 && bound[count] == pairs && std::is_sorted(bound, bound + count + 1));
+    TORCH_CHECK(std::all_of(slot, slot + pairs, [&](int64_t at) { return 0 <= at && at < held; }));
+    TORCH_CHECK(bias.numel() == 0 || bias.numel() == heads * pairs);
+    Tensor mixed = at::zeros({count, width}, queries.options());
+    const float *query = queries.const_data_ptr<float>(), *from = stored.const_data_ptr<float>(), *added = floats_or_null(bias);
+    float* to = mixed.data_ptr<float>();
+    at::parallel_for(0, count, 8, [&](int64_t begin, int64_t end) {
+      for (int64_t q = begin; q < end; ++q) {
+        mix_stored(query + q * queries.stride(0), from, slot + bound[q], bound[q + 1] - bound[q],
+                   added ? added + bound[q] : nullptr, pairs, width, heads, to + q * width);
+      }
+    });
+    *out = new Tensor(mixed);
   });
 }

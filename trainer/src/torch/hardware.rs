@@ -101,6 +101,13 @@ impl Hardware {
         device::name(self.device)
     }
 
+    /// All that decides how long the work takes.
+    pub fn described(&self) -> String {
+        let processes =
+            if team::size() > 1 { format!(" in each of {} processes", team::size()) } else { String::new() };
+        format!("{}, {} thread(s){processes}", self.device_name(), self.threads)
+    }
+
     fn allow_tf32(&self, allowed: bool) {
         if let Device::Cuda(index) = self.device {
             shim::use_cuda(index, allowed);

@@ -70,8 +70,8 @@ impl Kernels {
     }
 
     /// The targets' cross-entropy in nats, where the logits are `hidden` times the rows of `embedding`. Both are in f32.
-    /// A target of -1 counts for nothing.
-    pub fn summed_loss(self, hidden: &Tensor, embedding: &Tensor, targets: &Tensor) -> Tensor {
+    /// A target of -1 counts for nothing. Gives the sum, and each target's with no gradient.
+    pub fn losses(self, hidden: &Tensor, embedding: &Tensor, targets: &Tensor) -> [Tensor; 2] {
         let (on_cpu, tokens, vocabulary) =
             (hidden.device() == Device::Cpu, targets.numel(), embedding.size()[0] as usize);
         let logits = if on_cpu { LOGITS_ON_A_CPU } else { LOGITS_ON_A_GPU };
@@ -141,7 +141,9 @@ mod tests {
                 let losses = || {
                     let operands = kernels.operands(&[weight, bias]);
                     let hidden = kernels.conv1d(x, &operands[0], &operands[1]).to_kind(Kind::Float);
-                    kernels.summed_loss(&hidden, embedding, &targets)
+                    let [sum, found] = kernels.losses(&hidden, embedding, &targets);
+                    assert!(found.allclose(&each, if kernels.kind() == Kind::Float { 1e-4 } else { 0.1 }, 1e-5, false));
+                    sum
                 };
                 let found = with_gradients(losses());
                 let is_close = |(found, due): (&Tensor, &Tensor)| match kernels.kind() {

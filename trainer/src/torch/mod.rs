@@ -21,14 +21,20 @@ pub use kernels::{Kernels, gelu};
 pub use memory::{MicroBatch, if_memory_lasts};
 pub use precision::{Precision, Work};
 pub use shim::{
-    AdamwStep, Panels, adamw_step, copy_each, cpu_attention, cpu_lstm_cells, free_gradients, gradient_norm, gradients,
-    upload, zero_each,
+    AdamwStep, Panels, adamw_step, copy_each, cpu_attention, cpu_lstm_cells, cpu_stored_attention, free_gradients,
+    gradient_norm, gradients, upload, zero_each,
 };
 
 pub use trace::Trace;
 
 pub fn indices(values: impl IntoIterator<Item = usize>, device: Device) -> Tensor {
     upload(Tensor::from_slice(&values.into_iter().map(|value| value as i64).collect::<Vec<_>>()), device)
+}
+
+pub fn numbers(tensor: &Tensor) -> Vec<f32> {
+    let mut numbers = vec![0.0; tensor.numel()];
+    tensor.copy_data(&mut numbers, tensor.numel());
+    numbers
 }
 
 /// tch panics when libtorch fails. That becomes an ordinary error.

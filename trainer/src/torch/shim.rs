@@ -70,18 +70,20 @@ unsafe extern "C" {
     fn espalier_cpu_attention(
         qkv: Borrowed,
         lengths: Borrowed,
+        bias: Borrowed,
         heads: i64,
         dropout: f64,
         keep_weights: bool,
         out: *mut [Owned; 2],
     ) -> Failure;
+    fn espalier_cpu_stored_attention(tensors: *const [Borrowed; 5], heads: i64, out: *mut Owned) -> Failure;
     fn espalier_cpu_panels(tensors: *const [Borrowed; 1], out: *mut [Owned; 2]) -> Failure;
     fn espalier_cpu_linear(tensors: *const [Borrowed; 5], out: *mut [Owned; 1]) -> Failure;
     fn espalier_cpu_conv1d(tensors: *const [Borrowed; 3], out: *mut [Owned; 1]) -> Failure;
     fn espalier_cpu_gelu(tensors: *const [Borrowed; 1], out: *mut [Owned; 1]) -> Failure;
     safe fn espalier_is_amd_with_avx512() -> bool;
     safe fn espalier_has_fast_bf16() -> bool;
-    fn espalier_vocabulary_loss(tensors: *const [Borrowed; 3], plan: &VocabularyPlan, out: *mut Owned) -> Failure;
+    fn espalier_vocabulary_loss(tensors: *const [Borrowed; 3], plan: &VocabularyPlan, out: *mut [Owned; 2]) -> Failure;
     fn espalier_cpu_forest_lstm(tensors: *const [Borrowed; 5], out: *mut [Owned; 1]) -> Failure;
     fn espalier_cpu_lstm_cells(tensors: *const [Borrowed; 5], out: *mut [Owned; 2]) -> Failure;
 }
@@ -195,21 +197,53 @@ pub fn adamw_step(triples: &[[&Tensor; 3]], step: &Tensor, divisor: Option<&Tens
     check(unsafe { espalier_adamw_step(tensors.as_ptr(), triples.len(), step.as_ptr(), divisor, settings) });
 }
 
+/// The kernels take an empty tensor for no bias.
+fn or_empty(bias: Option<&Tensor>) -> Tensor {
+    bias.map_or_else(|| Tensor::from_slice::<f32>(&[]), Tensor::shallow_clone)
+}
+
 /// Causal attention inside each of the sentences whose `lengths` tile `qkv`, which is [token, 3 * width].
 /// Gives [token, width] and, if they are kept, the weights before dropout as [head, pair].
 pub fn cpu_attention(
     qkv: &Tensor,
     lengths: &Tensor,
+    bias: Option<&Tensor>,
     heads: i64,
     dropout: f64,
     keep_weights: bool,
 ) -> (Tensor, Option<Tensor>) {
-    let mut out = [ptr::null_mut(); 2];
+    let (mut out, bias) = ([ptr::null_mut(); 2], or_empty(bias));
     let [mixed, weights] = unsafe {
-        check(espalier_cpu_attention(qkv.as_ptr(), lengths.as_ptr(), heads, dropout, keep_weights, &mut out));
+        check(espalier_cpu_attention(
+            qkv.as_ptr(),
+            lengths.as_ptr(),
+            bias.as_ptr(),
+            heads,
+            dropout,
+            keep_weights,
+            &mut out,
+        ));
         out.map(|tensor| Tensor::from_ptr(tensor))
     };
     (mixed, keep_weights.then_some(weights))
+}
+
+/// With no gradient. Query i of [query, width] attends to the rows `slots[bounds[i]..bounds[i + 1]]` of `stored`, which
+/// holds keys and values as [slot, 2 * width].
+pub fn cpu_stored_attention(
+    [queries, stored, slots, bounds]: [&Tensor; 4],
+    bias: Option<&Tensor>,
+    heads: i64,
+) -> Tensor {
+    let (mut out, bias) = (ptr::null_mut(), or_empty(bias));
+    unsafe {
+        check(espalier_cpu_stored_attention(
+            &[queries, stored, slots, bounds, &bias].map(Tensor::as_ptr),
+            heads,
+            &mut out,
+        ));
+        Tensor::from_ptr(out)
+    }
 }
 
 fn call<const IN: usize, const OUT: usize>(
@@ -241,12 +275,12 @@ pub fn cpu_conv1d(x: &Tensor, weight: &Tensor, bias: &Tensor) -> Tensor {
     out
 }
 
-/// From the hidden states, the weight and the targets to the losses' sum.
-pub fn vocabulary_loss(tensors: [&Tensor; 3], plan: &VocabularyPlan) -> Tensor {
-    let mut out = ptr::null_mut();
+/// From the hidden states, the weight and the targets to the losses' sum, and each loss with no gradient.
+pub fn vocabulary_loss(tensors: [&Tensor; 3], plan: &VocabularyPlan) -> [Tensor; 2] {
+    let mut out = [ptr::null_mut(); 2];
     unsafe {
         check(espalier_vocabulary_loss(&tensors.map(Tensor::as_ptr), plan, &mut out));
-        Tensor::from_ptr(out)
+        out.map(|tensor| Tensor::from_ptr(tensor))
     }
 }
 

@@ -64,8 +64,8 @@ Tensor with_zero_rows(const Tensor& weight, int64_t rows, at::ScalarType type) {
 }
 
 struct VocabularyLoss : torch::autograd::Function<VocabularyLoss> {
-  static Tensor forward(AutogradContext* context, const Tensor& hidden, const Tensor& weight, const Tensor& targets,
-                        const VocabularyPlan* plan, bool for_training) {
+  static variable_list forward(AutogradContext* context, const Tensor& hidden, const Tensor& weight, const Tensor& targets,
+                               const VocabularyPlan* plan, bool for_training) {
     const auto [chunk, padded_vocabulary, kernels] = *plan;
     const int64_t tokens = hidden.size(0), vocabulary = weight.size(0);
     TORCH_CHECK(chunk > 0 && targets.size(0) == tokens && padded_vocabulary >= vocabulary);
@@ -88,7 +88,9 @@ struct VocabularyLoss : torch::autograd::Function<VocabularyLoss> {
       Factor(rows(states), kernels).add_after(d_logits.t(), d_weight);
     }
     if (for_training) context->save_for_backward({d_hidden.mul_(counted), d_weight.resize_(weight.sizes())});
-    return losses.mul_(counted).sum().neg_();
+    const Tensor each = losses.mul_(counted).neg().view(-1);
+    context->mark_non_differentiable({each});
+    return {losses.sum().neg_(), each};
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& gradients) {
@@ -101,6 +103,8 @@ struct VocabularyLoss : torch::autograd::Function<VocabularyLoss> {
 
 extern "C" const char* espalier_vocabulary_loss(const Tensor* const* in, const VocabularyPlan* plan, Tensor** out) {
   return guarded([&] {
-    *out = new Tensor(VocabularyLoss::apply(*in[0], *in[1], *in[2], plan, c10::GradMode::is_enabled()));
+    for (const Tensor& result : VocabularyLoss::apply(*in[0], *in[1], *in[2], plan, c10::GradMode::is_enabled())) {
+      *out++ = new Tensor(result);
+    }
   });
 }

@@ -142,7 +142,7 @@ fn clip(text: &str) -> Result<Clip, String> {
 /// `base` is the paper's setting. `docs/results.md` has the experiments behind `small`'s.
 pub fn defaults(size: Size, structure: Structure, architecture: &Architecture) -> Settings {
     let paper = Settings {
-        model: ModelKind::Tpt,
+        model: architecture.kind(),
         size,
         init: None,
         length: Length::Epochs(10),
@@ -154,24 +154,21 @@ pub fn defaults(size: Size, structure: Structure, architecture: &Architecture) -
         weight_decay: 0.0,
         dropout: 0.1,
         seed: 0,
-        planting: None,
-        order: None,
+        planting: if let Architecture::Gpt2(config) = architecture { tpt::recipe(structure, config) } else { None },
+        order: architecture.grammar().map(|grammar| grammar.order),
     };
     match (architecture, size) {
-        (Architecture::Rnng(config), _) => Settings {
-            model: ModelKind::Rnng,
+        (Architecture::Rnng(_), _) => Settings {
             length: Length::Epochs(18),
             batch_size: 64,
             lr: 1e-3,
             schedule: Schedule::Constant,
             clip: Some(5.0),
             dropout: 0.3,
-            order: Some(config.grammar.order),
             ..paper
         },
-        (Architecture::Gpt2(config), Size::Base) => Settings { planting: tpt::recipe(structure, config), ..paper },
-        (Architecture::Gpt2(config), Size::Small) => Settings {
-            planting: tpt::recipe(structure, config),
+        (_, Size::Base) => paper,
+        (_, Size::Small) => Settings {
             length: Length::Epochs(8),
             batch_size: 32,
             lr: 1e-3,
@@ -186,25 +183,25 @@ pub fn defaults(size: Size, structure: Structure, architecture: &Architecture) -
 
 impl Arguments {
     pub fn settings(&self, defaults: &Settings, init: Option<Init>, architecture: &Architecture) -> Result<Settings> {
-        let (planting, dropout) = match architecture {
+        let planting = match architecture {
             Architecture::Gpt2(config) => {
                 ensure!(
                     self.order.is_none(),
                     "--order is for an RNNG, and a Transformer of words has no actions. Leave it out."
                 );
-                (
-                    self.planting.over(defaults.planting.as_ref(), config)?,
-                    if init.is_some() { config.resid_pdrop } else { defaults.dropout },
-                )
+                self.planting.over(defaults.planting.as_ref(), config)?
             }
-            Architecture::Rnng(_) => {
+            _ => {
                 ensure!(
                     self.planting == PlantingArguments::default(),
-                    "an RNNG has no attention to plant. Leave out --lambda and the other flags of tree planting."
+                    "{} generates its trees, and has no attention to plant. Leave out --lambda and the other flags of tree planting.",
+                    self.model.title()
                 );
-                (None, defaults.dropout)
+                None
             }
         };
+        let dropout =
+            architecture.transformer().filter(|_| init.is_some()).map_or(defaults.dropout, |config| config.resid_pdrop);
         let length = self
             .steps
             .map(|steps| Length::Steps(steps.get()))

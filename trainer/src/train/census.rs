@@ -1,4 +1,4 @@
-//! A pass over all the rows that an RNNG's run will read, so that a bad one cannot stop it midway.
+//! A pass over all the rows that a model of words and trees will read, so that a bad one cannot stop it midway.
 
 use anyhow::{Result, ensure};
 use espalier_corpus::dataset::{Columns, Dataset, Row, Split};

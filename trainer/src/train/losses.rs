@@ -51,7 +51,7 @@ impl LossSums {
         let own = micro_batch.halving(usize::MAX, |limit| {
             let mut sums = Self::default();
             let add = |rows: &[&_], totals: &_| sums.add(model.losses(&batcher.batch(rows, totals), Mode::Measure));
-            data::for_each_piece(|| split.groups(M::Batcher::COLUMNS), |row| batcher.fits(row), limit, add)?;
+            data::for_each_piece(|| split.groups(M::Batcher::COLUMNS), &batcher, limit, add)?;
             Ok(sums)
         });
         own?.over_processes(model.parameters().device(), Vec::new)

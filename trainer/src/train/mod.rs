@@ -122,12 +122,14 @@ fn announce(run: &Run, defaults: &Settings, architecture: &Architecture) {
     team::say(format!("Training {} on {corpus} ({synthetic}{structure}): {}", run.settings.model, flags.join(" ")));
     if defaults.size == Size::Base {
         let mut departures = run.settings.flags_unlike(&Settings { seed: run.settings.seed, ..defaults.clone() });
+        let of_transformer = |gpt2::Config { n_layer, n_embd, .. }: &gpt2::Config, tokens| {
+            let paper = gpt2::Config::default();
+            let differs = (*n_layer, *n_embd) != (paper.n_layer, paper.n_embd);
+            (differs.then(|| format!("{n_layer} layers of width {n_embd}")), tokens != paper.vocab_size)
+        };
         let (other_shape, other_tokenizer) = match architecture {
-            Architecture::Gpt2(config) => {
-                let (paper, gpt2::Config { n_layer, n_embd, .. }) = (gpt2::Config::default(), config);
-                let differs = (*n_layer, *n_embd) != (paper.n_layer, paper.n_embd);
-                (differs.then(|| format!("{n_layer} layers of width {n_embd}")), config.vocab_size != paper.vocab_size)
-            }
+            Architecture::Gpt2(config) => of_transformer(config, config.vocab_size),
+            Architecture::Actions(config) => of_transformer(&config.transformer, config.symbols().tokens as i64),
             Architecture::Rnng(rnng::Config { width, .. }) => (
                 (*width != rnng::Config::width_of(Size::Base)).then(|| format!("the width {width}")),
                 run.dataset.tokenizer != "words",

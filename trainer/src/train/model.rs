@@ -1,6 +1,6 @@
 //! Which model a run trains, and how that starts.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use espalier_corpus::{
     dataset::Dataset,
     run::{Finished, ModelKind, Order, Run, Size},
@@ -10,6 +10,7 @@ use espalier_corpus::{
 use super::{Arguments, census, steps};
 use crate::models::{
     Parameters,
+    action_lm::{self, ActionLm, ActionTraining},
     files::{Architecture, ModelFiles},
     gpt2::{self, Gpt2},
     grammar::{Grammar, Vocabulary},
@@ -26,6 +27,8 @@ pub fn architecture(
 ) -> Result<(Architecture, Size)> {
     let (size, init) = (arguments.size.unwrap_or(Size::Small), arguments.init.as_deref().unwrap_or_default());
     let grammar = |usual| Grammar::of_dataset(&dataset.manifest, arguments.order.unwrap_or(usual));
+    let after =
+        |earlier: &Grammar| grammar(earlier.order)?.after(earlier).with_context(|| format!("cannot start from {init}"));
     let (architecture, nearest_size) = match (arguments.model, start) {
         (ModelKind::Tpt, None) => (Architecture::Gpt2(gpt2::Config::new(size, tokenizer)), size),
         (ModelKind::Tpt, Some(Architecture::Gpt2(config))) => {
@@ -40,10 +43,19 @@ pub fn architecture(
             (Architecture::Rnng(config), size)
         }
         (ModelKind::Rnng, Some(Architecture::Rnng(earlier))) => {
-            let grammar = grammar(earlier.grammar.order)?
-                .after(&earlier.grammar)
-                .with_context(|| format!("cannot start from {init}"))?;
+            let grammar = after(&earlier.grammar)?;
             (Architecture::Rnng(rnng::Config::new(earlier.width, earlier.vocab_size, grammar)), earlier.nearest_size())
+        }
+        (model, None) => {
+            let title = model.title();
+            ensure!(arguments.order != Some(Order::InOrder), "{title}'s actions are top-down. Leave out --order.");
+            let config = action_lm::Config::new(model, grammar(Order::TopDown)?, gpt2::Config::new(size, tokenizer));
+            (Architecture::Actions(config), size)
+        }
+        (model, Some(Architecture::Actions(earlier))) if earlier.model_type == model => {
+            let mut config = earlier.clone();
+            config.grammar = after(&earlier.grammar)?;
+            (Architecture::Actions(config), earlier.transformer.nearest_size())
         }
         (model, Some(_)) => bail!("{init} is not the kind of model that `train {model}` trains. Give another --init."),
     };
@@ -82,6 +94,23 @@ pub fn train(
                 None => Rnng::new(config.clone(), device).knowing(&counts),
             };
             steps::train(&RnngTraining { rnng, vocabulary, relabelling, dropout: settings.dropout }, dataset, run, site)
+        }
+        Architecture::Actions(config) => {
+            let (mut config, tokenizer) = (config.clone(), dataset.tokenizer()?);
+            config.transformer = config.transformer.with_dropout(settings.dropout);
+            let (vocabulary, relabelling) =
+                (Vocabulary::whole(&tokenizer), config.grammar.relabelling(&manifest.labels));
+            census::check_and_count(dataset, &vocabulary, &relabelling)?;
+            let model = match start {
+                Some(start) => start.action_lm(&config, device)?,
+                None => ActionLm::new(config, Parameters::new(device)),
+            };
+            steps::train(
+                &ActionTraining { model, vocabulary, relabelling, start_id: tokenizer.start_id },
+                dataset,
+                run,
+                site,
+            )
         }
     }
 }

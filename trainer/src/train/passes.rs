@@ -43,7 +43,7 @@ impl<'a, M: Trainable> Passes<'a, M> {
     /// Leaves the step's gradients in the parameters, and gives each piece's losses.
     pub fn run(&mut self, step: &mut Step<M::Batcher>, seed: i64, micro_batch: &MicroBatch) -> Result<Vec<Losses>> {
         let mut is_repeat = false;
-        micro_batch.halving(step.own_tokens(), |limit| {
+        micro_batch.halving(step.own_tokens(&self.batcher), |limit| {
             if std::mem::replace(&mut is_repeat, true) {
                 self.buckets.clear();
             }

@@ -13,7 +13,7 @@ use crate::{
 #[ignore = "needs Open MPI and root"]
 fn two_give_the_losses_of_one_process() {
     let scratch = with_both_datasets();
-    for (name, model) in ["tpt", "rnng"].into_iter().zip(MODELS) {
+    for (name, model) in ["tpt", "rnng", "tg"].into_iter().zip(MODELS) {
         scratch.run(&format!("trainer train {model} {FIVE_STEPS} --out {name}")).ok();
         let trainer = scratch.command(&format!("trainer train {model} {FIVE_STEPS} --threads 1 --out {name}-shared"));
         let mut hosts = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/two-hosts"));

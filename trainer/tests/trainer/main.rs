@@ -1,5 +1,6 @@
 //! Tests that run `espalier-trainer`, with the pipeline and the Makefile around it.
 
+mod action_lm;
 mod background;
 mod evaluate;
 mod formats;
@@ -34,7 +35,7 @@ fn with_dataset() -> Scratch {
 }
 
 /// Each model with its dataset in `with_both_datasets`.
-const MODELS: [&str; 2] = ["tpt --data d", "rnng --data c"];
+const MODELS: [&str; 3] = ["tpt --data d", "rnng --data c", "tg --data c"];
 
 fn with_both_datasets() -> Scratch {
     let scratch = with_dataset();

@@ -59,7 +59,7 @@ fn is_alive(id: &u32) -> bool {
 #[ignore = "needs MPI"]
 fn one_two_and_three_give_the_same_losses_and_scores() {
     let scratch = with_both_datasets();
-    for (name, model) in ["tpt", "rnng"].into_iter().zip(MODELS) {
+    for (name, model) in ["tpt", "rnng", "tg"].into_iter().zip(MODELS) {
         let search = if name == "rnng" { "--beam 6" } else { "" };
         let [one, others @ ..] = [1, 2, 3].map(|count| {
             let run = format!("{name}{count}");

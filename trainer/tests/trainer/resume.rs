@@ -38,7 +38,7 @@ fn interrupted() -> (Scratch, [String; 2]) {
 fn each_signal_saves_and_the_same_command_goes_on_to_the_same_model() {
     let scratch = with_both_datasets();
     // At this rate the RNNG's best epoch is an early one, which its checkpoints must carry.
-    for (model, flags) in MODELS.into_iter().zip(["--epochs 14", "--epochs 50 --lr 0.02"]) {
+    for (model, flags) in MODELS.into_iter().zip(["--epochs 14", "--epochs 50 --lr 0.02", "--epochs 14"]) {
         let train = format!("trainer train {model} {flags} --batch-size 8 --device cpu --out");
         let whole = scratch.run(&format!("{train} whole")).ok();
         assert_eq!(whole.err.contains("Keeping the model"), model.starts_with("rnng"));

@@ -51,6 +51,9 @@ pub struct Scoring {
     /// Whether the words of suites or pairs were split as the model's treebank splits them.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub split_words: bool,
+    /// Whether a model of words and trees read the words alone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub no_search: bool,
 }
 
 /// The settings of a word-synchronous beam search.
@@ -89,11 +92,21 @@ impl Search {
 }
 
 impl Scoring {
+    /// How a perplexity was found, unless it is the exact one of a model of words.
+    pub fn perplexity_label(&self) -> Option<String> {
+        self.search.map(|search| search.perplexity_label()).or_else(|| self.no_search_note())
+    }
+
+    fn no_search_note(&self) -> Option<String> {
+        self.no_search.then(|| "no search".to_owned())
+    }
+
     /// What must be said beside a score on suites or pairs.
     pub fn notes(&self, sampled_items: Option<usize>, unknown_share: f64) -> impl Iterator<Item = String> + use<> {
         let unknown = 100.0 * unknown_share;
         [
             self.search.map(|search| search.to_string()),
+            self.no_search_note(),
             sampled_items.map(|items| format!("a sample of {items} items")),
             self.split_words.then(|| "words split as in treebanks".to_owned()),
             (unknown > 0.0).then(|| format!("{unknown:.1}% of the words unknown")),
@@ -105,7 +118,21 @@ impl Scoring {
 
 impl Default for Scoring {
     fn default() -> Self {
-        Self { start_token: true, search: None, sample: None, split_words: false }
+        Self { start_token: true, search: None, sample: None, split_words: false, no_search: false }
+    }
+}
+
+/// The time that the words' surprisals took, without loading the model or reading the data.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Cost {
+    pub seconds: f64,
+    pub words: usize,
+    pub hardware: String,
+}
+
+impl Cost {
+    pub fn milliseconds_a_word(&self) -> f64 {
+        1000.0 * self.seconds / self.words.max(1) as f64
     }
 }
 
@@ -115,13 +142,16 @@ pub struct Stored<M> {
     pub scorer_version: u32,
     pub basis: Basis,
     pub result: M,
+    /// Not given for a measure that scores no words, or by an earlier release.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cost: Option<Cost>,
 }
 
 impl<M: Measure> Stored<M> {
     const FORMAT_VERSION: u32 = 1;
 
-    pub fn new(basis: Basis, result: M) -> Self {
-        Self { format_version: Self::FORMAT_VERSION, scorer_version: SCORER_VERSION, basis, result }
+    pub fn new(basis: Basis, result: M, cost: Option<Cost>) -> Self {
+        Self { format_version: Self::FORMAT_VERSION, scorer_version: SCORER_VERSION, basis, result, cost }
     }
 
     /// Whether this scorer would give the same. Version 2 changed only how text is split into words.

@@ -21,13 +21,31 @@ macro_rules! choice {
     };
 }
 
-choice!(ModelKind { Tpt, Rnng });
+choice!(ModelKind { Tpt, Rnng, Plm, PlmMask, Tg });
 choice!(Order { TopDown, InOrder });
 choice!(Size { Small, Base });
 choice!(Schedule { Constant, Linear, Cosine });
 choice!(Reduce { Pooled, LayerSum, HeadMean });
 choice!(Distances { Tree, Sequential, Random });
 choice!(Rows { All, Words });
+
+impl ModelKind {
+    /// Whether it generates a phrase structure with the words.
+    pub fn generates_trees(self) -> bool {
+        self != Self::Tpt
+    }
+
+    /// As the papers write it.
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Tpt => "TPT",
+            Self::Rnng => "RNNG",
+            Self::Plm => "PLM",
+            Self::PlmMask => "PLM-mask",
+            Self::Tg => "TG",
+        }
+    }
+}
 
 impl Rows {
     /// The teacher's rows for a sentence of `words`. Row i covers the positions from the first row's number to i.

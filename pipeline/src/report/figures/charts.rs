@@ -1,4 +1,4 @@
-//! Learning curves, accuracy bars, and surprisal by region.
+//! Learning curves, accuracy as bars and against cost, and surprisal by region.
 
 use super::{
     colour,
@@ -13,6 +13,8 @@ struct Axis {
     ticks: Vec<f64>,
     decimals: usize,
     pixels: Point,
+    /// Whether the values are logarithms to base 10.
+    is_of_powers: bool,
 }
 
 impl Axis {
@@ -23,7 +25,7 @@ impl Axis {
         let step = power * [1.0, 2.0, 5.0].into_iter().find(|factor| power * factor >= rough).unwrap_or(10.0);
         let first = (low / step).floor() as i64;
         let ticks = (first..=((high / step).ceil() as i64).max(first + 1)).map(|tick| tick as f64 * step).collect();
-        Self { ticks, decimals: (-step.log10().floor()).max(0.0) as usize, pixels }
+        Self { ticks, decimals: (-step.log10().floor()).max(0.0) as usize, pixels, is_of_powers: false }
     }
 
     fn at(&self, value: f64) -> f64 {
@@ -32,7 +34,11 @@ impl Axis {
     }
 
     fn labelled(&self) -> impl Iterator<Item = (f64, String)> {
-        self.ticks.iter().map(|&tick| (self.at(tick), format!("{tick:.*}", self.decimals)))
+        let label = |tick: f64| match self.is_of_powers {
+            true => format!("{:.*}", (-tick).max(0.0) as usize, 10f64.powf(tick)),
+            false => format!("{tick:.*}", self.decimals),
+        };
+        self.ticks.iter().map(move |&tick| (self.at(tick), label(tick)))
     }
 
     fn draw_upward(&self, svg: &mut Svg, (left, right): Point, unit: &str) {
@@ -91,6 +97,28 @@ pub fn bars(rows: &[(&str, Vec<Option<Interval>>)]) -> String {
         }
     }
     svg.finish((left + 440.0, bottom + 36.0), "Accuracy by circuit or phenomenon")
+}
+
+/// Each point is a row's index, its milliseconds a word and its accuracy. `None` if there is nothing to compare.
+pub fn against_cost(points: &[(usize, f64, Interval)]) -> Option<String> {
+    points.get(1)?;
+    let (mut svg, (left, right, top, bottom)) = (Svg::default(), (42.0, 460.0, 22.0, 230.0));
+    let powers = || points.iter().map(|(_, cost, _)| cost.max(1e-6).log10());
+    let (lowest, highest) =
+        (powers().fold(f64::MAX, f64::min).floor(), powers().fold(f64::MIN, f64::max).floor() + 1.0);
+    let ticks = (lowest as i32..=highest as i32).map(f64::from).collect();
+    let costs = Axis { ticks, decimals: 0, pixels: (left, right), is_of_powers: true };
+    let ends = |interval: &Interval| interval.ends.unwrap_or([interval.mean; 2]);
+    let accuracies = Axis::new(points.iter().flat_map(|(.., interval)| ends(interval)), (bottom, top));
+    costs.draw_across(&mut svg, (top, bottom), "milliseconds a word");
+    accuracies.draw_upward(&mut svg, (left, right), "%");
+    for ((row, _, interval), x) in points.iter().zip(powers().map(|power| costs.at(power))) {
+        let y = accuracies.at(interval.mean);
+        svg.line(&ends(interval).map(|end| (x, accuracies.at(end))), "curve", colour(*row));
+        svg.rectangle((x - 4.0, y - 4.0), (8.0, 8.0), colour(*row), &format!("row {}: {:.1}", row + 1, interval.mean));
+        svg.text((x + 6.0, y), "start", &(row + 1).to_string());
+    }
+    Some(svg.finish((right + 24.0, bottom + 36.0), "Accuracy against the cost of scoring"))
 }
 
 /// Each line is a condition's mean surprisal in each region. `None` if there is nothing to draw.

@@ -5,7 +5,7 @@ mod heat_map;
 mod svg;
 mod trees;
 
-pub use charts::{bars, curves, regions};
+pub use charts::{against_cost, bars, curves, regions};
 pub use heat_map::heat_map;
 pub use trees::tree;
 

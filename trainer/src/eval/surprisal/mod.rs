@@ -12,7 +12,7 @@ use espalier_corpus::{encoding::Encoding, switch::Switch, treebank::text};
 use super::{
     delimited::Delimited,
     model::LazyModel,
-    reader::{self, Reader, Text},
+    reader::{self, Reader, Text, Unscored},
     scoring,
 };
 use crate::{
@@ -22,7 +22,7 @@ use crate::{
     torch::HardwareArguments,
 };
 use output::{OutputArguments, Rows};
-use texts::{TableArguments, Texts};
+use texts::{Span, TableArguments, Texts};
 
 /// Word-level vocabularies of small treebanks miss about a tenth.
 const MANY_UNKNOWN: f64 = 0.05;
@@ -68,12 +68,13 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let (name, files) = (&arguments.model, ModelFiles::open(&arguments.model)?);
     let (scoring, in_documents) =
         (scoring::of_model(name, &files, &arguments.search, true)?, arguments.context == Extent::Document);
+    let is_of_words = files.architecture.grammar().is_none();
     ensure!(
-        !arguments.corrected || scoring.search.is_none() && files.tokenizer.is_byte_level(),
+        !arguments.corrected || is_of_words && files.tokenizer.is_byte_level(),
         "the correction is defined for byte-level Transformers of words alone, and {name} is none. Leave out --corrected."
     );
     ensure!(
-        !in_documents || scoring.search.is_none(),
+        !in_documents || is_of_words,
         "{name} reads each sentence alone, with its tree. Leave out --context document."
     );
     let input = scoring::read_text(arguments.file.as_deref(), arguments.encoding)?;
@@ -105,7 +106,17 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         });
     }
     let model = LazyModel::new(&files, &arguments.hardware, None);
-    let scored = Reader::new(&files, arguments.pre_split)?.score(&model, &scoring, arguments.corrected, &distinct)?;
+    let with_place = |error: anyhow::Error| {
+        let has_it = |span: &Span, &Unscored(index): &Unscored| texts.texts[span.text] == distinct[index];
+        let row = error.downcast_ref().and_then(|unscored| texts.spans.iter().position(|span| has_it(span, unscored)));
+        match (row, &table) {
+            (Some(row), Some(table)) => error.context(table.place(row)),
+            (Some(row), None) => error.context(format!("{}:{}", input.name, row + 1)),
+            (None, _) => error,
+        }
+    };
+    let reader = Reader::new(&files, arguments.pre_split)?;
+    let scored = reader.score(&model, &scoring, arguments.corrected, &distinct).map_err(with_place)?;
     let unknown = reader::unknown_share(&scored);
     if unknown > MANY_UNKNOWN {
         team::say(format!(

@@ -18,19 +18,36 @@ pub enum Attention<'a> {
 
 impl Attention<'_> {
     /// From [slot, 3 * width] to [slot, width] and, if they are kept, the weights before dropout as [head, pair].
-    pub fn attend(&self, qkv: &Tensor, heads: i64, dropout: f64, keep_weights: bool) -> (Tensor, Option<Tensor>) {
+    /// `bias` is [head, pair], and is added to the scores.
+    pub fn attend(
+        &self,
+        qkv: &Tensor,
+        bias: Option<&Tensor>,
+        heads: i64,
+        dropout: f64,
+        keep_weights: bool,
+    ) -> (Tensor, Option<Tensor>) {
         let (mask, pairs) = match self {
             Self::Ragged { lengths } => {
-                return cpu_attention(&qkv.to_kind(Kind::Float), lengths, heads, dropout, keep_weights);
+                return cpu_attention(&qkv.to_kind(Kind::Float), lengths, bias, heads, dropout, keep_weights);
             }
             Self::Shelved { mask, pairs } => (mask, pairs),
         };
         let width = qkv.size()[1] / 3;
         let qkv = qkv.view([-1, mask.size()[1], 3, heads, width / heads]);
+        // [head or 1, shelf, query, key]
+        let mask = match bias {
+            Some(bias) => mask
+                .view([1, -1])
+                .expand([heads, -1], false)
+                .index_add(1, pairs, &bias.to_kind(mask.kind()))
+                .view(&[&[heads], &mask.size()[..]].concat()[..]),
+            None => mask.unsqueeze(0),
+        };
         if !keep_weights {
             // Unbound first, so that the three gradients are stacked straight into the layout of `qkv`.
             let parts: Vec<Tensor> = qkv.unbind(2).iter().map(|part| part.transpose(1, 2)).collect();
-            let mask = Some(mask.unsqueeze(1));
+            let mask = Some(mask.transpose(0, 1));
             let mixed = Tensor::scaled_dot_product_attention(
                 &parts[0], &parts[1], &parts[2], mask, dropout, false, None, false,
             );
@@ -70,7 +87,7 @@ mod tests {
         let pairs = LENGTHS.iter().map(|length| (length * (length + 1) / 2) as i64).sum();
         let qkv = numbers(&[53, 3 * 36]).set_requires_grad(true);
         let by_slot = numbers(&[packed.inputs.size()[0], 3 * 36]).index_copy(0, &slots, &qkv);
-        let (mixed, weights) = packed.attention(Kernels::Default).attend(&by_slot, 3, 0.0, keep_weights);
+        let (mixed, weights) = packed.attention(Kernels::Default).attend(&by_slot, None, 3, 0.0, keep_weights);
         let mut results = vec![mixed.index_select(0, &slots)];
         results.extend(weights.map(|weights| weights.narrow(1, 0, pairs)));
         results.iter().map(|result| (result * numbers(&result.size())).sum(None)).sum::<Tensor>().backward();
@@ -96,7 +113,7 @@ mod tests {
         let qkv =
             Tensor::cat(&[numbers(&[length, 2 * length]), Tensor::eye(length, options)], 1).set_requires_grad(true);
         let (mixed, weights) =
-            Attention::Ragged { lengths: &Tensor::from_slice(&[length]) }.attend(&qkv, 1, 0.25, true);
+            Attention::Ragged { lengths: &Tensor::from_slice(&[length]) }.attend(&qkv, None, 1, 0.25, true);
         let (causal, kept) = (Tensor::ones([length, length], options).tril(0), mixed.gt(0.0));
         let share = kept.sum(Kind::Float).double_value(&[]) / causal.sum(None).double_value(&[]);
         assert!((0.68..0.82).contains(&share), "{share}");

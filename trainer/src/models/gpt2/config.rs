@@ -86,7 +86,13 @@ impl Config {
     }
 
     pub fn read(path: &Path) -> Result<Self> {
-        let (config, path): (Self, _) = (files::read_json(path)?, path.display());
+        let config: Self = files::read_json(path)?;
+        config.check(path).map(|()| config)
+    }
+
+    /// `path` is where it was read.
+    pub fn check(&self, path: &Path) -> Result<()> {
+        let (config, path) = (self, path.display());
         ensure!(
             config.model_type == "gpt2",
             "{path} describes a {} model. Give one of GPT-2's architecture.",
@@ -103,6 +109,6 @@ impl Config {
         ] {
             ensure!(supported, "{path} has a value of {key} that Espalier does not support. Give a plain GPT-2.");
         }
-        Ok(config)
+        Ok(())
     }
 }

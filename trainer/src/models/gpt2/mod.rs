@@ -88,8 +88,8 @@ impl Block {
 pub struct Gpt2 {
     pub config: Config,
     pub parameters: Parameters,
-    wte: Tensor,
-    wpe: Tensor,
+    pub wte: Tensor,
+    wpe: Option<Tensor>,
     blocks: Vec<Block>,
     ln_f: LayerNorm,
 }
@@ -103,12 +103,17 @@ pub struct Output {
 }
 
 impl Gpt2 {
-    pub fn new(config: Config, mut parameters: Parameters) -> Self {
+    pub fn new(config: Config, parameters: Parameters) -> Self {
+        Self::with_positions(config, parameters, true)
+    }
+
+    pub fn with_positions(config: Config, mut parameters: Parameters, embeds_positions: bool) -> Self {
         let mut embedding = |name: &str, rows| {
             let start = Start::Normal { deviation: config.initializer_range };
             parameters.add(format!("transformer.{name}.weight"), &[rows, config.n_embd], start)
         };
-        let (wte, wpe) = (embedding("wte", config.vocab_size), embedding("wpe", config.n_positions));
+        let (wte, wpe) =
+            (embedding("wte", config.vocab_size), embeds_positions.then(|| embedding("wpe", config.n_positions)));
         let blocks = (0..config.n_layer)
             .map(|layer| Block::new(&mut parameters, &format!("transformer.h.{layer}"), &config))
             .collect();
@@ -122,6 +127,25 @@ impl Gpt2 {
     }
 
     pub fn forward(&self, packed: &Packed, attention_of: &[usize], mode: Mode) -> Output {
+        let (within_sentences, mut attention) = (packed.attention(mode.kernels(self.parameters.device())), Vec::new());
+        let hidden = self.layers(&packed.inputs, &packed.positions, mode, |layer, qkv| {
+            let dropout = mode.dropout(self.config.attn_pdrop);
+            let (mixed, weights) =
+                within_sentences.attend(&qkv, None, self.config.n_head, dropout, attention_of.contains(&layer));
+            attention.extend(weights);
+            mixed
+        });
+        Output { hidden, attention }
+    }
+
+    /// The last hidden states. `attend` takes each layer from [slot, 3 * width] to [slot, width].
+    pub fn layers(
+        &self,
+        inputs: &Tensor,
+        positions: &Tensor,
+        mode: Mode,
+        mut attend: impl FnMut(usize, Tensor) -> Tensor,
+    ) -> Tensor {
         let (config, device) = (&self.config, self.parameters.device());
         let (kernels, drop) = (mode.kernels(device), |x: Tensor, rate| x.dropout(mode.dropout(rate), true));
         // The loss gives the tied embedding a dense gradient, and a CPU adds a sparse one to that with no second table.
@@ -130,38 +154,30 @@ impl Gpt2 {
             Device::Cpu => Tensor::embedding(table, ids, -1, false, sparse),
             _ => table.index_select(0, ids),
         };
-        let tokens = embed(&self.wte, &packed.inputs, true);
+        let tokens = embed(&self.wte, inputs, true);
         // The residual stream stays in f32.
-        let mut x = drop(tokens + embed(&self.wpe, &packed.positions, false), config.embd_pdrop);
-        let (within_sentences, mut attention) = (packed.attention(kernels), Vec::new());
+        let mut x = drop(self.wpe.iter().fold(tokens, |x, wpe| x + embed(wpe, positions, false)), config.embd_pdrop);
         for (layer, block) in self.blocks.iter().enumerate() {
             let [c_attn, attn_proj, c_fc, mlp_proj] =
                 Linear::ready([&block.c_attn, &block.attn_proj, &block.c_fc, &block.mlp_proj], kernels);
-            let qkv = c_attn(&block.ln_1.forward(&x)); // [slot, 3 * width]
-            let (mixed, weights) = within_sentences.attend(
-                &qkv,
-                config.n_head,
-                mode.dropout(config.attn_pdrop),
-                attention_of.contains(&layer),
-            );
-            attention.extend(weights);
+            let mixed = attend(layer, c_attn(&block.ln_1.forward(&x)));
             x = &x + drop(attn_proj(&mixed), config.resid_pdrop);
             let inner = gelu(&c_fc(&block.ln_2.forward(&x)), config.gelu_approximation());
             x = &x + drop(mlp_proj(&inner), config.resid_pdrop);
         }
-        Output { hidden: self.ln_f.forward(&x), attention }
+        self.ln_f.forward(&x)
     }
 
-    /// [row, vocabulary], for scoring.
-    fn log_probabilities(&self, hidden: &Tensor) -> Tensor {
-        let logits = match Mode::Measure.kernels(hidden.device()) {
-            Kernels::OneDnn => Kernels::OneDnn.conv1d(hidden, &self.wte.tr(), &self.wte.select(1, 0).zeros_like()),
-            _ => hidden.mm(&self.wte.tr()),
-        };
-        logits.log_softmax(1, None)
+    /// The targets' summed loss, and each one's with no gradient.
+    pub fn losses(&self, hidden: &Tensor, targets: &Tensor, mode: Mode) -> [Tensor; 2] {
+        mode.kernels(hidden.device()).losses(hidden, &self.wte, targets)
     }
+}
 
-    pub fn summed_loss(&self, hidden: &Tensor, targets: &Tensor, mode: Mode) -> Tensor {
-        mode.kernels(hidden.device()).summed_loss(hidden, &self.wte, targets)
+/// [state, row of the embedding], for scoring.
+pub fn logits(hidden: &Tensor, embedding: &Tensor) -> Tensor {
+    match Mode::Measure.kernels(hidden.device()) {
+        Kernels::OneDnn => Kernels::OneDnn.conv1d(hidden, &embedding.tr(), &embedding.select(1, 0).zeros_like()),
+        _ => hidden.mm(&embedding.tr()),
     }
 }

@@ -7,7 +7,10 @@ use super::{
     prefixes::{Prefixes, Slot},
     shelves::Shelves,
 };
-use crate::torch::{Kernels, indices, upload};
+use crate::{
+    models::Mode,
+    torch::{Kernels, indices, upload},
+};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Layout {
@@ -19,8 +22,12 @@ pub enum Layout {
 }
 
 impl Layout {
-    pub fn fastest(device: Device) -> Self {
-        if device == Device::Cpu { Self::Ragged } else { Self::Shelved }
+    pub fn fastest(device: Device, mode: Mode) -> Self {
+        match (mode, device) {
+            (Mode::Train { bucketed: true, .. }, _) => Self::Bucketed,
+            (_, Device::Cpu) => Self::Ragged,
+            _ => Self::Shelved,
+        }
     }
 
     /// The length of a list that has an entry for each of this many pairs.
@@ -45,6 +52,8 @@ pub struct Packed {
     pub inputs: Tensor,
     pub positions: Tensor,
     pub targets: Tensor,
+    /// Each sentence's first slot.
+    pub starts: Vec<usize>,
     sentences: Sentences,
 }
 
@@ -52,36 +61,52 @@ impl Packed {
     /// Each token of a sentence but its last is read, and predicts the next.
     pub fn new(sentences: &[&[u32]], layout: Layout, device: Device) -> Self {
         let lengths: Vec<usize> = sentences.iter().map(|ids| ids.len() - 1).collect();
+        Self::of_positions(
+            lengths,
+            |sentence, at| (sentences[sentence][at], Some(sentences[sentence][at + 1])),
+            layout,
+            device,
+        )
+    }
+
+    /// `read` gives the input and the target at each position of each sentence.
+    pub fn of_positions(
+        lengths: Vec<usize>,
+        read: impl Fn(usize, usize) -> (u32, Option<u32>),
+        layout: Layout,
+        device: Device,
+    ) -> Self {
         let shelves = (layout != Layout::Ragged).then(|| Shelves::new(&lengths, layout == Layout::Bucketed));
         let end_to_end = lengths.iter().scan(0, |next, length| Some(std::mem::replace(next, *next + length)));
         let (starts, slots) = match &shelves {
             Some(shelves) => (shelves.starts.clone(), shelves.count * shelves.slots),
             None => (end_to_end.collect(), lengths.iter().sum()),
         };
-        let by_slot = |empty: i64, value: &dyn Fn(usize, usize) -> usize| {
+        let by_slot = |empty: i64, value: &dyn Fn(usize, usize) -> i64| {
             let mut values = vec![empty; slots];
             for (sentence, (&start, &length)) in starts.iter().zip(&lengths).enumerate() {
-                (0..length).for_each(|at| values[start + at] = value(sentence, at) as i64);
+                (0..length).for_each(|at| values[start + at] = value(sentence, at));
             }
             upload(Tensor::from_slice(&values), device)
         };
         Self {
-            inputs: by_slot(0, &|sentence, at| sentences[sentence][at] as usize),
-            positions: by_slot(0, &|_, at| at),
-            targets: by_slot(-1, &|sentence, at| sentences[sentence][at + 1] as usize),
+            inputs: by_slot(0, &|sentence, at| read(sentence, at).0.into()),
+            positions: by_slot(0, &|_, at| at as i64),
+            targets: by_slot(-1, &|sentence, at| read(sentence, at).1.map_or(-1, i64::from)),
             sentences: match shelves {
                 None => Sentences::Ragged { lengths: indices(lengths.iter().copied(), device) },
                 Some(shelves) => {
                     let pairs = shelves.pairs(&lengths);
                     // Padding points to many places, since a GPU adds to one place in turn.
                     let padding = 0..layout.room_for(pairs.len()) - pairs.len();
-                    let end = |sentence: usize, _| starts[sentence] % shelves.slots + lengths[sentence];
+                    let end = |sentence: usize, _| (starts[sentence] % shelves.slots + lengths[sentence]) as i64;
                     Sentences::Shelved {
                         reach: by_slot(0, &end).view([-1, shelves.slots as i64]),
                         pairs: indices(pairs.into_iter().chain(padding), device),
                     }
                 }
             },
+            starts,
         }
     }
 
@@ -92,6 +117,7 @@ impl Packed {
             inputs: column(|slot| slot.token as usize),
             positions: column(|slot| slot.position),
             targets: Tensor::new(),
+            starts: Vec::new(),
             sentences: Sentences::Shelved {
                 reach: column(|slot| slot.reach).view([-1, prefixes.width as i64]),
                 pairs: Tensor::new(),
@@ -109,7 +135,7 @@ impl Packed {
     }
 
     /// It launches kernels, which the loader's thread must not.
-    pub(super) fn attention(&self, kernels: Kernels) -> Attention<'_> {
+    pub fn attention(&self, kernels: Kernels) -> Attention<'_> {
         match &self.sentences {
             Sentences::Ragged { lengths } => Attention::Ragged { lengths },
             Sentences::Shelved { reach, pairs } => {

@@ -7,7 +7,7 @@ use espalier_corpus::tokenize::{Encoder, Tokenizer, Tokens};
 use tch::{Kind, Tensor};
 
 use super::{
-    Gpt2, Packed,
+    Gpt2, Packed, logits,
     prefixes::{self, Prefixes},
 };
 use crate::{
@@ -70,7 +70,7 @@ impl Gpt2Scorer<'_> {
         let mut answers = vec![Prediction::default(); by_slot.len()];
         for rows in rows.chunks((LOGITS_AT_A_TIME / vocabulary).max(1)) {
             let slots = indices(rows.iter().map(|queries| pass.queries[queries[0]].slot), device);
-            let logs = self.model.log_probabilities(&hidden.index_select(0, &slots));
+            let logs = logits(&hidden.index_select(0, &slots), &self.model.wte).log_softmax(1, None);
             let queries =
                 || rows.iter().enumerate().flat_map(|(row, queries)| queries.iter().map(move |&query| (row, query)));
             let places =

@@ -9,7 +9,10 @@ mod training;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use espalier_corpus::{files, run::Size};
+use espalier_corpus::{
+    files,
+    run::{ModelKind, Size},
+};
 use serde::{Deserialize, Serialize};
 use tch::{Device, Tensor};
 
@@ -19,14 +22,13 @@ use layers::{Affine, Linear, Lstm, LstmParameters};
 pub use stepper::RnngStepper;
 pub use training::RnngTraining;
 
-pub const MODEL_TYPE: &str = "rnng";
 /// At PyTorch's 1, the tied softmax starts far from uniform.
 const EMBEDDING_DEVIATION: f64 = 0.1;
 
 /// `config.json`
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Config {
-    model_type: String,
+    model_type: ModelKind,
     format_version: u32,
     pub width: i64,
     pub vocab_size: usize,
@@ -49,18 +51,13 @@ impl Config {
     }
 
     pub fn new(width: i64, vocab_size: usize, grammar: Grammar) -> Self {
-        Self { model_type: MODEL_TYPE.to_owned(), format_version: Self::FORMAT_VERSION, width, vocab_size, grammar }
+        Self { model_type: ModelKind::Rnng, format_version: Self::FORMAT_VERSION, width, vocab_size, grammar }
     }
 
     pub fn read(path: &Path) -> Result<Self> {
         let config: Self = files::read_versioned(path, Self::FORMAT_VERSION)?;
-        let Grammar { labels, limits, .. } = &config.grammar;
-        ensure!(
-            config.width > 0 && !labels.is_empty() && limits.max_open > 0 && limits.max_opens_in_a_row > 0,
-            "{} needs a label, and a width and limits of 1 or more. Restore the file.",
-            path.display()
-        );
-        Ok(config)
+        ensure!(config.width > 0, "{} needs a width of 1 or more. Restore the file.", path.display());
+        config.grammar.check(path).map(|()| config)
     }
 }
 

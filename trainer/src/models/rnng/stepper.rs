@@ -1,6 +1,6 @@
 //! The RNNG one action at a time, for many hypotheses at once.
 
-use std::{cell::RefCell, collections::HashMap, rc::Rc};
+use std::cell::RefCell;
 
 use espalier_corpus::run::Order;
 use tch::{Device, Kind, Tensor};
@@ -13,14 +13,12 @@ use super::{
 };
 use crate::{
     models::{Mode, actions::Action},
-    search::Stepper,
-    torch::{Kernels, indices},
+    search::{LOGITS_AT_A_TIME, Slot, Slots, Stepper, distinct},
+    torch::{Kernels, indices, numbers},
 };
 
 /// The commonest tokens hold most of the probability, so a softmax over them alone bounds the whole one closely.
 const COMMON_TOKENS: i64 = 256;
-/// Bounds the memory of the softmax over the vocabulary.
-const LOGITS_AT_A_TIME: usize = 1 << 22;
 
 /// What every live stack item holds, as tensors of [slot, width].
 struct Store {
@@ -30,17 +28,15 @@ struct Store {
     hidden: Tensor,
 }
 
-/// It gives its slot back when no hypothesis has it any more.
-pub struct Item {
-    slot: usize,
-    free_slots: Rc<RefCell<Vec<usize>>>,
-    actions: Box<[f32]>,
+impl Store {
+    fn tensors(&mut self) -> impl Iterator<Item = &mut Tensor> {
+        [&mut self.vectors, &mut self.hidden].into_iter().chain(self.cells.as_flattened_mut())
+    }
 }
 
-impl Drop for Item {
-    fn drop(&mut self) {
-        self.free_slots.borrow_mut().push(self.slot);
-    }
+pub struct Item {
+    slot: Slot,
+    actions: Box<[f32]>,
 }
 
 pub struct RnngStepper {
@@ -52,29 +48,7 @@ pub struct RnngStepper {
     fixed_inputs: Tensor,
     common_tokens: Linear,
     store: RefCell<Store>,
-    free_slots: Rc<RefCell<Vec<usize>>>,
-}
-
-/// Keeps zeros, which are the state before the start.
-const EMPTY_SLOT: usize = 0;
-
-/// The distinct values, and each value's place among them.
-fn distinct(values: impl Iterator<Item = usize>) -> (Vec<usize>, Vec<usize>) {
-    let (mut seen, mut distinct) = (HashMap::new(), Vec::new());
-    let mut place = |value| {
-        *seen.entry(value).or_insert_with(|| {
-            distinct.push(value);
-            distinct.len() - 1
-        })
-    };
-    let places = values.map(&mut place).collect();
-    (distinct, places)
-}
-
-fn numbers(tensor: &Tensor) -> Vec<f32> {
-    let mut numbers = vec![0.0; tensor.numel()];
-    tensor.copy_data(&mut numbers, tensor.numel());
-    numbers
+    slots: Slots,
 }
 
 impl RnngStepper {
@@ -84,7 +58,7 @@ impl RnngStepper {
             (rnng.layers(Mode::Measure), rnng.parameters.device(), &rnng.vocabulary);
         let fixed_vectors = Tensor::cat(&[&rnng.labels, &rnng.start.unsqueeze(0)], 0);
         let (_, common) = bias.topk(COMMON_TOKENS.min(bias.size()[0]), 0, true, false);
-        let empty = || Tensor::zeros([EMPTY_SLOT as i64 + 1, rnng.config.width], (Kind::Float, device));
+        let empty = || Tensor::zeros([0, rnng.config.width], (Kind::Float, device));
         Self {
             order: rnng.config.grammar.order,
             device,
@@ -97,33 +71,19 @@ impl RnngStepper {
                 cells: [[empty(), empty()], [empty(), empty()]],
                 hidden: empty(),
             }),
-            free_slots: Rc::default(),
+            slots: Slots::default(),
             layers,
         }
     }
 
-    fn take_slots(&self, count: usize) -> Vec<usize> {
-        let (mut free, Store { vectors, cells, hidden }) =
-            (self.free_slots.borrow_mut(), &mut *self.store.borrow_mut());
-        if free.len() < count {
-            let capacity = vectors.size()[0] as usize;
-            let added = count.max(capacity / 2);
-            for part in [vectors, hidden].into_iter().chain(cells.as_flattened_mut()) {
-                *part = part.constant_pad_nd([0, 0, 0, added as i64]);
-            }
-            free.extend(capacity..capacity + added);
-        }
-        let rest = free.len() - count;
-        free.split_off(rest)
-    }
-
     /// Item i lies on the slot `below[i]`. Its vector is row `rows[i]` of the fixed vectors and then the `new` ones.
     fn items(&self, below: Vec<usize>, rows: Vec<usize>, new: &Tensor) -> Vec<Item> {
-        let slots = self.take_slots(below.len());
+        let slots = self.slots.take(below.len(), self.store.borrow_mut().tensors());
         let (store, Layers { stack, top, actions, .. }) = (&mut *self.store.borrow_mut(), &self.layers);
         let (parents, parent_rows) = distinct(below.into_iter());
         let [parents, parent_rows, rows, targets] =
-            [&parents, &parent_rows, &rows, &slots].map(|list| indices(list.iter().copied(), self.device));
+            [&parents, &parent_rows, &rows, &slots.iter().map(|slot| slot.row).collect()]
+                .map(|list| indices(list.iter().copied(), self.device));
         let keep = |part: &mut Tensor, values: &Tensor| drop(part.index_copy_(0, &targets, values));
         keep(&mut store.vectors, &Tensor::cat(&[&self.fixed_vectors, new], 0).index_select(0, &rows));
         let mut step = |layer: usize, inputs: &Tensor, input_rows: &Tensor| {
@@ -138,14 +98,13 @@ impl RnngStepper {
         let hidden = top.forward(&upper).relu();
         keep(&mut store.hidden, &hidden);
         let log_probabilities = numbers(&actions.forward(&hidden).log_softmax(1, None));
-        let item =
-            |(slot, actions): (_, &[f32])| Item { slot, free_slots: self.free_slots.clone(), actions: actions.into() };
+        let item = |(slot, actions): (_, &[f32])| Item { slot, actions: actions.into() };
         slots.into_iter().zip(log_probabilities.chunks(actions.bias.numel())).map(item).collect()
     }
 
     /// The hidden states [query, width], and the tokens.
     fn gather(&self, queries: &[(&Stack<Item>, usize)]) -> (Tensor, Tensor) {
-        let slots = indices(queries.iter().map(|(state, _)| stack::top(state).slot), self.device);
+        let slots = indices(queries.iter().map(|(state, _)| stack::top(state).slot.row), self.device);
         (
             self.store.borrow().hidden.index_select(0, &slots),
             indices(queries.iter().map(|&(_, token)| token), self.device),
@@ -158,7 +117,10 @@ impl Stepper for RnngStepper {
 
     fn begin(&self) -> Self::State {
         let start = self.fixed_vectors.size()[0] as usize - 1;
-        let items = self.items(vec![EMPTY_SLOT], vec![start], &self.fixed_vectors.narrow(0, 0, 0));
+        // The state before the start is zeros.
+        let empty = self.slots.take(1, self.store.borrow_mut().tensors()).remove(0);
+        self.store.borrow_mut().tensors().for_each(|tensor| drop(tensor.get(empty.row as i64).zero_()));
+        let items = self.items(vec![empty.row], vec![start], &self.fixed_vectors.narrow(0, 0, 0));
         items.into_iter().fold(Stack::default(), |stack, item| stack.pushed((None, item)))
     }
 
@@ -173,7 +135,7 @@ impl Stepper for RnngStepper {
                 Action::Open { label } => (state, label),
                 Action::Close => {
                     let stack::Closed { label, children, rest } = stack::close(state, self.order);
-                    phrases.push([label].into_iter().chain(children).map(|item| item.slot).collect());
+                    phrases.push([label].into_iter().chain(children).map(|item| item.slot.row).collect());
                     (rest, first_token + tokens.len() + phrases.len() - 1)
                 }
                 _ => (state, first_token + token_places.next().expect("nothing follows the final action")),
@@ -189,7 +151,8 @@ impl Stepper for RnngStepper {
                 0.0,
             ));
         }
-        let items = self.items(rests.iter().map(|rest| stack::top(rest).slot).collect(), rows, &Tensor::cat(&new, 0));
+        let items =
+            self.items(rests.iter().map(|rest| stack::top(rest).slot.row).collect(), rows, &Tensor::cat(&new, 0));
         rests
             .iter()
             .zip(moves)

@@ -106,14 +106,12 @@ impl Trainable for Tpt {
             Mode::Measure => self.teacher.as_ref().map(|teacher| Teacher::of_trees(&teacher.planting)),
         };
         let device = self.parameters().device();
-        let layout =
-            if let Mode::Train { bucketed: true, .. } = mode { Layout::Bucketed } else { Layout::fastest(device) };
-        TptBatcher { context: self.gpt2.context(), layout, device, teacher }
+        TptBatcher { context: self.gpt2.context(), layout: Layout::fastest(device, mode), device, teacher }
     }
 
     fn losses(&self, batch: &TptBatch, mode: Mode) -> Losses {
         let (hidden, log_student) = self.forward(batch, mode);
-        let next_word = self.gpt2.summed_loss(&hidden, &batch.packed.targets, mode) / &batch.predicted_tokens;
+        let next_word = &self.gpt2.losses(&hidden, &batch.packed.targets, mode)[0] / &batch.predicted_tokens;
         match batch.targets.as_ref().zip(log_student) {
             Some((targets, log_student)) => {
                 let attention = targets.loss(&log_student);

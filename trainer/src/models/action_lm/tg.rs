@@ -1,0 +1,69 @@
+//! Transformer Grammars (Sartran et al. 2022): a closed phrase is composed into one position, and positions are
+//! relative depths in the tree, scored as in Transformer-XL.
+
+use std::ops::RangeInclusive;
+
+use tch::{Kind, Tensor};
+
+use super::{Family, HIDDEN, Place, Role, Steering, View};
+use crate::models::{Start, gpt2::Gpt2};
+
+/// Of a query's depth less its key's.
+const OFFSETS: RangeInclusive<i64> = -1..=62;
+const FIRST_OFFSET: usize = HIDDEN + 1;
+
+pub struct Tg;
+
+/// [offset, width]: sines, and then cosines, of wavelengths from 2π to 10,000 times that.
+fn sinusoids(width: i64) -> Tensor {
+    let frequencies = (0..width).step_by(2).map(|at| 10_000f64.powf(-at as f64 / width as f64));
+    let angles = Tensor::from_slice(&OFFSETS.map(|offset| offset as f64).collect::<Vec<_>>())
+        .outer(&Tensor::from_slice(&frequencies.collect::<Vec<_>>()));
+    Tensor::cat(&[angles.sin(), angles.cos()], 1).narrow(1, 0, width).to_kind(Kind::Float)
+}
+
+impl Family for Tg {
+    fn has_typed_closes(&self) -> bool {
+        true
+    }
+
+    fn closing(&self) -> &'static [Role] {
+        &[Role::Composes, Role::Passes]
+    }
+
+    fn embeds_positions(&self) -> bool {
+        false
+    }
+
+    fn relations(&self) -> usize {
+        FIRST_OFFSET + OFFSETS.count()
+    }
+
+    fn relation(&self, query: &View, key: Place) -> usize {
+        let offset = (query.place.depth as i64 - key.depth as i64).clamp(*OFFSETS.start(), *OFFSETS.end());
+        FIRST_OFFSET + (offset - OFFSETS.start()) as usize
+    }
+
+    fn steering(&self, Gpt2 { config, parameters, .. }: &mut Gpt2) -> Option<Steering> {
+        let (width, heads, device) = (config.n_embd, config.n_head, parameters.device());
+        let of_layer = |layer| {
+            let mut add =
+                |name, shape: &[i64], start| parameters.add(format!("transformer.h.{layer}.attn.{name}"), shape, start);
+            [
+                add("content_bias", &[width], Start::Constant(0.0)),
+                add("offset_bias", &[width], Start::Constant(0.0)),
+                add("offset_weight", &[width, width], Start::Normal { deviation: config.initializer_range }),
+            ]
+        };
+        let layers: Vec<[Tensor; 3]> = (0..config.n_layer).map(of_layer).collect();
+        let sinusoids = (sinusoids(width) / ((width / heads) as f64).sqrt()).to_device(device);
+        let plain_and_hidden = Tensor::from_slice(&[0.0, f32::NEG_INFINITY]).to_device(device);
+        Some(Box::new(move |layer, qkv| {
+            let ([u, v, weight], slots) = (&layers[layer], qkv.size()[0]);
+            let queries = (qkv.narrow(1, 0, width) + v).view([slots, heads, -1]).transpose(0, 1);
+            let offsets = sinusoids.mm(weight).tr().view([heads, width / heads, -1]); // [head, head width, offset]
+            let table = Tensor::cat(&[plain_and_hidden.expand([heads, slots, -1], false), queries.bmm(&offsets)], 2);
+            (&qkv + u.constant_pad_nd([0, 2 * width]).to_kind(qkv.kind()), table)
+        }))
+    }
+}

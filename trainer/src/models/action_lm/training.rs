@@ -1,0 +1,174 @@
+//! The losses of a Transformer over actions, with the trees given.
+
+use std::path::Path;
+
+use anyhow::Result;
+use espalier_corpus::{
+    dataset::{Columns, Row},
+    run::Order,
+};
+use tch::{Device, Tensor};
+
+use super::{
+    ActionLm, HIDDEN, PLAIN,
+    context::{Context, Read, Symbols},
+};
+use crate::{
+    data::{self, Batcher, Totals},
+    models::{
+        Losses, Mode, Parameters, Trainable,
+        actions::{self, Action},
+        files,
+        gpt2::{Layout, Packed},
+        grammar::{Relabelling, Vocabulary},
+    },
+    torch::{indices, upload},
+};
+
+pub struct ActionTraining {
+    pub model: ActionLm,
+    pub vocabulary: Vocabulary,
+    pub relabelling: Relabelling,
+    pub start_id: u32,
+}
+
+pub struct ActionBatcher {
+    symbols: Symbols,
+    vocabulary: Vocabulary,
+    relabelling: Relabelling,
+    start_id: u32,
+    context: usize,
+    pub(super) layout: Layout,
+    device: Device,
+}
+
+pub struct ActionBatch {
+    packed: Packed,
+    /// [pair], or empty where attention is plain.
+    cells: Tensor,
+    /// The whole batch's predicted symbols, and the tokens among them.
+    counts: Tensor,
+}
+
+/// A sentence's positions, and each one's target. The root's close is predicted and not read.
+pub(super) fn positions(symbols: &Symbols, start_id: u32, actions: &[Action]) -> Vec<(Read<()>, Option<u32>)> {
+    let (mut context, start) = Context::start(start_id as usize, ());
+    let (mut reads, mut targets) = (vec![start], Vec::new());
+    for (at, &action) in actions.iter().enumerate() {
+        targets.push(symbols.row(action, context.innermost_label()) as u32);
+        if at + 1 < actions.len() {
+            context.read(symbols, action, || (), &mut reads);
+        }
+    }
+    let mut targets = targets.into_iter();
+    let with_target = |read: Read<()>| {
+        let target = if read.view.predicts { targets.next() } else { None };
+        (read, target)
+    };
+    reads.into_iter().map(with_target).collect()
+}
+
+impl ActionBatcher {
+    fn cells(&self, sentences: &[Vec<(Read<()>, Option<u32>)>], packed: &Packed) -> Vec<usize> {
+        let (symbols, mut cells) = (&self.symbols, Vec::new());
+        if symbols.family.relations() == 0 {
+            return cells;
+        }
+        for (sentence, &start) in sentences.iter().zip(&packed.starts) {
+            for (slot, (read, _)) in (start..).zip(sentence) {
+                let first = cells.len();
+                cells.resize(first + slot - start + 1, symbols.cell(slot, HIDDEN));
+                for (key, ()) in read.keys() {
+                    cells[first + key.position] = symbols.cell(slot, symbols.family.relation(&read.view, *key));
+                }
+            }
+        }
+        // Padding adds nothing, and points to many places as the pairs' does.
+        let padding = (0..packed.inputs.numel()).cycle().take(self.layout.room_for(cells.len()) - cells.len());
+        cells.extend(padding.map(|slot| symbols.cell(slot, PLAIN)));
+        cells
+    }
+}
+
+impl Batcher for ActionBatcher {
+    type Batch = ActionBatch;
+    const COLUMNS: Columns = Columns::Actions;
+
+    fn fits(&self, row: &Row) -> bool {
+        self.length(row) <= self.context && self.relabelling.apply(&row.actions).is_some()
+    }
+
+    fn length(&self, row: &Row) -> usize {
+        let closes = data::phrases(row).saturating_sub(1) * self.symbols.roles(Action::Close).len();
+        1 + row.tokens.of_words().len() + data::phrases(row) + closes
+    }
+
+    fn predicted_tokens(&self, totals: &Totals) -> usize {
+        totals.word_tokens() + 2 * totals.phrases
+    }
+
+    fn batch(&self, rows: &[&Row], totals: &Totals) -> ActionBatch {
+        let sentence = |row: &&Row| {
+            let tree = self.relabelling.apply(&row.actions)?;
+            let actions = actions::of_tree(Order::TopDown, &tree, &self.vocabulary.words(&row.tokens));
+            Some(positions(&self.symbols, self.start_id, &actions))
+        };
+        let sentences: Vec<_> = rows.iter().filter_map(sentence).collect();
+        let read = |sentence: usize, at: usize| (sentences[sentence][at].0.view.row as u32, sentences[sentence][at].1);
+        let packed = Packed::of_positions(sentences.iter().map(Vec::len).collect(), read, self.layout, self.device);
+        let counts = [self.predicted_tokens(totals), totals.word_tokens()].map(|count| count as f32);
+        ActionBatch {
+            cells: indices(self.cells(&sentences, &packed), self.device),
+            counts: upload(Tensor::from_slice(&counts), self.device),
+            packed,
+        }
+    }
+
+    fn inputs(batch: &ActionBatch) -> Option<Vec<&Tensor>> {
+        Some([batch.packed.tensors(), vec![&batch.cells, &batch.counts]].concat())
+    }
+}
+
+impl Trainable for ActionTraining {
+    type Batcher = ActionBatcher;
+    const KEEPS_BEST_EPOCH: bool = false;
+
+    fn parameters(&self) -> &Parameters {
+        &self.model.gpt2.parameters
+    }
+
+    fn batcher(&self, mode: Mode) -> ActionBatcher {
+        let device = self.parameters().device();
+        ActionBatcher {
+            symbols: self.model.config.symbols(),
+            vocabulary: self.vocabulary.clone(),
+            relabelling: self.relabelling.clone(),
+            start_id: self.start_id,
+            context: self.model.gpt2.context(),
+            layout: Layout::fastest(device, mode),
+            device,
+        }
+    }
+
+    fn losses(&self, ActionBatch { packed, cells, counts }: &ActionBatch, mode: Mode) -> Losses {
+        let (model, gpt2) = (&self.model, &self.model.gpt2);
+        let within_sentences = packed.attention(mode.kernels(self.parameters().device()));
+        let hidden = gpt2.layers(&packed.inputs, &packed.positions, mode, |layer, qkv| {
+            let (qkv, bias) = model.steered(layer, qkv, cells);
+            let dropout = mode.dropout(gpt2.config.attn_pdrop);
+            within_sentences.attend(&qkv, bias.as_ref(), gpt2.config.n_head, dropout, false).0
+        });
+        let [sum, each] = gpt2.losses(&hidden, &packed.targets, mode);
+        let of_actions = (each * packed.targets.ge(model.config.symbols().tokens as i64)).sum(None);
+        Losses {
+            next_word: (sum.detach() - &of_actions) / counts.get(1),
+            action: Some(of_actions / counts.get(1)),
+            objective: sum / counts.get(0),
+            attention: None,
+        }
+    }
+
+    fn save(&self, folder: &Path) -> Result<()> {
+        files::save(folder, &self.model.config, self.parameters())
+    }
+}
