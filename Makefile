@@ -8,6 +8,8 @@ Targets
   make train-tpt        train a Tree-Planted Transformer and evaluate it; LAMBDA=0 is the baseline
   make train-rnng       train an RNNG and evaluate it by beam search
   make train-plm        likewise PLM; train-plm-mask and train-tg train PLM-mask and a Transformer Grammar
+  make continue         grow a planted run on plain text: RUN=FOLDER TEXT=FOLDER|FILE SCAFFOLD=replay|self|none
+  make probe            compare each head of a model with the trees, for the report: MODEL=gpt2
   make evaluate         score a run or a pretrained model, for the report: MODEL=gpt2
   make report           write outputs/report/index.html
   make setup            get libtorch, the crates and GPT-2's tokenizer, to work offline: TORCH=auto|cpu|cuda
@@ -35,6 +37,8 @@ Variables, given on the command line: make train-tpt LAMBDA=0.1 SEED=1
   Training     SIZE SEED EPOCHS STEPS BATCH_SIZE LR SCHEDULE WARMUP CLIP WEIGHT_DECAY DROPOUT INIT LOG_EVERY
   Checkpoints  SAVE_EVERY SAVE_MINUTES
   Planting     LAMBDA LAYERS HEADS REDUCE DISTANCES TEMPERATURE ROWS
+  Plain text   TEXT DEV_TEXT LAYOUT SCAFFOLD TREEBANK REPLAY_SHARE
+  Documents    CONTEXT=document CONTEXT_TOKENS
   RNNG         ORDER
   Evaluation   SAMPLE, and for a search BEAM WORD_BEAM FAST_TRACK MAX_OPEN MAX_OPENS_IN_A_ROW RENORMALIZE=1
                NO_SEARCH=1 scores PLM and PLM-mask as plain Transformers
@@ -48,11 +52,13 @@ endef
 # Each variable with the flag that it becomes.
 DATA_FLAGS := DATA:data-folder CORPUS:corpus STRUCTURE:structure TOKENIZER:tokenizer SIZE:size \
   MIN_WORDS:min-words MAX_WORDS:max-words LEAF_PHRASES:leaf-phrases PROJECTIVIZE:projectivize THREADS:threads \
-  ENCODING:encoding DEV_SENTENCES:dev-sentences SKIP_INVALID:skip-invalid
+  ENCODING:encoding DEV_SENTENCES:dev-sentences SKIP_INVALID:skip-invalid TEXT:text DEV_TEXT:dev-text LAYOUT:layout
+CONTEXT_FLAGS := CONTEXT:context CONTEXT_TOKENS:context-tokens
 MODEL_FLAGS := SIZE:size SEED:seed EPOCHS:epochs STEPS:steps BATCH_SIZE:batch-size LR:lr SCHEDULE:schedule \
   WARMUP:warmup CLIP:clip WEIGHT_DECAY:weight-decay DROPOUT:dropout INIT:init LOG_EVERY:log-every LAMBDA:lambda \
   LAYERS:layers HEADS:heads REDUCE:reduce DISTANCES:distances TEMPERATURE:temperature ROWS:rows ORDER:order \
-  CUDA_GRAPHS:cuda-graphs SAVE_EVERY:save-every SAVE_MINUTES:save-minutes
+  CUDA_GRAPHS:cuda-graphs SAVE_EVERY:save-every SAVE_MINUTES:save-minutes $(CONTEXT_FLAGS) \
+  SCAFFOLD:scaffold TREEBANK:treebank REPLAY_SHARE:replay-share
 SEARCH_FLAGS := BEAM:beam WORD_BEAM:word-beam FAST_TRACK:fast-track MAX_OPEN:max-open \
   MAX_OPENS_IN_A_ROW:max-opens-in-a-row RENORMALIZE:renormalize NO_SEARCH:no-search
 HARDWARE_FLAGS := DEVICE:device PRECISION:precision NPROC:nproc THREADS:threads MICRO_BATCH_TOKENS:micro-batch-tokens
@@ -60,7 +66,7 @@ HARDWARE_FLAGS := DEVICE:device PRECISION:precision NPROC:nproc THREADS:threads 
 half = $(word $1,$(subst :, ,$2))
 names = $(foreach pair,$1,$(call half,1,$(pair)))
 SETTINGS := $(call names,$(DATA_FLAGS) $(MODEL_FLAGS) $(SEARCH_FLAGS) $(HARDWARE_FLAGS)) SAMPLE \
-  SYNTAXGYM PAIRS LANGUAGE MODEL OUTPUTS TORCH SECONDS KILLS REFERENCE PYTHON PREPROCESS_FLAGS TRAIN_FLAGS EVALUATE_FLAGS
+  SYNTAXGYM PAIRS LANGUAGE MODEL RUN OUTPUTS TORCH SECONDS KILLS REFERENCE PYTHON PREPROCESS_FLAGS TRAIN_FLAGS EVALUATE_FLAGS
 
 # Settings come from the command line alone, since names such as SIZE are often in the environment. They are
 # never expanded, by make or by the shell.
@@ -82,9 +88,12 @@ $(if $(UNKNOWN),$(error There is no variable $(UNKNOWN). `make help` lists them)
 NOT_FOR_DEMO := $(filter-out DATA OUTPUTS TORCH $(call names,$(HARDWARE_FLAGS)),$(filter $(SETTINGS),$(TYPED)))
 $(if $(and $(filter demo,$(MAKECMDGOALS)),$(NOT_FOR_DEMO)),$(error The demo takes no $(NOT_FOR_DEMO). Use `make train-tpt`))
 NOT_FOR_TPT := $(filter $(call names,$(SEARCH_FLAGS)),$(TYPED))
-$(if $(and $(filter train-tpt,$(MAKECMDGOALS)),$(NOT_FOR_TPT)),$(error A Transformer needs no search. Leave out $(NOT_FOR_TPT)))
+$(if $(and $(filter train-tpt continue,$(MAKECMDGOALS)),$(NOT_FOR_TPT)),$(error A Transformer needs no search. Leave out $(NOT_FOR_TPT)))
 $(if $(and $(filter train-rnng train-tg,$(MAKECMDGOALS)),$(call typed,NO_SEARCH)),$(error NO_SEARCH is for PLM and PLM-mask. Leave it out))
 $(if $(and $(call typed,MODEL),$(filter train-%,$(MAKECMDGOALS))),$(error MODEL is for `make evaluate`. Training starts from a model with INIT))
+NOT_FOR_CONTINUE := $(filter CORPUS STRUCTURE INIT MODEL,$(TYPED))
+$(if $(and $(filter continue,$(MAKECMDGOALS)),$(NOT_FOR_CONTINUE)),$(error `make continue` takes RUN and TEXT. Leave out $(NOT_FOR_CONTINUE)))
+$(if $(and $(call typed,RUN),$(if $(filter continue,$(MAKECMDGOALS)),,other)),$(error RUN is for `make continue`. Others take MODEL or INIT))
 
 CARGO ?= cargo
 TARGET := $(call escape,$(or $(CARGO_TARGET_DIR),target))
@@ -99,8 +108,8 @@ RAW := $(call setting,DATA,data)/raw
 HARDWARE := $(call flags,$(HARDWARE_FLAGS)) $(if $(call typed,NPROC),,--nproc=1)
 
 PREPARE := $(PIPELINE) prepare $(call flags,$(DATA_FLAGS)) $(call typed,PREPROCESS_FLAGS) \
-  $(if $(call typed,TOKENIZER),,$(call flag,INIT,tokenizer))
-SCORING := $(call flags,$(SEARCH_FLAGS) SAMPLE:sample) --language=$(call setting,LANGUAGE,auto) \
+  $(if $(call typed,TOKENIZER),,$(call flag,INIT,tokenizer) $(call flag,RUN,tokenizer))
+SCORING := $(call flags,$(SEARCH_FLAGS) $(CONTEXT_FLAGS) SAMPLE:sample) --language=$(call setting,LANGUAGE,auto) \
   $(if $(call typed,PAIRS),$(if $(call typed,CORPUS),,$(call flag,ENCODING,encoding))) $(call typed,EVALUATE_FLAGS)
 
 # Leaves the flags for suites and pairs in $$@, once they are checked. A model of the sample, which the file $1
@@ -138,7 +147,7 @@ echo "$$model"
 endef
 
 TRAININGS := $(addprefix train-,tpt rnng plm plm-mask tg)
-.PHONY: help build pipeline setup demo download preprocess $(TRAININGS) evaluate report test test-reference \
+.PHONY: help build pipeline setup demo download preprocess $(TRAININGS) continue probe evaluate report test test-reference \
   test-mpi test-hosts test-transformers stress fuzz bench bench-preprocess gpu-kit gpu-check
 
 # Each target uses every core, and a later one on the command line needs what an earlier one makes.
@@ -173,9 +182,21 @@ preprocess: pipeline
 $(TRAININGS): train-%: build
 	@set -e; data=$$($(PREPARE) --model $*); $(call train_and_evaluate,$* $(call flags,$(MODEL_FLAGS)) $(call typed,TRAIN_FLAGS))
 
+continue: build
+	@$(if $(and $(call typed,RUN),$(call typed,TEXT)),,$(error Name the first stage and the text: RUN=FOLDER TEXT=FOLDER))
+	@[ -f $(call setting,RUN)/run.json ] || { echo $(call setting,RUN)" is not a run folder. Give one that make train-tpt printed." >&2; exit 1; }
+	@set -e; data=$$($(PREPARE)); $(call train_and_evaluate,tpt $(call flag,RUN,init) $(if $(call typed,SCAFFOLD),,--scaffold=replay) \
+	  $(call flags,$(MODEL_FLAGS)) $(call typed,TRAIN_FLAGS))
+
+probe: build
+	@$(if $(call typed,MODEL),,$(error Name what to probe, such as MODEL=gpt2 or a run's folder))
+	@set -e; model=$(call setting,MODEL); data=; \
+	if $(if $(call typed,CORPUS)$(call typed,STRUCTURE),true,[ ! -f "$$model/run.json" ]); then data=$$($(PREPARE)); fi; \
+	$(TRAINER) probe $${data:+--data="$$data"} --out-in=$(call setting,OUTPUTS,outputs)/models $(HARDWARE) -- "$$model"
+
 evaluate: build
 	@$(if $(call typed,MODEL),,$(error Name what to score, such as MODEL=gpt2 or a run's folder))
-	@set -e; model=$(call setting,MODEL); data=$(if $(call typed,CORPUS),$$($(PREPARE))); \
+	@set -e; model=$(call setting,MODEL); data=$(if $(call typed,CORPUS)$(call typed,TEXT),$$($(PREPARE))); \
 	$(call find_suites_and_pairs,"$$model/run.json"); $(score); [ $$# != 0 ] || [ -n "$$data" ] || evaluate
 
 report: pipeline

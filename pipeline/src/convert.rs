@@ -11,8 +11,9 @@ use clap::Args;
 use espalier_corpus::{
     dataset::Split,
     encoding::Encoding,
+    splitting::Splitting,
     tree::{NotProjective, Structure, Tree},
-    treebank::{Sentence, Treebank},
+    treebank::{Layout, Plain, Sentence, Treebank},
 };
 
 use crate::{
@@ -22,7 +23,7 @@ use crate::{
 
 #[derive(Args)]
 pub struct Arguments {
-    /// CoNLL-U or brackets: plain, .gz or .xz
+    /// CoNLL-U, brackets or plain text, also as .gz or .xz
     file: PathBuf,
     /// constituency, binary or a conversion such as flat-pos for brackets, dependency for WORD/HEAD/RELATION, none for words
     #[arg(long)]
@@ -33,6 +34,9 @@ pub struct Arguments {
     /// The file's encoding, unless it has a byte-order mark
     #[arg(long, value_name = "NAME", default_value_t)]
     encoding: Encoding,
+    /// What a line of plain text is [default: as the first lines suggest]
+    #[arg(long)]
+    layout: Option<Layout>,
     #[command(flatten)]
     conversion: ConversionFlags,
 }
@@ -58,6 +62,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         BTreeMap::from([(Split::Train, vec![arguments.file.clone()])]),
         structure,
         arguments.encoding,
+        || Ok(Plain { layout: arguments.layout, splitting: Splitting::penn(None) }),
     )?;
     let source = &treebank.splits[&Split::Train][0];
     let converted = |sentence: Sentence| match sentence.tree {

@@ -2,7 +2,7 @@
 
 use std::path::{self, Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
 use espalier_corpus::{
     files::{self, StagedFolder},
@@ -26,6 +26,12 @@ pub struct Arguments {
     data_folder: PathBuf,
     #[command(flatten)]
     choices: Choices,
+    /// Plain text in place of the corpus: a folder or a file. Nothing remembered applies to it but the tokenizer
+    #[arg(long, value_name = "PATH", conflicts_with_all = ["corpus", "remember"])]
+    text: Option<PathBuf>,
+    /// The text's dev split
+    #[arg(long, value_name = "FILE", requires = "text")]
+    dev_text: Option<PathBuf>,
     /// The model to train, which picks the default structure and tokenizer
     #[arg(long, default_value = "tpt")]
     model: ModelKind,
@@ -69,6 +75,7 @@ impl Choices {
                 conversion: given.conversion.or(earlier.conversion),
                 language: given.language.or(earlier.language),
                 encoding: given.encoding.or(earlier.encoding),
+                layout: given.layout.or(earlier.layout),
                 dev_sentences: given.dev_sentences.or(earlier.dev_sentences),
                 threads: given.threads,
             },
@@ -101,7 +108,7 @@ fn corpus_folder(corpus: &Path, raw: &Path) -> Result<PathBuf> {
 }
 
 pub fn run(arguments: Arguments) -> Result<PathBuf> {
-    let Arguments { data_folder, choices: given, model, size, remember, fresh } = arguments;
+    let Arguments { data_folder, choices: given, text, dev_text, model, size, remember, fresh } = arguments;
     let (raw, processed) = (data_folder.join("raw"), data_folder.join("processed"));
     let memory = processed.join("remembered.json");
     // Preprocessing a corpus starts afresh, so that no choice made for another lingers.
@@ -110,11 +117,15 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
         remembered = files::read_json(&memory).context("run `make preprocess CORPUS=...` again")?;
     }
     let corpus = given.corpus.as_deref().or(remembered.corpus.as_deref()).unwrap_or(Path::new(SAMPLE));
-    let folder = corpus_folder(corpus, &raw)?;
+    let folder = match &text {
+        Some(text) if !text.exists() => bail!("there is no text {}. Give TEXT= a file or a folder.", text.display()),
+        Some(text) => text.clone(),
+        None => corpus_folder(corpus, &raw)?,
+    };
     if remembered.corpus.as_ref().is_some_and(|earlier| earlier.canonicalize().ok() != folder.canonicalize().ok()) {
         remembered.options = Options::default();
     }
-    let formats = treebank::formats_in(&folder)?;
+    let formats = if text.is_some() { vec![Format::Text] } else { treebank::formats_in(&folder)? };
     remembered.structure.take_if(|structure| {
         structure.format().is_some_and(|format| !formats.contains(&format))
             || model.generates_trees() && !structure.has_phrases()
@@ -134,10 +145,11 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
         (_, Size::Base) => "gpt2",
     });
     eprintln!("Using the corpus {}, the structure {structure} and the tokenizer {tokenizer}.", folder.display());
+    let file = text.filter(|text| text.is_file());
     let dataset = preprocess::run(preprocess::Arguments {
-        folder: Some(folder),
-        train: Vec::new(),
-        dev: Vec::new(),
+        folder: file.is_none().then_some(folder),
+        train: Vec::from_iter(file),
+        dev: Vec::from_iter(dev_text),
         test: Vec::new(),
         structure,
         tokenizer: tokenizer.parse().map_err(|advice| anyhow!("cannot use the tokenizer {tokenizer}: {advice}"))?,

@@ -33,6 +33,8 @@ enum Command {
     Surprisal(eval::surprisal::Arguments),
     /// Print the best tree of each line of text, in brackets
     Parse(eval::parse::Arguments),
+    /// Compare each head's attention with a treebank's trees
+    Probe(eval::probe::Arguments),
     /// Check SyntaxGym suites or minimal pairs, and list them
     Suites(eval::targeted::ListArguments),
     /// Print the libtorch, the devices and the kernels that a run would use
@@ -49,6 +51,7 @@ impl Command {
             Self::Train(arguments) => Some(&arguments.hardware),
             Self::Evaluate(arguments) => Some(&arguments.hardware),
             Self::Parse(arguments) => Some(&arguments.hardware),
+            Self::Probe(arguments) => Some(&arguments.hardware),
             Self::Surprisal(arguments) => Some(&arguments.hardware),
             _ => None,
         }
@@ -59,6 +62,7 @@ impl Command {
             Self::Train(arguments) => team::print(train::run(&arguments)?.display()),
             Self::Evaluate(arguments) => eval::run(&arguments),
             Self::Parse(arguments) => eval::parse::run(&arguments),
+            Self::Probe(arguments) => eval::probe::run(&arguments),
             Self::Batches { dataset, batch_size, steps } => data::print_batches(&dataset, batch_size.get(), steps),
             Self::Doctor(arguments) => torch::doctor::run(&arguments),
             Self::Suites(arguments) => eval::targeted::list(arguments),

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use anyhow::{Result, ensure};
 use espalier_corpus::{
     dataset::{Settings, SourceFile, Split},
-    treebank::Treebank,
+    treebank::{Format, Treebank},
 };
 
 use super::{part::Part, split::Built, tally::Tally};
@@ -27,6 +27,18 @@ pub fn of_files(treebank: &Treebank, sources: &[SourceFile]) -> Result<()> {
             "the {split} split has no sentence: {cause}. Restore the file, or remove it."
         );
         eprintln!("warning: {} {split} file(s) have no sentence: {cause}", empty.len());
+    }
+    let mut layouts = BTreeMap::<_, Vec<&str>>::new();
+    for file in treebank.splits.values().flatten().filter(|file| file.format == Format::Text) {
+        layouts.entry(file.layout()?).or_default().push(&file.name);
+    }
+    for (layout, names) in layouts {
+        let others = if names.len() > 1 { format!(" and {} more", names.len() - 1) } else { String::new() };
+        eprintln!(
+            "Reading {}{others} as {}. --layout (for make, LAYOUT=) says otherwise.",
+            names[0],
+            layout.described()
+        );
     }
     let mut seen = HashMap::new();
     for SourceFile { split, name, sha256 } in sources {

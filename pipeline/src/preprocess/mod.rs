@@ -1,4 +1,4 @@
-//! From a treebank to a dataset.
+//! From a treebank or plain text to a dataset.
 
 mod checks;
 mod chunks;
@@ -28,7 +28,7 @@ use espalier_corpus::{
     switch::Switch,
     tokenize::{Tokenizer, TokenizerSpec},
     tree::Structure,
-    treebank::{Format, Source, Treebank},
+    treebank::{Format, Layout, Plain, Source, Treebank},
 };
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -42,7 +42,7 @@ pub const DEFAULT_BPE: &str = "bpe:8192";
 #[command(group(ArgGroup::new("input").args(["folder", "train"]).required(true).multiple(true)))]
 #[command(group(ArgGroup::new("output").args(["out", "out_in"]).required(true)))]
 pub struct Arguments {
-    /// A treebank, whose files have train, dev or test in their paths
+    /// A treebank or plain text, whose files have train, dev or test in their paths
     pub folder: Option<PathBuf>,
     /// The train split's files
     #[arg(long, num_args = 1.., value_name = "FILE")]
@@ -86,6 +86,9 @@ pub struct Options {
     /// The encoding of files with no byte-order mark, such as latin1 or shift_jis [default: utf-8]
     #[arg(long, value_name = "NAME")]
     pub encoding: Option<Encoding>,
+    /// What a line of plain text is [default: as each file's first lines suggest]
+    #[arg(long)]
+    pub layout: Option<Layout>,
     /// Where there is no dev split, draw about N sentences from train; 0 for none [default for a folder: a tenth, at most 2000]
     #[arg(long, value_name = "N")]
     pub dev_sentences: Option<usize>,
@@ -103,7 +106,19 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
     rayon::ThreadPoolBuilder::new().num_threads(options.threads.map_or(0, usize::from)).build_global()?;
     let (train_is_found, encoding) = (train.is_empty(), options.encoding.unwrap_or_default());
     let named = BTreeMap::from([(Split::Train, train), (Split::Dev, dev), (Split::Test, test)]);
-    let treebank = Treebank::find(folder.as_deref(), named, structure, encoding)?;
+    let plain = || {
+        Ok(Plain {
+            layout: options.layout,
+            splitting: vocabulary::splitting_for_text(&spec, options.language.as_deref())?,
+        })
+    };
+    let treebank = Treebank::find(folder.as_deref(), named, structure, encoding, plain)?;
+    let plain = (treebank.format == Format::Text).then(|| &treebank.splits[&Split::Train][0].plain);
+    ensure!(
+        plain.is_some() || options.layout.is_none(),
+        "--layout is for plain text, and {} is a treebank. Leave it out.",
+        treebank.name
+    );
     let settings = Settings {
         structure,
         conversion: options.conversion.options(structure)?,
@@ -112,6 +127,7 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
         max_words: options.max_words.map_or(1000, usize::from),
         skip_invalid: options.skip_invalid == Some(true),
         encoding,
+        layout: options.layout,
     };
     let (tokenizer, sources) = rayon::join(|| Pending::of(&spec), || hashed_sources(&treebank));
     let (tokenizer, sources) = (tokenizer?, sources?);
@@ -124,13 +140,16 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
     let mut parts: BTreeMap<_, _> = treebank.splits.iter().map(|(split, files)| (*split, Part::whole(files))).collect();
     let (mut hash, mut dev_drawn_by) =
         (dataset_hash(&sources, &settings, &tokenizer, options.language.as_deref())?, None);
+    if let Some(plain) = plain {
+        hash = hash::of_value(&(hash, plain.layout, &plain.splitting))?;
+    }
     ensure!(
         options.dev_sentences.is_none_or(|count| count == 0 || !parts.contains_key(&Split::Dev)),
         "{} has a dev split of its own. Leave out --dev-sentences.",
         treebank.name
     );
     // A dataset with no dev split that --out already holds stays good.
-    let by_default = train_is_found && !out.as_ref().is_some_and(|out| is_dataset(out, &hash));
+    let by_default = (train_is_found || plain.is_some()) && !out.as_ref().is_some_and(|out| is_dataset(out, &hash));
     if !parts.contains_key(&Split::Dev) && options.dev_sentences.map_or(by_default, |count| count > 0) {
         let with_dev = hash::of_value(&(&hash, "dev", options.dev_sentences))?;
         if is_dataset(&place(&with_dev), &with_dev) {
@@ -141,8 +160,14 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
         }
     }
     let out = place(&hash);
-    let language = options.language.or_else(|| ud_language(&treebank.splits[&Split::Train][0]));
-    let learn_splitting = || vocabulary::learn_splitting(&parts[&Split::Train], language.as_deref());
+    let language = options
+        .language
+        .or_else(|| plain?.splitting.language.clone())
+        .or_else(|| ud_language(&treebank.splits[&Split::Train][0]));
+    let learn_splitting = || match plain {
+        Some(plain) => plain.splitting.clone(),
+        None => vocabulary::learn_splitting(&parts[&Split::Train], language.as_deref()),
+    };
     let Some(staged) = StagedFolder::if_vacant(&out)? else {
         ensure!(
             is_dataset(&out, &hash),
@@ -188,7 +213,7 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
         corpus: treebank.name.clone(),
         synthetic: synthetic.contains(&true),
         language,
-        word_splitting: if treebank.format == Format::Conllu { "ud" } else { "penn" }.to_owned(),
+        word_splitting: ["ud", "penn", "text"][treebank.format as usize].to_owned(),
         settings,
         sources,
         start_id: tokenizer.start_id,

@@ -1,12 +1,13 @@
 //! Training a tokenizer on the sentences that the train split keeps, and learning how they split their text.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, path::Path};
 
 use anyhow::Result;
 use espalier_corpus::{
     dataset::Settings,
+    run::Run,
     splitting::{Splitting, WORDS_TO_LEARN_FROM},
-    tokenize::Tokenizer,
+    tokenize::{Tokenizer, TokenizerSpec},
 };
 
 use super::{chunks, part::Part, skips};
@@ -18,6 +19,21 @@ pub fn learn_splitting(train: &Part, language: Option<&str>) -> Splitting {
         words <= WORDS_TO_LEARN_FROM
     });
     Splitting::learn(&sentences.collect::<Vec<_>>(), language)
+}
+
+/// That of the run or dataset whose tokenizer is used.
+pub fn splitting_for_text(tokenizer: &TokenizerSpec, language: Option<&str>) -> Result<Splitting> {
+    if let TokenizerSpec::Pretrained(name) = tokenizer {
+        let path = Path::new(name);
+        let folder = path.parent().filter(|_| path.is_file()).unwrap_or(path);
+        if let Some(splitting) = Run::splitting_in(folder)? {
+            return Ok(splitting);
+        }
+    }
+    eprintln!(
+        "The tokenizer {tokenizer} comes with no treebank's splitting.json, so words are split by Penn's conventions."
+    );
+    Ok(Splitting::penn(language))
 }
 
 pub fn train_words(train: &Part, settings: &Settings) -> Result<Tokenizer> {

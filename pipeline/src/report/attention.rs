@@ -55,7 +55,7 @@ fn comparison(example: &RunFolder, sentence: &AttentionMap, models: &[Drawn]) ->
         }
     }
     Comparison {
-        structure: example.run.dataset.structure.to_string(),
+        structure: example.run.trees().structure.to_string(),
         sentence_id: sentence.sentence_id.clone(),
         tree: figures::tree(&sentence.tree),
         maps,

@@ -7,7 +7,7 @@ use espalier_corpus::{
 
 use super::{
     figures::{self, Figure},
-    groups::{Experiment, facts, group_by, model_name},
+    groups::{Experiment, facts, group_by},
     perplexities::Measurement,
     runs::RunFolder,
 };
@@ -31,7 +31,10 @@ pub fn grids(experiments: &[Experiment], measurements: &[Measurement]) -> Vec<Gr
         .iter()
         .enumerate()
         .filter(|(_, experiment)| experiment.first().run.dataset.structure.is_converted());
-    let all_but_the_structure = |folder: &RunFolder| (facts(folder), model_name(folder), folder.run.dataset.conversion);
+    let all_but_the_structure = |folder: &RunFolder| {
+        let settings = &folder.run.settings;
+        (facts(folder), settings.model_title(), settings.init.clone(), folder.run.dataset.conversion)
+    };
     let mut grids = Vec::new();
     for family in group_by(converted, |(_, experiment)| all_but_the_structure(experiment.first())) {
         // A way of scoring that was tried on only some conversions stays in the main table.

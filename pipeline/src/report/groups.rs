@@ -1,10 +1,6 @@
 //! Which runs are averaged, which may stand in one table, and what they are called.
 
-use espalier_corpus::{
-    dataset::Split,
-    hash,
-    run::{ModelKind, Settings},
-};
+use espalier_corpus::{dataset::Split, hash, run::Init};
 
 use super::runs::RunFolder;
 
@@ -57,12 +53,13 @@ pub fn by_words(runs: &[RunFolder]) -> Vec<Vec<Experiment<'_>>> {
             folder.run.settings.model as u8,
             folder.run.settings.order.map(|order| order as u8),
             dataset.structure,
+            folder.run.settings.init.is_some(),
             folder.lambda().to_bits(),
+            folder.run.settings.scaffold().map(|scaffold| scaffold as u8),
             folder.run.settings.seed,
         )
     });
-    let without_seed =
-        |folder: &&RunFolder| Settings { seed: 0, ..folder.run.settings.clone() }.hash(&folder.run.dataset.hash).ok();
+    let without_seed = |folder: &&RunFolder| folder.run.settings.experiment_hash(&folder.run.dataset.hash).ok();
     let experiments = |table: Vec<_>| {
         let groups = group_by(table, without_seed);
         let firsts: Vec<&RunFolder> = groups.iter().map(|runs| runs[0]).collect();
@@ -82,22 +79,30 @@ pub fn by_words(runs: &[RunFolder]) -> Vec<Vec<Experiment<'_>>> {
 pub fn facts(folder: &RunFolder) -> Vec<(&'static str, String)> {
     let dataset = &folder.run.dataset;
     let mut facts = vec![("corpus", dataset.corpus.clone()), ("tokenizer", dataset.tokenizer.clone())];
-    facts.extend(folder.run.settings.flags().into_iter().filter(|(name, _)| !["seed", "lambda"].contains(name)));
+    facts.extend(
+        folder
+            .run
+            .settings
+            .flags()
+            .into_iter()
+            .filter(|(name, _)| !["seed", "lambda", "scaffold", "init"].contains(name)),
+    );
     facts
-}
-
-pub fn model_name(folder: &RunFolder) -> String {
-    match (folder.run.settings.model, folder.lambda()) {
-        (ModelKind::Tpt, 0.0) => "baseline".to_owned(),
-        (ModelKind::Tpt, lambda) => format!("λ = {lambda}"),
-        (model, _) => model.title().to_owned(),
-    }
 }
 
 /// The structure and the model, then whatever sets the run apart from the others in its table.
 fn label(folder: &RunFolder, table: &[&RunFolder]) -> String {
     let structure = folder.run.dataset.structure;
-    let mut label = format!("{}, {}", folder.run.dataset.conversion.after(structure), model_name(folder));
+    let settings = &folder.run.settings;
+    let mut label = match (&settings.init, settings.scaffold()) {
+        (None, Some(_)) => "text alone".to_owned(),
+        (Some(_), Some(_)) => "text".to_owned(),
+        _ => folder.run.dataset.conversion.after(structure),
+    };
+    label += &format!(", {}", settings.model_title());
+    if let Some(Init { name, stage, .. }) = &settings.init {
+        label += &stage.as_ref().map_or_else(|| format!(", init {name}"), |stage| format!(", after ({})", stage.title));
+    }
     for fact @ (name, value) in &facts(folder) {
         // A recipe comes with its structure and size, so that alone is no difference.
         let is_peer = |other: &&&RunFolder| {
@@ -108,7 +113,8 @@ fn label(folder: &RunFolder, table: &[&RunFolder]) -> String {
             // Each kind of model has its own usual settings, so those are no difference either.
             let same_model =
                 other.run.settings.model == folder.run.settings.model || ["corpus", "tokenizer"].contains(name);
-            same_model && !unplanted && (same_recipe || !PLANTING_RECIPE.contains(name))
+            let has_no_share = *name == "replay-share" && other.run.settings.scaffold() != settings.scaffold();
+            same_model && !unplanted && !has_no_share && (same_recipe || !PLANTING_RECIPE.contains(name))
         };
         if table.iter().filter(is_peer).any(|other| !facts(other).contains(fact)) {
             label += &format!(", {name} {value}");

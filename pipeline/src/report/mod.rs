@@ -6,6 +6,7 @@ mod bootstrap;
 mod conversions;
 mod figures;
 mod groups;
+mod heads;
 mod perplexities;
 mod pretrained;
 mod runs;
@@ -28,6 +29,7 @@ use section::Section;
 struct Page {
     sections: Vec<Section>,
     boards: Vec<Board>,
+    head_maps: Vec<heads::HeadMaps>,
     pretrained: Vec<PretrainedFolder>,
     notes: Vec<String>,
     runs: usize,
@@ -57,19 +59,29 @@ pub fn run(outputs: &Path) -> Result<PathBuf> {
     }
     let tables = groups::by_words(&runs);
     let sections: Vec<Section> = tables.iter().map(|experiments| Section::new(experiments)).collect::<Result<_>>()?;
-    let mut contestants = Vec::new();
+    let (mut contestants, mut probes) = (Vec::new(), Vec::new());
     for (section, experiments) in sections.iter().zip(&tables) {
         contestants.extend(experiments.iter().map(|experiment| Contestant {
             label: format!("{}{}: {}", section.title, section.mark(), experiment.label),
             verdicts: experiment.runs.iter().flat_map(|folder| &folder.verdicts).collect(),
         }));
+        for (label, folder) in
+            experiments.iter().flat_map(|experiment| experiment.runs.iter().map(move |run| (&experiment.label, run)))
+        {
+            let label = format!("{}{}: {label} (seed {})", section.title, section.mark(), folder.run.settings.seed);
+            probes.extend(folder.probes.iter().map(|probe| (label.clone(), probe)));
+        }
     }
     contestants.extend(pretrained.iter().map(|model| Contestant {
         label: format!("{}, pretrained", model.name),
         verdicts: model.verdicts.iter().collect(),
     }));
     let boards = boards::boards(&contestants);
+    let of_pretrained = pretrained
+        .iter()
+        .flat_map(|model| model.probes.iter().map(|probe| (format!("{}, pretrained", model.name), probe)));
+    let head_maps = heads::maps(of_pretrained.chain(probes));
     let path = outputs.join("report").join("index.html");
-    files::write(&path, Page { sections, boards, pretrained, notes, runs: runs.len() }.render()?)?;
+    files::write(&path, Page { sections, boards, head_maps, pretrained, notes, runs: runs.len() }.render()?)?;
     Ok(path)
 }

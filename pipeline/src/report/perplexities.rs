@@ -34,7 +34,8 @@ impl Measurement {
             if scorings.is_empty() && runs().any(|folder| folder.run.settings.model == ModelKind::Tpt) {
                 scorings.push(vec![&exact]);
             }
-            scorings.sort_by_key(|alike| (alike[0].sample, alike[0].search, alike[0].no_search));
+            scorings
+                .sort_by_key(|alike| (alike[0].sample, alike[0].search, alike[0].no_search, alike[0].context_tokens));
             for scoring in scorings.iter().map(|alike| alike[0]) {
                 let is_alike = |stored: &&Stored<Perplexity>| {
                     (stored.basis.split, &stored.basis.scoring) == (Some(split), scoring)

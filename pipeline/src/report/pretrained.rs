@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use espalier_corpus::{
     hash,
-    run::{Perplexity, Pretrained, Stored},
+    run::{Perplexity, Pretrained, Probe, Stored},
 };
 
 use super::{
@@ -18,6 +18,7 @@ pub struct PretrainedFolder {
     /// A sentence on each.
     pub perplexities: Vec<String>,
     pub verdicts: Vec<Verdicts>,
+    pub probes: Vec<Stored<Probe>>,
 }
 
 fn described(Stored { basis, result, .. }: Stored<Perplexity>) -> String {
@@ -39,11 +40,12 @@ pub fn read_all(folder: &Path, notes: &mut Vec<String>) -> Result<Vec<Pretrained
         let perplexities =
             results(path, &model_hash, &mut scored_earlier)?.into_iter().map(|(_, stored)| described(stored)).collect();
         let verdicts = verdicts::read_all(path, &model_hash, &mut scored_earlier)?;
+        let probes = results(path, &model_hash, &mut scored_earlier)?.into_iter().map(|(_, stored)| stored).collect();
         notes
             .extend(scored_earlier.then(|| {
                 format!("The model {name} has scores from another version of the scorer. Evaluate it again.")
             }));
-        Ok(PretrainedFolder { name, perplexities, verdicts })
+        Ok(PretrainedFolder { name, perplexities, verdicts, probes })
     };
     let (mut models, mut faults) = (Vec::new(), Vec::new());
     for path in entries(folder)?.iter().filter(|path| path.is_dir()) {

@@ -11,7 +11,7 @@ use espalier_corpus::{
     files,
     run::{
         ATTENTION_MAPS_FILE, Attention, Basis, DRAWN_TREES_FILE, EVAL_FOLDER, METRICS_FILE, Measure, Perplexity,
-        Planting, Rows, Run, Stored,
+        Planting, Probe, Rows, Run, Stored,
     },
     tree::{Tree, triangle_index},
 };
@@ -51,6 +51,7 @@ pub struct RunFolder {
     /// The treebank's trees of a few dev sentences, with their ids.
     pub trees: Vec<(String, Tree)>,
     pub verdicts: Vec<Verdicts>,
+    pub probes: Vec<Stored<Probe>>,
     scored_earlier: bool,
 }
 
@@ -108,7 +109,10 @@ impl RunFolder {
         perplexities.retain(|(_, stored)| is_own(&stored.basis));
         let verdicts = verdicts::read_all(folder, model_hash, &mut scored_earlier)?;
         let mut attention = results::<Attention>(folder, model_hash, &mut scored_earlier)?.into_iter();
-        let attention = attention.find(|(_, stored)| is_own(&stored.basis) && stored.basis.split == Some(Split::Dev));
+        let attention = attention.find(|(_, Stored { basis, .. })| {
+            let as_trained = basis.scoring.context_tokens == run.settings.context_tokens;
+            basis.data_hash == run.trees().hash && basis.split == Some(Split::Dev) && as_trained
+        });
         let maps = match &attention {
             Some((folder, stored)) => {
                 reading(folder.join(ATTENTION_MAPS_FILE), |file| maps(file, stored.result.planting.rows))?
@@ -130,6 +134,7 @@ impl RunFolder {
             dev_attention: attention.map(|(_, stored)| stored.result),
             maps,
             verdicts,
+            probes: results(folder, model_hash, &mut scored_earlier)?.into_iter().map(|(_, stored)| stored).collect(),
             scored_earlier,
             run,
         })
@@ -151,6 +156,7 @@ impl RunFolder {
         let mut recipe = format!("{reduce}, layers {}, heads {}", list(layers), list(heads));
         recipe.extend((*temperature != 1.0).then(|| format!(", temperature {temperature}")));
         recipe.extend((*rows != Rows::All).then(|| format!(", rows {rows}")));
+        recipe.extend(self.run.settings.context_tokens.map(|_| ", in documents"));
         Some(recipe)
     }
 

@@ -69,6 +69,7 @@ impl Section {
             .collect();
         let measurements = Measurement::all(experiments)?;
         let mut columns = vec![Column::new("Seeds", experiments, |index| experiments[index].runs.len().to_string())];
+        columns.extend(token_column(experiments));
         columns.extend(measurements.iter().flat_map(|measurement| measurement.columns(experiments)));
         columns.extend(attention_columns(experiments)?);
         columns.extend(accuracy_columns(experiments)?);
@@ -125,18 +126,31 @@ fn measured_words(runs: &[&RunFolder]) -> String {
     described.collect::<Vec<_>>().join(" and ")
 }
 
+/// Second stages compare only at equal tokens.
+fn token_column(experiments: &[Experiment]) -> Option<Column> {
+    let cell = |index: usize| {
+        let Some(finished) = &experiments[index].first().run.finished else { return String::new() };
+        let text = HumanCount((finished.tokens - finished.replayed_tokens.unwrap_or(0).min(finished.tokens)) as u64);
+        format!(
+            "{text}{}",
+            finished.replayed_tokens.map(|tokens| format!(" + {}", HumanCount(tokens as u64))).unwrap_or_default()
+        )
+    };
+    let column = Column {
+        detail: "of text, plus those replayed, for the first seed".to_owned(),
+        ..Column::new("Tokens trained", experiments, cell)
+    };
+    experiments.iter().any(|experiment| experiment.first().run.settings.scaffolding.is_some()).then_some(column)
+}
+
 fn attention_columns(experiments: &[Experiment]) -> Result<Vec<Column>> {
     // Attention losses compare only under one recipe, so each has a column of its own.
     let attention = |folder: &RunFolder| {
         let loss = folder.dev_attention.as_ref()?.attention_loss;
-        Some((
-            format!(
-                "{}, {}",
-                folder.run.dataset.conversion.after(folder.run.dataset.structure),
-                folder.measured_recipe()?
-            ),
-            loss,
-        ))
+        let used = folder.run.trees();
+        let mut trees = used.conversion.after(used.structure);
+        trees.extend(folder.run.treebank.as_ref().map(|treebank| format!(" of {}", treebank.corpus)));
+        Some((format!("{}, {}", trees, folder.measured_recipe()?), loss))
     };
     let scores = Scores::new(experiments, |folder| attention(folder).into_iter().collect())?;
     let mut columns = Vec::new();

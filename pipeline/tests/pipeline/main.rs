@@ -8,6 +8,7 @@ mod server;
 mod setup;
 #[allow(dead_code, reason = "the trainer's tests use the rest")]
 mod support;
+mod text;
 mod treebanks;
 
 use espalier_corpus::dataset::{Columns, Dataset, Row, Split};

@@ -1,6 +1,8 @@
 //! From a dataset's rows to the batches of each step.
 
+mod context;
 mod order;
+mod passages;
 mod pieces;
 
 use std::{
@@ -22,16 +24,24 @@ use crate::{
     team,
     torch::{MicroBatch, if_memory_lasts},
 };
+pub use context::ContextArguments;
 pub use order::Order;
-use pieces::pieces;
-pub use pieces::{Totals, for_each_piece, phrases};
+pub use passages::{Passage, passages};
+pub use pieces::{Counts, Totals, for_each_piece, phrases};
+use pieces::{fits, length, pieces};
 
 const STEPS_AHEAD: usize = 2;
 
 /// Turns rows into one model's input. It runs on the loader's thread.
 pub trait Batcher: Send {
     type Batch: Send;
-    const COLUMNS: Columns = Columns::Numbers;
+
+    fn columns(&self) -> Columns;
+
+    /// Given where a document's sentences share a context: the most tokens in one.
+    fn context_tokens(&self) -> Option<usize> {
+        None
+    }
 
     /// Whether the model can take the sentence at all.
     fn fits(&self, row: &Row) -> bool;
@@ -43,8 +53,8 @@ pub trait Batcher: Send {
 
     fn predicted_tokens(&self, totals: &Totals) -> usize;
 
-    /// `rows` are a piece of a batch with these `totals`. The pieces' losses must add up to the batch's.
-    fn batch(&self, rows: &[&Row], totals: &Totals) -> Self::Batch;
+    /// `passages` are a piece of a batch with these `totals`. The pieces' losses must add up to the batch's.
+    fn batch(&self, passages: &[&[Row]], totals: &Totals) -> Self::Batch;
 
     /// Given where a pass depends on the batch through these tensors alone, so that it can be replayed on others.
     fn inputs(_: &Self::Batch) -> Option<Vec<&Tensor>> {
@@ -60,6 +70,7 @@ pub enum Purpose {
     Dropout = 2,
     RandomDistances = 3,
     Sample = 4,
+    Replay = 5,
 }
 
 /// A stream that depends on its arguments alone, so that it can be had again at any point of a run.
@@ -73,7 +84,9 @@ pub fn random_stream(seed: u64, purpose: Purpose, place: [u64; 2]) -> ChaCha8Rng
 pub fn print_batches(dataset: &Path, batch_size: usize, steps: usize) -> Result<()> {
     let mut order = Order::new(Dataset::open(dataset)?.split(Split::Train)?, 0, batch_size).reading(Columns::All);
     (1..=steps).try_for_each(|step| {
-        files::print(order.rows(step)?.into_iter().map(|row| row.sentence_id).collect::<Vec<_>>().join("\t"))
+        files::print(
+            order.passages(step)?.into_iter().flatten().map(|row| row.sentence_id).collect::<Vec<_>>().join("\t"),
+        )
     })
 }
 
@@ -84,39 +97,49 @@ pub struct Step<B: Batcher> {
     pub totals: Totals,
     /// Sentences that the model cannot take.
     pub skipped: usize,
+    pub replayed_tokens: usize,
     /// This process's share.
-    rows: Vec<Row>,
+    passages: Vec<Passage>,
     /// With the limit that they were cut to.
     prepared: Option<(usize, Vec<B::Batch>)>,
 }
 
 impl<B: Batcher> Step<B> {
     pub fn own_tokens(&self, batcher: &B) -> usize {
-        self.rows.iter().map(|row| batcher.length(row)).sum()
+        self.passages.iter().map(|passage| length(passage, batcher)).sum()
     }
 
     /// Those that the loader made, unless the limit has changed since or they are used up.
     pub fn take_pieces(&mut self, batcher: &B, limit: usize) -> Vec<B::Batch> {
         match self.prepared.take() {
             Some((cut_to, pieces)) if cut_to == limit => pieces,
-            _ => pieces(&self.rows, batcher, limit).iter().map(|piece| batcher.batch(piece, &self.totals)).collect(),
+            _ => {
+                pieces(&self.passages, batcher, limit).iter().map(|piece| batcher.batch(piece, &self.totals)).collect()
+            }
         }
     }
 }
 
-/// Makes the batches of `steps` on another thread, a few steps ahead.
+/// Makes the batches of `steps` on another thread, a few steps ahead. Each also gets its sentences of `replayed`.
 pub fn prefetch<'scope, B: Batcher + 'scope>(
     scope: &'scope Scope<'scope, '_>,
     mut order: Order,
+    mut replayed: Option<Order>,
     batcher: B,
     steps: impl Iterator<Item = usize> + Send + 'scope,
     micro_batch: &'scope MicroBatch,
 ) -> Receiver<Result<Step<B>>> {
     let (sender, receiver) = mpsc::sync_channel(STEPS_AHEAD);
     let make = move |number| {
-        let (rows, skipped): (Vec<Row>, Vec<Row>) = order.rows(number)?.into_iter().partition(|row| batcher.fits(row));
-        let (totals, rows) = (Totals::of(&rows), team::share(rows, |row| batcher.length(row)));
-        let mut step = Step { number, totals, skipped: skipped.len(), rows, prepared: None };
+        let is_fitting = |passage: &Passage| fits(passage, &batcher);
+        let (mut passages, skipped): (Vec<_>, Vec<_>) = order.passages(number)?.into_iter().partition(is_fitting);
+        let own = passages.len();
+        if let Some(replayed) = &mut replayed {
+            passages.extend(replayed.passages(number)?.into_iter().filter(is_fitting));
+        }
+        let (totals, replayed_tokens) = (Totals::of(&passages), Totals::of(&passages[own..]).predicted_tokens);
+        let passages = team::share(passages, |passage| length(passage, &batcher));
+        let mut step = Step { number, totals, skipped: skipped.len(), replayed_tokens, passages, prepared: None };
         let limit = micro_batch.tokens();
         step.prepared = if_memory_lasts(|| (limit, step.take_pieces(&batcher, limit)));
         Ok(step)

@@ -1,13 +1,13 @@
 //! Which sentences each step trains on: a function of the dataset, the seed, the batch size and the step alone.
 //!
 //! Each epoch shuffles the row groups and deals them into windows. One window at a time is in memory, with its
-//! rows shuffled.
+//! passages shuffled. A batch has its number of sentences exactly, so its edge may cut a passage.
 
 use anyhow::Result;
 use espalier_corpus::dataset::{Columns, Row, SplitReader};
 use rand::seq::SliceRandom;
 
-use super::{Purpose, random_stream};
+use super::{Batcher, Passage, Purpose, passages, random_stream};
 
 const GROUPS_IN_A_WINDOW: usize = 64;
 
@@ -15,7 +15,8 @@ struct Window {
     epoch: usize,
     /// The place of its first row in the epoch.
     start: usize,
-    rows: Vec<Row>,
+    /// Each with whether it goes on from the one before.
+    rows: Vec<(bool, Row)>,
 }
 
 pub struct Order {
@@ -23,16 +24,21 @@ pub struct Order {
     seed: u64,
     batch_size: usize,
     columns: Columns,
+    context_tokens: Option<usize>,
     window: Option<Window>,
 }
 
 impl Order {
     pub fn new(reader: SplitReader, seed: u64, batch_size: usize) -> Self {
-        Self { reader, seed, batch_size, columns: Columns::Numbers, window: None }
+        Self { reader, seed, batch_size, columns: Columns::Numbers, context_tokens: None, window: None }
     }
 
     pub fn reading(self, columns: Columns) -> Self {
         Self { columns, ..self }
+    }
+
+    pub fn serving(self, batcher: &impl Batcher) -> Self {
+        Self { context_tokens: batcher.context_tokens(), ..self.reading(batcher.columns()) }
     }
 
     /// An epoch's last batch may be short.
@@ -41,13 +47,20 @@ impl Order {
     }
 
     /// `step` counts from 1. Any step may be asked for, and consecutive ones read each row group once.
-    pub fn rows(&mut self, step: usize) -> Result<Vec<Row>> {
+    pub fn passages(&mut self, step: usize) -> Result<Vec<Passage>> {
         let (epoch, batch) = ((step - 1) / self.steps_in_an_epoch(), (step - 1) % self.steps_in_an_epoch());
         let places = (batch * self.batch_size..self.reader.sentences()).take(self.batch_size);
-        places.map(|place| self.row(epoch, place)).collect()
+        let mut passages = Vec::<Passage>::new();
+        for place in places {
+            match (self.row(epoch, place)?, passages.last_mut()) {
+                ((true, row), Some(last)) => last.push(row),
+                ((_, row), _) => passages.push(vec![row]),
+            }
+        }
+        Ok(passages)
     }
 
-    fn row(&mut self, epoch: usize, place: usize) -> Result<Row> {
+    fn row(&mut self, epoch: usize, place: usize) -> Result<(bool, Row)> {
         let holds = |window: &Window| {
             window.epoch == epoch && (window.start..window.start + window.rows.len()).contains(&place)
         };
@@ -70,11 +83,12 @@ impl Order {
             start += length(window);
             window += 1;
         }
-        let mut rows = Vec::with_capacity(length(window));
+        let mut all = Vec::new();
         for group in dealt(window) {
-            rows.extend(self.reader.read_group(group, self.columns)?);
+            all.extend(passages(self.reader.read_group(group, self.columns)?, self.context_tokens));
         }
-        rows.shuffle(&mut random_stream(self.seed, Purpose::RowOrder, [epoch as u64, window as u64]));
+        all.shuffle(&mut random_stream(self.seed, Purpose::RowOrder, [epoch as u64, window as u64]));
+        let rows = all.into_iter().flat_map(|passage| (0..).map(|at| at > 0).zip(passage)).collect();
         Ok(Window { epoch, start, rows })
     }
 }
@@ -109,8 +123,9 @@ mod tests {
         write_split(folder.path());
         let bounds = RowBounds { vocabulary_size: 900, structure: Structure::None, labels: 0 };
         let order = |seed| Order::new(SplitReader::open(folder.path(), bounds).unwrap(), seed, 64);
-        let ids =
-            |order: &mut Order, step| order.rows(step).unwrap().iter().map(|row| row.tokens.ids[1]).collect::<Vec<_>>();
+        let ids = |order: &mut Order, step| {
+            order.passages(step).unwrap().iter().flatten().map(|row| row.tokens.ids[1]).collect::<Vec<_>>()
+        };
         let mut unbroken = order(7);
         let steps: Vec<_> = (1..=30).map(|step| ids(&mut unbroken, step)).collect();
         for epoch in steps.chunks(15) {

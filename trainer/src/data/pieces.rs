@@ -3,40 +3,58 @@
 use anyhow::Result;
 use espalier_corpus::{dataset::Row, tree::actions::CLOSE};
 
-use super::Batcher;
+use super::{Batcher, Passage, passages};
 use crate::team;
+
+/// What the attention loss is divided by.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Counts {
+    pub sentences: usize,
+    pub sentences_of_several_words: usize,
+    pub words: usize,
+}
+
+impl Counts {
+    fn add(&mut self, words: usize) {
+        self.sentences += 1;
+        self.sentences_of_several_words += usize::from(words > 1);
+        self.words += words;
+    }
+}
 
 /// What a batch's losses are divided by.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Totals {
-    pub sentences: usize,
-    pub sentences_of_several_words: usize,
-    pub words: usize,
+    pub all: Counts,
+    /// Of the sentences that come with distances.
+    pub with_trees: Counts,
     pub predicted_tokens: usize,
     pub phrases: usize,
-    /// The predicted tokens of the longest sentence.
+    /// The predicted tokens of the longest passage.
     pub longest: usize,
 }
 
 impl Totals {
-    pub fn of(rows: &[Row]) -> Self {
-        rows.iter().fold(Self::default(), Self::with)
+    pub fn of(passages: &[impl AsRef<[Row]>]) -> Self {
+        passages.iter().map(AsRef::as_ref).fold(Self::default(), Self::with)
     }
 
     /// Without the sentences' ends.
     pub fn word_tokens(&self) -> usize {
-        self.predicted_tokens - self.sentences
+        self.predicted_tokens - self.all.sentences
     }
 
-    fn with(self, row: &Row) -> Self {
-        Self {
-            sentences: self.sentences + 1,
-            sentences_of_several_words: self.sentences_of_several_words + usize::from(row.tokens.word_count() > 1),
-            words: self.words + row.tokens.word_count(),
-            predicted_tokens: self.predicted_tokens + row.tokens.predicted(),
-            phrases: self.phrases + phrases(row),
-            longest: self.longest.max(row.tokens.predicted()),
+    fn with(mut self, passage: &[Row]) -> Self {
+        let before = self.predicted_tokens;
+        for row in passage {
+            self.all.add(row.tokens.word_count());
+            if !row.distances.is_empty() {
+                self.with_trees.add(row.tokens.word_count());
+            }
+            self.predicted_tokens += row.tokens.predicted();
+            self.phrases += phrases(row);
         }
+        Self { longest: self.longest.max(self.predicted_tokens - before), ..self }
     }
 }
 
@@ -44,23 +62,31 @@ pub fn phrases(row: &Row) -> usize {
     row.actions.iter().filter(|&&action| action == CLOSE).count()
 }
 
-/// Pieces of about even size and at most `limit` tokens, longest sentences first. A longer sentence goes alone.
-pub fn pieces<'a>(sentences: &'a [Row], batcher: &impl Batcher, limit: usize) -> Vec<Vec<&'a Row>> {
-    let length = |sentence: &Row| batcher.length(sentence);
-    let mut sorted: Vec<&Row> = sentences.iter().collect();
-    sorted.sort_by_cached_key(|sentence| std::cmp::Reverse(length(sentence)));
-    let total: usize = sentences.iter().map(length).sum();
+pub fn length(passage: &[Row], batcher: &impl Batcher) -> usize {
+    passage.iter().map(|row| batcher.length(row)).sum()
+}
+
+/// Whether the model can take it. One that it cannot is a single sentence.
+pub fn fits(passage: &[Row], batcher: &impl Batcher) -> bool {
+    passage.iter().all(|row| batcher.fits(row))
+}
+
+/// Pieces of about even size and at most `limit` tokens, longest passages first. A longer passage goes alone.
+pub fn pieces<'a>(passages: &'a [Passage], batcher: &impl Batcher, limit: usize) -> Vec<Vec<&'a [Row]>> {
+    let mut sorted: Vec<_> = passages.iter().map(|passage| (length(passage, batcher), &passage[..])).collect();
+    sorted.sort_by_key(|&(length, _)| std::cmp::Reverse(length));
+    let total: usize = sorted.iter().map(|(length, _)| length).sum();
     let even = total.div_ceil(total.div_ceil(limit).max(1));
-    let (mut pieces, mut filled) = (Vec::<Vec<&Row>>::new(), 0);
-    for sentence in sorted {
+    let (mut pieces, mut filled) = (Vec::<Vec<&[Row]>>::new(), 0);
+    for (length, passage) in sorted {
         match pieces.last_mut() {
-            Some(piece) if filled < even && filled + length(sentence) <= limit => piece.push(sentence),
+            Some(piece) if filled < even && filled + length <= limit => piece.push(passage),
             _ => {
-                pieces.push(vec![sentence]);
+                pieces.push(vec![passage]);
                 filled = 0;
             }
         }
-        filled += length(sentence);
+        filled += length;
     }
     pieces
 }
@@ -71,15 +97,16 @@ pub fn for_each_piece<G: Iterator<Item = Result<Vec<Row>>>>(
     groups: impl Fn() -> G,
     batcher: &impl Batcher,
     limit: usize,
-    mut visit: impl FnMut(&[&Row], &Totals),
-) -> Result<Totals> {
+    mut visit: impl FnMut(&[&[Row]], &Totals) -> Result<()>,
+) -> Result<()> {
+    let fitting = |rows| passages(rows, batcher.context_tokens()).into_iter().filter(|passage| fits(passage, batcher));
     let mut totals = Totals::default();
     for rows in groups() {
-        totals = rows?.iter().filter(|row| batcher.fits(row)).fold(totals, Totals::with);
+        totals = fitting(rows?).fold(totals, |totals, passage| totals.with(&passage));
     }
     for rows in groups() {
-        let rows = team::share(rows?.into_iter().filter(|row| batcher.fits(row)).collect(), |row| batcher.length(row));
-        pieces(&rows, batcher, limit).iter().for_each(|piece| visit(piece, &totals));
+        let own = team::share(fitting(rows?).collect(), |passage| length(passage, batcher));
+        pieces(&own, batcher, limit).iter().try_for_each(|piece| visit(piece, &totals))?;
     }
-    Ok(totals)
+    Ok(())
 }

@@ -28,7 +28,7 @@ pub struct Sentences<'a> {
 }
 
 impl Sentences<'_> {
-    fn groups(&self) -> impl Iterator<Item = Result<Vec<Row>>> {
+    pub fn groups(&self) -> impl Iterator<Item = Result<Vec<Row>>> {
         let mut encoder = Encoder::new(self.tokenizer);
         self.reader.groups(Columns::All).map(move |rows| {
             rows?.into_iter().map(|row| Ok(Row { tokens: encoder.encode(&row.words)?, ..row })).collect()
@@ -46,12 +46,13 @@ pub fn measure(
     let (batcher, teacher) = (model.batcher(Mode::Measure), Teacher::of_trees(planting));
     let own_loss = micro_batch.halving(usize::MAX, |limit| {
         let (mut progress, mut attention_loss) = (Progress::new("sentence", sentences.reader.sentences()), 0.0);
-        let add = |rows: &[&Row], totals: &Totals| {
-            let batch = batcher.batch(rows, totals);
+        let add = |passages: &[&[Row]], totals: &Totals| {
+            let batch = batcher.batch(passages, totals);
             if let (Some(targets), (_, Some(log_student))) = (&batch.targets, model.forward(&batch, Mode::Measure)) {
                 attention_loss += targets.loss(&log_student).double_value(&[]);
             }
-            progress.advance(rows.len() * team::size());
+            progress.advance(Totals::of(passages).all.sentences * team::size());
+            Ok(())
         };
         data::for_each_piece(|| sentences.groups(), &batcher, limit, add)?;
         Ok(attention_loss)
@@ -64,8 +65,8 @@ pub fn measure(
     for row in &drawn {
         trees.push(serde_json::to_string(&row.tree(sentences.labels)?)?);
         teachers.push(teacher.log_probabilities(row).iter().map(|cell| cell.exp() as f32).collect());
-        let (_, log_student) =
-            model.forward(&batcher.batch(&[row], &Totals::of(std::slice::from_ref(row))), Mode::Measure);
+        let alone = [std::slice::from_ref(row)];
+        let (_, log_student) = model.forward(&batcher.batch(&alone, &Totals::of(&alone)), Mode::Measure);
         students.extend(
             log_student.map(|groups| Vec::<f32>::try_from(groups.exp().mean_dim(0, false, Kind::Float))).transpose()?,
         );

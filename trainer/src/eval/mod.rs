@@ -1,4 +1,4 @@
-//! The command `evaluate`, and `surprisal` and `parse` beside it.
+//! The command `evaluate`, and `surprisal`, `parse` and `probe` beside it.
 
 mod attention;
 mod brackets;
@@ -9,6 +9,7 @@ mod pairs;
 pub mod parse;
 mod parsing;
 mod perplexity;
+pub mod probe;
 mod reader;
 mod scoring;
 mod store;
@@ -18,20 +19,18 @@ mod syntaxgym;
 mod table;
 pub mod targeted;
 
-use std::{
-    num::NonZeroUsize,
-    path::{Path, PathBuf},
-};
+use std::{num::NonZeroUsize, path::PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use espalier_corpus::{
     dataset::{Dataset, Split},
     hash,
-    run::{Basis, Planting, Pretrained, Scoring},
+    run::{Basis, DatasetUsed, Planting, Scoring},
 };
 
 use crate::{
+    data::ContextArguments,
     models::{
         files::{Architecture, ModelFiles},
         tpt,
@@ -40,9 +39,9 @@ use crate::{
     team,
     torch::HardwareArguments,
 };
-use model::{Input, LazyModel, Loaded};
+use model::{Input, LazyModel};
 use reader::Reader;
-use store::Store;
+use store::{Store, StoreArguments};
 use summary::{Scored, Summary};
 use targeted::TargetedArguments;
 
@@ -70,12 +69,10 @@ pub struct Arguments {
     /// Print JSON
     #[arg(long)]
     json: bool,
-    /// Keep the results under FOLDER/eval [default: the run's folder]
-    #[arg(long, value_name = "FOLDER")]
-    out: Option<PathBuf>,
-    /// Keep those of a model that is no run's in a folder inside this one. The report reads OUTPUTS/models
-    #[arg(long, value_name = "FOLDER")]
-    out_in: Option<PathBuf>,
+    #[command(flatten)]
+    context: ContextArguments,
+    #[command(flatten)]
+    store: StoreArguments,
     #[command(flatten)]
     search: SearchArguments,
     #[command(flatten)]
@@ -92,10 +89,27 @@ fn dataset(arguments: &Arguments, files: &ModelFiles) -> Result<Option<Dataset>>
         .run
         .as_ref()
         .context("there is nothing to measure. Give --data DATASET, --syntaxgym FOLDER or --pairs FOLDER.")?;
-    let dataset = Dataset::open(&run.dataset.path).context("the run's dataset has moved. Name it with --data")?;
+    own_dataset(&run.dataset).map(Some)
+}
+
+fn own_dataset(used: &DatasetUsed) -> Result<Dataset> {
+    let dataset = Dataset::open(&used.path).context("the run's dataset has moved. Name it with --data")?;
     let path = dataset.folder.display();
-    ensure!(dataset.manifest.hash == run.dataset.hash, "{path} is no longer the run's dataset. Name one with --data.");
-    Ok(Some(dataset))
+    ensure!(dataset.manifest.hash == used.hash, "{path} is no longer the run's dataset. Name one with --data.");
+    Ok(dataset)
+}
+
+/// A run on plain text is measured on its treebank too, wherever it is measured on that text.
+fn treebank(dataset: &Dataset, split: Split, files: &ModelFiles) -> Option<Dataset> {
+    let used = files.run.as_ref().filter(|run| run.dataset.hash == dataset.manifest.hash)?.treebank.as_ref()?;
+    let treebank = used.open();
+    if treebank.is_none() {
+        team::say(format!(
+            "warning: no attention loss, since the treebank {} has moved. Evaluate with it as --data.",
+            used.path.display()
+        ));
+    }
+    treebank.filter(|treebank| treebank.has(split))
 }
 
 /// A run's own recipe, and for any other model the structure's.
@@ -106,29 +120,26 @@ fn measured_planting(dataset: &Dataset, files: &ModelFiles) -> Option<Planting> 
     Some(own.unwrap_or(Planting { lambda: 0.0, ..recipe }))
 }
 
-fn results_folder(arguments: &Arguments, files: &ModelFiles, model_hash: &str) -> Result<Option<PathBuf>> {
-    let own = arguments.out.clone().or(files.run.as_ref().map(|_| PathBuf::from(&arguments.model)));
-    let reported = arguments.out_in.as_ref().map(|models| models.with_file_name("runs"));
-    let is_outside = |runs: &PathBuf| {
-        runs.join(Path::new(&arguments.model).file_name().unwrap_or_default()).canonicalize().ok()
-            != Path::new(&arguments.model).canonicalize().ok()
-    };
-    if let Some(runs) = reported.filter(|runs| files.run.is_some() && is_outside(runs)) {
-        team::say(format!("The report shows this run only once its folder is in {}.", runs.display()));
-    }
-    let register = |parent: &PathBuf| team::leaders(|| Pretrained::register(parent, &arguments.model, model_hash));
-    own.map(Ok).or_else(|| arguments.out_in.as_ref().map(register)).transpose()
-}
-
 pub fn run(arguments: &Arguments) -> Result<()> {
     let mut targeted = arguments.targeted.read()?;
     let files = ModelFiles::open(&arguments.model)?;
     let dataset = dataset(arguments, &files)?;
-    let planting = dataset.as_ref().and_then(|dataset| measured_planting(dataset, &files));
-    let model = LazyModel::new(&files, &arguments.hardware, planting);
+    let split = arguments.split.unwrap_or(Split::Dev);
+    let treebank = dataset.as_ref().and_then(|dataset| treebank(dataset, split, &files));
+    let trees = treebank.as_ref().or(dataset.as_ref());
+    let mut model =
+        LazyModel::new(&files, &arguments.hardware, trees.and_then(|trees| measured_planting(trees, &files)));
+    let context_tokens = arguments
+        .context
+        .tokens(&files.architecture, files.run.as_ref().and_then(|run| run.settings.context_tokens))?;
+    ensure!(
+        context_tokens.is_none() || dataset.is_none() || !arguments.no_start_token,
+        "in a document every sentence has a start. Leave out --no-start-token, or give --context sentence."
+    );
+    model.context_tokens = context_tokens;
     let scoring = scoring::of_model(&arguments.model, &files, &arguments.search, !arguments.no_start_token)?;
     let model_hash = files.hash()?;
-    let store = Store::new(&model, results_folder(arguments, &files, &model_hash)?);
+    let store = Store::new(&model, arguments.store.folder(&arguments.model, &files, &model_hash)?);
     let basis = |data_hash: String, split, scoring| Basis { model_hash: model_hash.clone(), data_hash, split, scoring };
     let sample = arguments.sample.map(usize::from);
 
@@ -142,25 +153,41 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let synthetic = files.run.as_ref().is_some_and(|run| run.dataset.synthetic);
     let mut summary = Summary { synthetic, scoring: scoring.clone(), ..Summary::default() };
     if let Some(dataset) = &dataset {
-        let split = arguments.split.unwrap_or(Split::Dev);
         let reader = dataset.split(split)?;
+        summary.scoring.context_tokens = context_tokens;
+        if let Some((tokens, trained)) =
+            context_tokens.zip(files.longest_context()).filter(|(tokens, trained)| 10 * tokens > 11 * trained)
+        {
+            team::say(format!(
+                "warning: a context of {tokens} tokens is longer than any that the model trained on ({trained}). --context-tokens shortens it."
+            ));
+        }
         summary.scoring.sample = sample.filter(|&size| size < reader.sentences());
         let basis = basis(dataset.manifest.hash.clone(), Some(split), summary.scoring.clone());
         summary.split = Some(split);
         summary.synthetic |= dataset.manifest.synthetic;
         summary.perplexity = Some(store.get_or_compute(&basis, || {
-            perplexity::measure(&model.scorer(&scoring, Input::Dataset)?, &dataset.manifest, &reader, &basis.scoring)
+            // To a pretrained model a boundary token would end the document. The space in its place may add a token.
+            let has_boundaries = context_tokens.is_none() || files.splitting()?.is_some();
+            let scorer = model
+                .scorer(&scoring, if has_boundaries { Input::Dataset } else { Input::Text { corrected: false } })?;
+            perplexity::measure(&scorer, &dataset.manifest, &reader, &basis.scoring, has_boundaries)
         })?);
-        if let Some(planting) = &model.planting {
+        if let Some((planting, trees)) = model.planting.as_ref().zip(trees) {
             // The teacher has a row for the start, so attention is always measured with it.
-            summary.attention = Some(store.get_or_compute(&Basis { scoring: Scoring::default(), ..basis }, || {
-                let (Loaded::Tpt(model), hardware) = model.get()? else { bail!("the model has no attention") };
+            let basis = Basis {
+                data_hash: trees.manifest.hash.clone(),
+                scoring: Scoring { context_tokens, ..Scoring::default() },
+                ..basis
+            };
+            summary.attention = Some(store.get_or_compute(&basis, || {
+                let ((model, micro_batch), reader) = (model.tpt()?, trees.split(split)?);
                 let sentences = attention::Sentences {
                     reader: &reader,
-                    labels: &dataset.manifest.labels,
+                    labels: &trees.manifest.labels,
                     tokenizer: &files.tokenizer,
                 };
-                attention::measure(model, planting, &sentences, &hardware.micro_batch)
+                attention::measure(model, planting, &sentences, micro_batch)
             })?);
         }
     }

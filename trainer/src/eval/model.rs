@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use espalier_corpus::run::{Cost, Planting, Scoring};
 
 use super::scoring::{Meter, SharedScorer};
@@ -17,11 +17,11 @@ use crate::{
         tpt::{Teacher, Tpt},
     },
     search::SearchScorer,
-    torch::{Hardware, HardwareArguments, Work},
+    torch::{Hardware, HardwareArguments, MicroBatch, Work},
 };
 
-pub enum Loaded {
-    Tpt(Tpt),
+enum Loaded {
+    Tpt(Box<Tpt>),
     Rnng(Rnng),
     Actions(ActionLm),
 }
@@ -40,29 +40,38 @@ pub struct LazyModel<'a> {
     hardware: &'a HardwareArguments,
     /// The recipe whose attention loss is measured.
     pub planting: Option<Planting>,
+    /// Of the passages that it is measured on.
+    pub context_tokens: Option<usize>,
     loaded: OnceCell<(Loaded, Hardware)>,
     meter: Meter,
 }
 
 impl<'a> LazyModel<'a> {
     pub fn new(files: &'a ModelFiles, hardware: &'a HardwareArguments, planting: Option<Planting>) -> Self {
-        Self { files, hardware, planting, loaded: OnceCell::new(), meter: Meter::default() }
+        Self { files, hardware, planting, context_tokens: None, loaded: OnceCell::new(), meter: Meter::default() }
     }
 
-    pub fn get(&self) -> Result<&(Loaded, Hardware)> {
+    fn get(&self) -> Result<&(Loaded, Hardware)> {
         if let Some(loaded) = self.loaded.get() {
             return Ok(loaded);
         }
         let hardware = self.hardware.choose(Work::Scoring)?;
         let model = match &self.files.architecture {
-            Architecture::Gpt2(config) => Loaded::Tpt(Tpt {
+            Architecture::Gpt2(config) => Loaded::Tpt(Box::new(Tpt {
                 gpt2: self.files.gpt2(config, hardware.device)?,
                 teacher: self.planting.as_ref().map(Teacher::of_trees),
-            }),
+                frozen: None,
+                context_tokens: self.context_tokens,
+            })),
             Architecture::Rnng(config) => Loaded::Rnng(self.files.rnng(config, hardware.device)?),
             Architecture::Actions(config) => Loaded::Actions(self.files.action_lm(config, hardware.device)?),
         };
         Ok(self.loaded.get_or_init(|| (model, hardware)))
+    }
+
+    pub fn tpt(&self) -> Result<(&Tpt, &MicroBatch)> {
+        let (Loaded::Tpt(model), hardware) = self.get()? else { bail!("the model has no attention over words") };
+        Ok((model, &hardware.micro_batch))
     }
 
     pub fn scorer<'s>(&'s self, scoring: &'s Scoring, input: Input) -> Result<impl Scorer + 's> {

@@ -4,9 +4,10 @@ use std::rc::Rc;
 
 use anyhow::{Result, ensure};
 use espalier_corpus::{
-    dataset::{Columns, Manifest, SplitReader},
+    dataset::{Columns, Manifest, Row, SplitReader},
     hash::WordsHash,
     run::{Perplexity, Scoring, WORDS_FILE},
+    tokenize::Encoder,
 };
 
 use super::{
@@ -15,7 +16,8 @@ use super::{
     table::Table,
 };
 use crate::{
-    models::{ScoredWord, Scorer},
+    data::{self, Passage},
+    models::{SENTENCE_BREAK, Scored, ScoredWord, Scorer},
     progress::Progress,
 };
 
@@ -29,11 +31,41 @@ struct Word {
     scored: ScoredWord,
 }
 
+/// A passage, and which of its sentences count. The others are only its context.
+type Sampled = (Passage, Vec<bool>);
+
+/// Each sentence that counts, with its scores. `has_boundaries` puts the boundary token between two sentences.
+fn score(
+    scorer: &dyn Scorer,
+    passages: Vec<Sampled>,
+    has_boundaries: bool,
+    progress: &mut Progress,
+) -> Result<(Vec<Row>, Vec<Option<Scored>>)> {
+    let boundary = Vec::from_iter(has_boundaries.then(|| SENTENCE_BREAK.to_owned()));
+    let text = |(rows, _): &Sampled| Vec::from_iter(rows.iter().map(|row| &row.words[..])).join(&boundary[..]);
+    let texts: Vec<Vec<String>> = passages.iter().map(text).collect();
+    let scored = score_all(scorer, &Vec::from_iter(texts.iter().map(Vec::as_slice)), progress)?;
+    progress.advance(passages.iter().map(|(_, counts)| counts.iter().filter(|&&counts| counts).count() - 1).sum());
+    let mut sentences = (Vec::new(), Vec::new());
+    for ((rows, counts), mut scored) in passages.into_iter().zip(scored) {
+        for (row, counts) in rows.into_iter().zip(counts) {
+            let own = |all: &mut Scored| Scored {
+                words: all.words.drain(..row.words.len()).collect(),
+                parse: all.parse.take(),
+            };
+            let scored = scored.as_mut().map(own);
+            sentences.extend(counts.then_some((row, scored)));
+        }
+    }
+    Ok(sentences)
+}
+
 pub fn measure(
     scorer: &dyn Scorer,
     manifest: &Manifest,
     reader: &SplitReader,
     scoring: &Scoring,
+    has_boundaries: bool,
 ) -> Result<(Perplexity, Vec<Table>)> {
     let (mut words, mut words_hash, mut seen, mut sentences) = (Vec::new(), WordsHash::default(), 0, 0);
     // Without a start token a first word has no probability, and counting it as free would flatter the model.
@@ -45,15 +77,23 @@ pub fn measure(
         .map(|parser| ParseJudge::new(parser, &manifest.labels));
     let (mut chosen, mut groups) =
         (sampled(reader.sentences(), scoring.sample).into_iter(), reader.groups(Columns::All).peekable());
+    let mut encoder = Encoder::new(scorer.tokenizer());
     while groups.peek().is_some() {
-        let mut rows = Vec::new();
-        while rows.len() < SENTENCES_AT_A_TIME
+        let mut passages = Vec::<Sampled>::new();
+        while passages.len() < SENTENCES_AT_A_TIME
             && let Some(group) = groups.next()
         {
-            rows.extend(group?.into_iter().filter(|_| chosen.next() == Some(true)));
+            let mut rows = group?;
+            // The model's tokens decide where a document is cut, and they need not be the dataset's.
+            for row in rows.iter_mut().filter(|_| scoring.context_tokens.is_some()) {
+                row.tokens = encoder.encode(&row.words)?;
+            }
+            for passage in data::passages(rows, scoring.context_tokens) {
+                let counts: Vec<bool> = chosen.by_ref().take(passage.len()).collect();
+                passages.extend(counts.contains(&true).then_some((passage, counts)));
+            }
         }
-        let texts: Vec<&[String]> = rows.iter().map(|row| &row.words[..]).collect();
-        let scored = score_all(scorer, &texts, &mut progress)?;
+        let (rows, scored) = score(scorer, passages, has_boundaries, &mut progress)?;
         if let Some((row, _)) =
             rows.iter().zip(&scored).find(|(_, scored)| scored.is_none() && scorer.parser().is_some())
         {

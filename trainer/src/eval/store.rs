@@ -1,16 +1,46 @@
 //! Results kept under `eval/`, each in a folder named after what it was computed from.
 
-use std::{fs, path::PathBuf};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use anyhow::Result;
+use clap::Args;
 use espalier_corpus::{
     files::StagedFolder,
     hash,
-    run::{Basis, EVAL_FOLDER, Measure, Stored},
+    run::{Basis, EVAL_FOLDER, Measure, Pretrained, Stored},
 };
 
 use super::{model::LazyModel, table::Table};
-use crate::team;
+use crate::{models::files::ModelFiles, team};
+
+#[derive(Args)]
+pub struct StoreArguments {
+    /// Keep the results under FOLDER/eval [default: the run's folder]
+    #[arg(long, value_name = "FOLDER")]
+    out: Option<PathBuf>,
+    /// Keep those of a model that is no run's in a folder inside this one. The report reads OUTPUTS/models
+    #[arg(long, value_name = "FOLDER")]
+    out_in: Option<PathBuf>,
+}
+
+impl StoreArguments {
+    pub fn folder(&self, model: &str, files: &ModelFiles, model_hash: &str) -> Result<Option<PathBuf>> {
+        let own = self.out.clone().or(files.run.as_ref().map(|_| PathBuf::from(model)));
+        let reported = self.out_in.as_ref().map(|models| models.with_file_name("runs"));
+        let is_outside = |runs: &PathBuf| {
+            runs.join(Path::new(model).file_name().unwrap_or_default()).canonicalize().ok()
+                != Path::new(model).canonicalize().ok()
+        };
+        if let Some(runs) = reported.filter(|runs| files.run.is_some() && is_outside(runs)) {
+            team::say(format!("The report shows this run only once its folder is in {}.", runs.display()));
+        }
+        let register = |parent: &PathBuf| team::leaders(|| Pretrained::register(parent, model, model_hash));
+        own.map(Ok).or_else(|| self.out_in.as_ref().map(register)).transpose()
+    }
+}
 
 pub struct Store<'a> {
     model: &'a LazyModel<'a>,

@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use espalier_corpus::{
-    dataset::Dataset,
     files, hash,
     hub::Location,
     run::{ModelKind, Run},
@@ -103,14 +102,8 @@ impl ModelFiles {
 
     /// How its training text was split. `None` for a pretrained model, which has read text as it is.
     pub fn splitting(&self) -> Result<Option<Splitting>> {
-        if let Some(own) = self.weights.parent().map(Splitting::read).transpose()?.flatten() {
+        if let Some(own) = self.weights.parent().map(Run::splitting_in).transpose()?.flatten() {
             return Ok(Some(own));
-        }
-        // A run of an earlier release has only its dataset to go by, or else its vocabulary.
-        let dataset =
-            |run: &Run| Dataset::open(&run.dataset.path).ok().filter(|found| found.manifest.hash == run.dataset.hash);
-        if let Some(dataset) = self.run.as_ref().and_then(dataset) {
-            return dataset.splitting().map(Some);
         }
         if self.run.is_some() {
             team::say(

@@ -5,12 +5,14 @@ use std::{num::NonZeroUsize, path::PathBuf};
 use anyhow::{Result, bail, ensure};
 use clap::{ArgGroup, Args};
 use espalier_corpus::{
-    run::{Distances, Init, Length, ModelKind, Order, Planting, Reduce, Rows, Schedule, Settings, Size},
+    run::{Distances, Init, Length, ModelKind, Order, Planting, Reduce, Rows, Scaffold, Schedule, Settings, Size},
     switch::Switch,
     tree::Structure,
 };
 
+use super::scaffold::{ScaffoldArguments, SecondStage};
 use crate::{
+    data::ContextArguments,
     models::{files::Architecture, gpt2::Config, tpt},
     torch::HardwareArguments,
 };
@@ -84,7 +86,11 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE")]
     pub profile: Option<PathBuf>,
     #[command(flatten)]
+    context: ContextArguments,
+    #[command(flatten)]
     planting: PlantingArguments,
+    #[command(flatten)]
+    pub scaffold: ScaffoldArguments,
     #[command(flatten)]
     pub hardware: HardwareArguments,
 }
@@ -118,7 +124,7 @@ struct PlantingArguments {
 #[derive(Clone, Copy)]
 struct Clip(Option<f64>);
 
-fn number(text: &str, allowed: impl Fn(f64) -> bool, range: &str) -> Result<f64, String> {
+pub fn number(text: &str, allowed: impl Fn(f64) -> bool, range: &str) -> Result<f64, String> {
     let value = text.parse().ok().filter(|value: &f64| value.is_finite() && allowed(*value));
     value.map(f64::abs).ok_or(format!("give a number {range}, with a point for decimals"))
 }
@@ -156,6 +162,8 @@ pub fn defaults(size: Size, structure: Structure, architecture: &Architecture) -
         seed: 0,
         planting: if let Architecture::Gpt2(config) = architecture { tpt::recipe(structure, config) } else { None },
         order: architecture.grammar().map(|grammar| grammar.order),
+        scaffolding: None,
+        context_tokens: None,
     };
     match (architecture, size) {
         (Architecture::Rnng(_), _) => Settings {
@@ -182,14 +190,34 @@ pub fn defaults(size: Size, structure: Structure, architecture: &Architecture) -
 }
 
 impl Arguments {
-    pub fn settings(&self, defaults: &Settings, init: Option<Init>, architecture: &Architecture) -> Result<Settings> {
+    pub fn settings(
+        &self,
+        defaults: &Settings,
+        init: Option<Init>,
+        architecture: &Architecture,
+        stage: Option<&SecondStage>,
+    ) -> Result<Settings> {
         let planting = match architecture {
             Architecture::Gpt2(config) => {
                 ensure!(
                     self.order.is_none(),
                     "--order is for an RNNG, and a Transformer of words has no actions. Leave it out."
                 );
-                self.planting.over(defaults.planting.as_ref(), config)?
+                let planting =
+                    self.planting.over(stage.map_or(&defaults.planting, |stage| &stage.recipe).as_ref(), config)?;
+                match stage.map(|stage| stage.scaffolding.scaffold) {
+                    Some(Scaffold::None) => ensure!(
+                        self.planting.lambda.is_none_or(|lambda| lambda == 0.0),
+                        "with no scaffold there is no attention loss to weigh. Leave out --lambda, or give --scaffold replay or self."
+                    ),
+                    Some(scaffold) => ensure!(
+                        planting.as_ref().is_some_and(|planting| planting.lambda > 0.0)
+                            || self.planting.lambda.is_some(),
+                        "the first stage has lambda 0, so --scaffold {scaffold} would plant nothing. Give --lambda, or --scaffold none."
+                    ),
+                    None => {}
+                }
+                planting
             }
             _ => {
                 ensure!(
@@ -220,6 +248,8 @@ impl Arguments {
             seed: self.seed.into(),
             planting,
             order: defaults.order,
+            scaffolding: stage.map(|stage| stage.scaffolding.clone()),
+            context_tokens: self.context.tokens(architecture, None)?,
             init,
         })
     }
@@ -231,7 +261,7 @@ impl PlantingArguments {
             let unplanted = *self == Self { lambda: self.lambda.and(Some(0.0)), ..Self::default() };
             ensure!(
                 unplanted,
-                "the dataset has no trees to plant. Build it with a structure, or give only --lambda 0."
+                "the dataset has no trees to plant. Build it with a structure, give --scaffold, or give only --lambda 0."
             );
             return Ok(None);
         };

@@ -111,6 +111,9 @@ fn peculiar(run: &Run, other: &Run) -> String {
     if let Some((init, _)) = own.init.as_ref().zip(others.init.as_ref()).filter(|(a, b)| a.hash != b.hash) {
         parts.push(format!("the first weights {}", hash::short(&init.hash)));
     }
+    if parts.is_empty() && run.treebank.is_some() && own.scaffolding != others.scaffolding {
+        parts.push(format!("the treebank {}", run.trees().path.display()));
+    }
     if *hash != other.dataset.hash {
         parts.push(format!("another dataset ({}, {})", path.display(), hash::short(hash)));
     }

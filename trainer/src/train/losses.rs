@@ -50,8 +50,11 @@ impl LossSums {
         let (batcher, _no_gradients) = (model.batcher(Mode::Measure), tch::no_grad_guard());
         let own = micro_batch.halving(usize::MAX, |limit| {
             let mut sums = Self::default();
-            let add = |rows: &[&_], totals: &_| sums.add(model.losses(&batcher.batch(rows, totals), Mode::Measure));
-            data::for_each_piece(|| split.groups(M::Batcher::COLUMNS), &batcher, limit, add)?;
+            let add = |passages: &[&[_]], totals: &_| {
+                sums.add(model.losses(&batcher.batch(passages, totals), Mode::Measure));
+                Ok(())
+            };
+            data::for_each_piece(|| split.groups(batcher.columns()), &batcher, limit, add)?;
             Ok(sums)
         });
         own?.over_processes(model.parameters().device(), Vec::new)

@@ -109,7 +109,10 @@ fn cut_after(step: usize, path: &Path) -> Result<()> {
             path.display()
         ));
     }
-    files::write(path, whole().filter(|line| step_of(line).is_some_and(|own| own <= step)).collect::<Vec<_>>().concat())
+    files::write(
+        path,
+        whole().filter(|line| step_of(line).is_some_and(|own| step > 0 && own <= step)).collect::<Vec<_>>().concat(),
+    )
 }
 
 /// The way to the recorder's thread, which only the leader has.

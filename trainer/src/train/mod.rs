@@ -9,6 +9,7 @@ mod metrics;
 mod model;
 mod optimizer;
 mod passes;
+mod scaffold;
 mod state;
 mod steps;
 
@@ -46,7 +47,9 @@ pub fn run(arguments: &Arguments) -> Result<PathBuf> {
     let (architecture, size) =
         model::architecture(arguments, &dataset, &tokenizer, start.as_ref().map(|start| &start.architecture))?;
     let defaults = arguments::defaults(size, dataset.manifest.settings.structure, &architecture);
-    let settings = arguments.settings(&defaults, init, &architecture)?;
+    let stage = arguments.scaffold.stage(&dataset, &tokenizer, &architecture, start.as_ref())?;
+    let settings = arguments.settings(&defaults, init, &architecture, stage.as_ref())?;
+    let treebank = stage.and_then(|stage| stage.treebank);
 
     let is_rnng = matches!(architecture, Architecture::Rnng(_));
     let cuda_graphs = arguments.cuda_graphs.unwrap_or_default();
@@ -66,7 +69,10 @@ pub fn run(arguments: &Arguments) -> Result<PathBuf> {
         log_every: arguments.log_every.get(),
         versions: BTreeMap::from(versions.map(|(name, version)| (name.to_owned(), version.to_owned()))),
     };
-    let mut run = Run::new(settings, DatasetUsed::new(path::absolute(&dataset.folder)?, &dataset.manifest), execution)?;
+    let used =
+        |dataset: &Dataset| path::absolute(&dataset.folder).map(|path| DatasetUsed::new(path, &dataset.manifest));
+    let mut run =
+        Run { treebank: treebank.as_ref().map(used).transpose()?, ..Run::new(settings, used(&dataset)?, execution)? };
     let folder = arguments
         .out
         .clone()
@@ -83,6 +89,7 @@ pub fn run(arguments: &Arguments) -> Result<PathBuf> {
     let splitting = dataset.splitting()?;
     let site = steps::Site {
         folder: &folder,
+        treebank: treebank.as_ref(),
         hardware: &hardware,
         save_every: arguments.save_every.map(usize::from),
         save_after: Duration::try_from_secs_f64(60.0 * arguments.save_minutes).unwrap_or(Duration::MAX),
@@ -111,7 +118,8 @@ fn starting_model(name: &str, tokenizer: &Tokenizer) -> Result<(ModelFiles, Init
         files.tokenizer.hash()? == tokenizer.hash()?,
         "the dataset's tokenizer is not that of {name}. Build the dataset with --tokenizer {name} (for make, TOKENIZER=)."
     );
-    let init = Init { name: name.to_owned(), hash: files.hash()? };
+    let init =
+        Init { name: name.to_owned(), hash: files.hash()?, stage: files.run.as_ref().map(Run::stage).transpose()? };
     Ok((files, init))
 }
 

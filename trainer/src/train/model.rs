@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use espalier_corpus::{
     dataset::Dataset,
-    run::{Finished, ModelKind, Order, Run, Size},
+    run::{Finished, ModelKind, Order, Run, Scaffold, Size},
     tokenize::Tokenizer,
 };
 
@@ -79,11 +79,21 @@ pub fn train(
                 || Ok(Gpt2::new(config.clone(), Parameters::new(device))),
                 |start| start.gpt2(&config, device),
             )?;
-            let teacher = settings
-                .planting
-                .as_ref()
-                .map(|planting| Teacher::new(planting, &manifest.distance_histogram, settings.seed));
-            steps::train(&Tpt { gpt2, teacher: teacher.transpose()? }, dataset, run, site)
+            let first = start.filter(|_| settings.scaffold() == Some(Scaffold::Frozen));
+            let frozen = first.map(|first| first.gpt2(&config.clone().with_dropout(0.0), device)).transpose()?;
+            let teacher = settings.planting.as_ref().map(|planting| match settings.scaffold() {
+                Some(Scaffold::Frozen) => Ok(Teacher::frozen(planting)),
+                Some(Scaffold::None) => Ok(Teacher::of_trees(planting)),
+                _ => {
+                    Teacher::new(planting, &site.treebank.unwrap_or(dataset).manifest.distance_histogram, settings.seed)
+                }
+            });
+            steps::train(
+                &Tpt { gpt2, teacher: teacher.transpose()?, frozen, context_tokens: settings.context_tokens },
+                dataset,
+                run,
+                site,
+            )
         }
         Architecture::Rnng(config) => {
             let (vocabulary, relabelling) =

@@ -20,6 +20,8 @@ pub struct Place {
     pub skipped_sentences: usize,
     #[serde(default)]
     pub longest_context: usize,
+    #[serde(default)]
+    pub replayed_tokens: usize,
     /// Given where the dev loss chooses the model to keep.
     pub best: Option<Best>,
 }

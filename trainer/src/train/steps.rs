@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Result, ensure};
 use espalier_corpus::{
     dataset::{Dataset, Split},
-    run::{Finished, Length, Run},
+    run::{Finished, Length, Replay, Run},
 };
 use rand::RngCore;
 
@@ -30,10 +30,14 @@ use crate::{
 };
 
 const TRACED_STEPS: usize = 3;
+/// How often in a run the treebank is measured, so that forgetting shows as a curve.
+const TREEBANK_MEASURES: usize = 20;
 
 /// Where and how a run is carried out.
 pub struct Site<'a> {
     pub folder: &'a Path,
+    /// For a run on plain text.
+    pub treebank: Option<&'a Dataset>,
     pub hardware: &'a Hardware,
     pub save_every: Option<usize>,
     pub save_after: Duration,
@@ -41,19 +45,39 @@ pub struct Site<'a> {
     pub profile: Option<&'a Path>,
 }
 
+/// The treebank's sentences come on top of the text's, so every scaffold reads the same text in the same batches.
+fn replayed(treebank: &Dataset, run: &Run, Replay { share, .. }: &Replay) -> Result<Order> {
+    let sentences = (run.settings.batch_size as f64 * share / (1.0 - share)).round().max(1.0);
+    let seed = data::random_stream(run.settings.seed, Purpose::Replay, [0; 2]).next_u64();
+    Ok(Order::new(treebank.split(Split::Train)?, seed, sentences as usize))
+}
+
 /// Starts or resumes the run's folder, and ends with the model saved in it. Only the leader's totals are whole.
 pub fn train<M: Trainable>(model: &M, dataset: &Dataset, run: &Run, site: &Site) -> Result<Finished> {
     let (settings, &Site { folder, hardware, .. }) = (&run.settings, site);
-    let order =
-        Order::new(dataset.split(Split::Train)?, settings.seed, settings.batch_size).reading(M::Batcher::COLUMNS);
-    let dev = dataset.has(Split::Dev).then(|| dataset.split(Split::Dev)).transpose()?;
+    let mode = Mode::Train { kernels: hardware.kernels, bucketed: run.execution.cuda_graphs };
+    let (mut passes, batcher) = (Passes::new(model, mode), model.batcher(mode));
+    let order = Order::new(dataset.split(Split::Train)?, settings.seed, settings.batch_size).serving(&batcher);
+    let replay = site.treebank.zip(settings.scaffolding.as_ref().and_then(|scaffolding| scaffolding.replay.as_ref()));
+    let replayed = replay.map(|(treebank, replay)| replayed(treebank, run, replay)).transpose()?;
+    let replayed = replayed.map(|order| order.serving(&batcher));
+    let dev_of =
+        |dataset: Option<&Dataset>| dataset.filter(|it| it.has(Split::Dev)).map(|it| it.split(Split::Dev)).transpose();
+    let (dev, treebank_dev) = (dev_of(Some(dataset))?, dev_of(site.treebank)?);
+    let measure = |split: Option<&_>| {
+        split.map(|split| hardware.without_tf32(|| LossSums::of_split(model, split, &hardware.micro_batch))).transpose()
+    };
+    // The next-word loss is the dataset's, and the attention loss that of whichever has trees.
+    let dev_losses = |own: Option<&_>, treebank: Option<&_>| -> Result<_> {
+        let mut losses = measure(own)?.unwrap_or_default();
+        losses.attention = measure(treebank)?.map_or(losses.attention, |of_treebank| of_treebank.attention);
+        Ok(losses)
+    };
     let epoch_steps = order.steps_in_an_epoch();
     let steps = match settings.length {
         Length::Epochs(epochs) => epochs.saturating_mul(epoch_steps),
         Length::Steps(steps) => steps,
     };
-    let mode = Mode::Train { kernels: hardware.kernels, bucketed: run.execution.cuda_graphs };
-    let (mut passes, batcher) = (Passes::new(model, mode), model.batcher(mode));
     let mut state = State::new(model.parameters(), settings);
     let mut checkpoints = Checkpoints::resume(folder, &run.hash, &mut state)?;
     let first = state.place.step + 1;
@@ -68,8 +92,11 @@ pub fn train<M: Trainable>(model: &M, dataset: &Dataset, run: &Run, site: &Site)
     thread::scope(|scope| -> Result<()> {
         let plan = Plan { steps, epoch_steps, log_every: run.execution.log_every };
         let (mut recording, mut last_save) = (Recording::start(scope, folder, plan, &state.place)?, Instant::now());
+        if first == 1 && treebank_dev.is_some() {
+            recording.send(Event::Dev { number: 0, losses: dev_losses(None, treebank_dev.as_ref())? })?;
+        }
         let mut trace = None;
-        for step in data::prefetch(scope, order, model.batcher(mode), first..=steps, &hardware.micro_batch) {
+        for step in data::prefetch(scope, order, replayed, model.batcher(mode), first..=steps, &hardware.micro_batch) {
             let mut step = step?;
             let number = step.number;
             state.place.step = number;
@@ -78,7 +105,7 @@ pub fn train<M: Trainable>(model: &M, dataset: &Dataset, run: &Run, site: &Site)
             if number + TRACED_STEPS > steps && trace.is_none() {
                 trace = profile.map(|path| Trace::start(path, hardware.device));
             }
-            if step.totals.sentences > 0 {
+            if step.totals.all.sentences > 0 {
                 let seed =
                     data::random_stream(settings.seed, Purpose::Dropout, [number, team::rank()].map(|n| n as u64))
                         .next_u32();
@@ -92,12 +119,16 @@ pub fn train<M: Trainable>(model: &M, dataset: &Dataset, run: &Run, site: &Site)
                 let lr = settings.lr * lr_share(settings.schedule, settings.warmup, number, steps);
                 let gradient_norm = state.optimizer.step(lr);
                 state.place.tokens += batcher.predicted_tokens(&step.totals);
+                state.place.replayed_tokens += step.replayed_tokens;
                 recording.send(Event::Step { number, losses, gradient_norm, lr, tokens: state.place.tokens })?;
             }
             drop(trace.take_if(|_| number == steps));
             let is_measured = number % epoch_steps == 0 || M::KEEPS_BEST_EPOCH && number == steps;
-            if let Some(dev) = dev.as_ref().filter(|_| is_measured) {
-                let losses = hardware.without_tf32(|| LossSums::of_split(model, dev, &hardware.micro_batch))?;
+            let is_watched = is_measured || number % steps.div_ceil(TREEBANK_MEASURES) == 0 || number == steps;
+            let (dev, treebank_dev) =
+                (dev.as_ref().filter(|_| is_measured), treebank_dev.as_ref().filter(|_| is_watched));
+            if dev.or(treebank_dev).is_some() {
+                let losses = dev_losses(dev, treebank_dev)?;
                 if let Some(loss) = losses.objective.as_ref().filter(|_| M::KEEPS_BEST_EPOCH) {
                     state.keep_if_best(loss.double_value(&[]));
                 }
@@ -121,7 +152,7 @@ pub fn train<M: Trainable>(model: &M, dataset: &Dataset, run: &Run, site: &Site)
         Ok(())
     })?;
 
-    let Place { tokens, seconds, skipped_sentences, longest_context, best, .. } = state.place;
+    let Place { tokens, replayed_tokens, seconds, skipped_sentences, longest_context, best, .. } = state.place;
     ensure!(tokens > 0, "every training sentence is longer than the model's context. Give a model with a longer one.");
     if skipped_sentences > 0 {
         team::say(format!("warning: skipped {skipped_sentences} training sentence(s) longer than the model's context"));
@@ -136,6 +167,7 @@ pub fn train<M: Trainable>(model: &M, dataset: &Dataset, run: &Run, site: &Site)
     Ok(Finished {
         steps,
         tokens,
+        replayed_tokens: replay.map(|_| replayed_tokens),
         seconds,
         skipped_sentences,
         longest_context: Some(longest_context),

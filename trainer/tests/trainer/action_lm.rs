@@ -12,7 +12,8 @@ fn each_model_learns_a_dozen_sentences_by_heart_and_parses_them_back() {
     let scratch = Scratch::new();
     scratch.run("pipeline sample s").ok();
     let sample = scratch.read("s/sample-train.ptb");
-    let dozen: String = sample.split_inclusive('\n').filter(|tree| tree.starts_with('(') && tree.len() < 180).take(12).collect();
+    let dozen: String =
+        sample.split_inclusive('\n').filter(|tree| tree.starts_with('(') && tree.len() < 180).take(12).collect();
     ["train", "dev"].iter().for_each(|split| scratch.write(&format!("t/{split}.ptb"), &dozen));
     scratch.run("pipeline preprocess t --structure constituency --tokenizer bpe:330 --out d").ok();
     for kind in KINDS {

@@ -2,16 +2,19 @@
 
 mod action_lm;
 mod background;
+mod documents;
 mod evaluate;
 mod formats;
 mod hosts;
 mod make;
 mod pairs;
+mod probe;
 mod processes;
 mod reference;
 mod report;
 mod resume;
 mod rnng;
+mod scaffold;
 mod stress;
 #[path = "../../../pipeline/tests/pipeline/support.rs"]
 mod support;

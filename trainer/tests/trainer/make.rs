@@ -63,6 +63,22 @@ fn a_remembered_structure_gives_way_where_it_does_not_suit() {
 }
 
 #[test]
+fn a_run_is_continued_on_text_and_probed() {
+    let scratch = with_dataset();
+    scratch.write("my text.txt", "The dog barks. The cats sleep!\nA cat naps. Dogs don't.\n".repeat(9));
+    let run = format!("RUN={}", make(&scratch, &["train-tpt", "CORPUS=t", "STEPS=1"]).ok().out.lines().last().unwrap());
+    let second = make(&scratch, &["continue", &run, "TEXT=my text.txt", "STEPS=2", "CONTEXT=document"]).ok().out;
+    let parts = ["dev perplexity (in documents", "dev attention loss", "tpt-my-text-none-small-scaffold-replay-"];
+    assert!(parts.iter().all(|part| second.contains(part)), "{second}");
+    let model = format!("MODEL={}", second.lines().last().unwrap());
+    assert_eq!(make(&scratch, &["probe", &model]).ok().out.lines().count(), 17);
+    make(&scratch, &["continue", &run]).fails_with("TEXT=");
+    make(&scratch, &["continue", "RUN=t", "TEXT=my text.txt"]).fails_with("t is not a run folder");
+    make(&scratch, &["continue", &run, "TEXT=typo"]).fails_with("there is no text typo");
+    make(&scratch, &["continue", &run, "TEXT=my text.txt", "TOKENIZER=bpe:300"]).fails_with("tokenizer is not that of");
+}
+
+#[test]
 fn mistakes_stop_make_before_it_trains() {
     let scratch = with_dataset();
     make(&scratch, &["train-tpt", "LAMDA=0.1"]).fails_with("no variable LAMDA");

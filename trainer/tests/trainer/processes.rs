@@ -60,7 +60,7 @@ fn is_alive(id: &u32) -> bool {
 fn one_two_and_three_give_the_same_losses_and_scores() {
     let scratch = with_both_datasets();
     for (name, model) in ["tpt", "rnng", "tg"].into_iter().zip(MODELS) {
-        let search = if name == "rnng" { "--beam 6" } else { "" };
+        let search = if name == "tpt" { "" } else { "--beam 6" };
         let [one, others @ ..] = [1, 2, 3].map(|count| {
             let run = format!("{name}{count}");
             assert_eq!(
@@ -74,7 +74,7 @@ fn one_two_and_three_give_the_same_losses_and_scores() {
         });
         for other in others {
             assert_eq!((&other["syntaxgym"], &other["words_hash"]), (&one["syntaxgym"], &one["words_hash"]));
-            for key in ["/perplexity", if name == "rnng" { "/parsing/f1" } else { "/attention_loss" }] {
+            for key in ["/perplexity", if name == "tpt" { "/attention_loss" } else { "/parsing/f1" }] {
                 let [found, due] = [&other, &one].map(|scores| scores.pointer(key).unwrap().as_f64().unwrap());
                 assert!((found - due).abs() <= 1e-4 * due, "{key}: {found} for {due}");
             }
@@ -82,6 +82,26 @@ fn one_two_and_three_give_the_same_losses_and_scores() {
     }
     scratch.run(&format!("trainer train tpt --data d {FIVE_STEPS} --nproc 3 --cuda-graphs --out replayed")).ok();
     assert_same_losses(&scratch, "replayed", "tpt1");
+}
+
+#[test]
+#[ignore = "needs MPI"]
+fn they_share_a_second_stage_in_documents_and_a_probe() {
+    let scratch = crate::scaffold::with_first_stage();
+    let train = format!(
+        "trainer train tpt --data text --init o/runs/first {FIVE_STEPS} --context document --context-tokens 40"
+    );
+    for scaffold in ["replay", "self"] {
+        for count in [1, 3] {
+            scratch.run(&format!("{train} --scaffold {scaffold} --nproc {count} --out {scaffold}{count}")).ok();
+        }
+        // `self` starts at a loss of 0, which has no ratio.
+        let [found, due] = [3, 1].map(|count| crate::training_lines(&scratch, &format!("{scaffold}{count}")));
+        crate::assert_same_steps(&found, &due);
+    }
+    let [one, two] =
+        [1, 2].map(|count| scratch.run(&format!("trainer probe replay1 --nproc {count} --out p{count}")).ok().out);
+    assert_eq!(one, two);
 }
 
 #[test]

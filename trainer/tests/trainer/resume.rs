@@ -56,6 +56,20 @@ fn each_signal_saves_and_the_same_command_goes_on_to_the_same_model() {
 }
 
 #[test]
+fn a_second_stage_goes_on_to_the_same_model_and_curve() {
+    let scratch = crate::scaffold::with_first_stage();
+    for scaffold in ["replay", "self"] {
+        let flags = "--steps 24 --batch-size 8 --context document --context-tokens 40 --device cpu";
+        let train = format!("trainer train tpt --data text --init o/runs/first --scaffold {scaffold} {flags} --out");
+        scratch.run(&format!("{train} whole-{scaffold}")).ok();
+        let training = Background::start(scratch.command(&format!("{train} {scaffold}")));
+        training.until(|| lines(&scratch, scaffold) >= 6).stopped_by(SIGTERM);
+        assert!(scratch.run(&format!("{train} {scaffold}")).ok().err.contains("Going on from the checkpoint"));
+        assert_same_run(&scratch, scaffold, &format!("whole-{scaffold}"));
+    }
+}
+
+#[test]
 fn a_damaged_checkpoint_gives_way_to_the_one_before_and_a_newer_format_is_refused() {
     let (scratch, [older, newer]) = interrupted();
     let (train, state) = (format!("{TRAIN} --out r"), format!("{newer}/state.json"));

@@ -8,6 +8,7 @@ use crate::{
     encoding::Encoding,
     files,
     tree::{ConversionOptions, Structure, actions::SearchLimits},
+    treebank::Layout,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -19,7 +20,7 @@ pub struct Manifest {
     /// Whether the built-in grammar wrote any source.
     pub synthetic: bool,
     pub language: Option<String>,
-    /// `ud` or `penn`: the convention by which the treebank splits text into words.
+    /// `ud` or `penn`: the convention by which the treebank splits text into words. `text` for plain text.
     pub word_splitting: String,
     pub settings: Settings,
     pub sources: Vec<SourceFile>,
@@ -62,6 +63,9 @@ pub struct Settings {
     pub skip_invalid: bool,
     #[serde(default, skip_serializing_if = "Encoding::is_utf8")]
     pub encoding: Encoding,
+    /// Of plain text, where it was given.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub layout: Option<Layout>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

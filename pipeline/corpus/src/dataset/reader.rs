@@ -78,6 +78,8 @@ pub enum Columns {
     All,
     /// Without any text.
     Numbers,
+    /// The numbers, and `document_id`.
+    Documents,
     /// Without the distances too, which are most of a dataset.
     Actions,
 }
@@ -132,6 +134,7 @@ impl SplitReader {
             let projection = match columns {
                 Columns::All => ProjectionMask::all(),
                 Columns::Numbers => only(&["token_ids", "word_starts", "distances", "actions"]),
+                Columns::Documents => only(&["document_id", "token_ids", "word_starts", "distances", "actions"]),
                 Columns::Actions => only(&["token_ids", "word_starts", "actions"]),
             };
             let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(File::open(path)?, footer.clone());

@@ -12,8 +12,9 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    dataset::{Manifest, Split},
+    dataset::{Dataset, Manifest, Split},
     files, hash,
+    splitting::Splitting,
     tree::{ConversionOptions, Structure},
 };
 pub use results::*;
@@ -29,6 +30,9 @@ pub struct Run {
     pub hash: String,
     pub settings: Settings,
     pub dataset: DatasetUsed,
+    /// The one whose attention loss a run on plain text logs, and whose sentences it may replay.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub treebank: Option<DatasetUsed>,
     pub execution: Execution,
     /// How the steps before a resumption were carried out, where that differed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -51,6 +55,11 @@ pub struct DatasetUsed {
 }
 
 impl DatasetUsed {
+    /// `None` if it has moved or changed.
+    pub fn open(&self) -> Option<Dataset> {
+        Dataset::open(&self.path).ok().filter(|found| found.manifest.hash == self.hash)
+    }
+
     pub fn new(path: PathBuf, manifest: &Manifest) -> Self {
         let Manifest { hash, corpus, synthetic, settings, splits, .. } = manifest.clone();
         let words_hashes = splits.into_iter().map(|(split, summary)| (split, summary.words_hash)).collect();
@@ -91,6 +100,9 @@ fn one() -> usize {
 pub struct Finished {
     pub steps: usize,
     pub tokens: usize,
+    /// Those of them that came from the treebank.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replayed_tokens: Option<usize>,
     pub seconds: f64,
     /// Training sentences that outgrew the model's context.
     pub skipped_sentences: usize,
@@ -117,6 +129,7 @@ impl Run {
             hash,
             settings,
             dataset,
+            treebank: None,
             execution,
             earlier_executions: Vec::new(),
             finished: None,
@@ -136,11 +149,37 @@ impl Run {
         files::write_json(&folder.join(Self::FILE), self)
     }
 
+    /// The dataset whose trees its attention is measured against.
+    pub fn trees(&self) -> &DatasetUsed {
+        self.treebank.as_ref().unwrap_or(&self.dataset)
+    }
+
+    /// How the training text of the model in a folder was split. A run of an earlier release has only its dataset to tell.
+    pub fn splitting_in(folder: &Path) -> Result<Option<Splitting>> {
+        match Splitting::read(folder)? {
+            None if Self::is_in(folder) => {
+                Self::read(folder)?.dataset.open().map(|dataset| dataset.splitting()).transpose()
+            }
+            own => Ok(own),
+        }
+    }
+
+    /// As a later stage knows it.
+    pub fn stage(&self) -> Result<Stage> {
+        let Self { settings, dataset, .. } = self;
+        let title = format!("{} {}, {}", dataset.corpus, dataset.structure, settings.model_title());
+        Ok(Stage { experiment_hash: settings.experiment_hash(&dataset.hash)?, title })
+    }
+
     pub fn folder_name(&self) -> String {
         let Settings { model, size, planting, order, seed, .. } = &self.settings;
         let (structure, lambda) =
             (self.dataset.structure.to_string(), planting.as_ref().map_or(0.0, |planting| planting.lambda));
-        let variant = order.map_or_else(|| format!("lambda{lambda}"), |order| order.to_string());
+        let variant = match (order, self.settings.scaffold()) {
+            (Some(order), _) => order.to_string(),
+            (None, Some(scaffold)) => format!("scaffold-{scaffold}"),
+            (None, None) => format!("lambda{lambda}"),
+        };
         let rest = format!("{size}-{variant}-seed{seed}");
         hash::folder_name(&[&model.to_string(), &self.dataset.corpus, &structure, &rest], &self.hash)
     }

@@ -54,6 +54,9 @@ pub struct Scoring {
     /// Whether a model of words and trees read the words alone.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub no_search: bool,
+    /// Given where a document's sentences shared a context: the most tokens in one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub context_tokens: Option<usize>,
 }
 
 /// The settings of a word-synchronous beam search.
@@ -92,9 +95,10 @@ impl Search {
 }
 
 impl Scoring {
-    /// How a perplexity was found, unless it is the exact one of a model of words.
+    /// How a perplexity was found, unless it is the exact one of single sentences under a model of words.
     pub fn perplexity_label(&self) -> Option<String> {
-        self.search.map(|search| search.perplexity_label()).or_else(|| self.no_search_note())
+        let in_documents = self.context_tokens.map(|tokens| format!("in documents, up to {tokens} tokens at a time"));
+        self.search.map(|search| search.perplexity_label()).or_else(|| self.no_search_note()).or(in_documents)
     }
 
     fn no_search_note(&self) -> Option<String> {
@@ -118,7 +122,14 @@ impl Scoring {
 
 impl Default for Scoring {
     fn default() -> Self {
-        Self { start_token: true, search: None, sample: None, split_words: false, no_search: false }
+        Self {
+            start_token: true,
+            search: None,
+            sample: None,
+            split_words: false,
+            no_search: false,
+            context_tokens: None,
+        }
     }
 }
 
@@ -205,6 +216,38 @@ pub struct Attention {
     pub attention_loss: f64,
     /// The recipe that was measured, always against the tree's distances.
     pub planting: Planting,
+}
+
+/// Every head's attention against a treebank's trees.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Probe {
+    pub corpus: String,
+    pub structure: String,
+    /// By layer, and then by head.
+    pub heads: Vec<ProbedHead>,
+    /// In percent: how often the previous word is a nearest one in the tree.
+    pub previous_word_nearest: f64,
+    /// Those that the two percentages are of: each has two words or more before it.
+    pub words: usize,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ProbedHead {
+    pub layer: usize,
+    pub head: usize,
+    /// From the teacher, in nats.
+    pub kl: f64,
+    /// In percent: how often the earlier word that it attends to most is a nearest one in the tree.
+    pub nearest: f64,
+    pub planted: bool,
+}
+
+impl Measure for Probe {
+    const NAME: &str = "probe";
+
+    fn tables(&self) -> &'static [&'static str] {
+        &[]
+    }
 }
 
 /// Accuracies are in percent.

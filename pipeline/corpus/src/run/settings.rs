@@ -28,6 +28,14 @@ choice!(Schedule { Constant, Linear, Cosine });
 choice!(Reduce { Pooled, LayerSum, HeadMean });
 choice!(Distances { Tree, Sequential, Random });
 choice!(Rows { All, Words });
+choice!(Extent { Sentence, Document });
+choice!(Scaffold {
+    None,
+    Replay,
+    #[serde(rename = "self")]
+    #[value(name = "self")]
+    Frozen,
+});
 
 impl ModelKind {
     /// Whether it generates a phrase structure with the words.
@@ -73,11 +81,32 @@ pub struct Settings {
     pub weight_decay: f64,
     pub dropout: f64,
     pub seed: u64,
-    /// Null where the dataset has no trees.
+    /// Null where the dataset has no trees, and there is no scaffolding.
     pub planting: Option<Planting>,
     /// Given for a model of words and trees.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub order: Option<Order>,
+    /// Given for a run on plain text whose syntax is held up, or only watched.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scaffolding: Option<Scaffolding>,
+    /// Given where a document's sentences share a context: the most tokens in one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub context_tokens: Option<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Scaffolding {
+    pub scaffold: Scaffold,
+    pub replay: Option<Replay>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Replay {
+    pub treebank_hash: String,
+    /// Of a batch's sentences.
+    pub share: f64,
 }
 
 /// The model whose weights a run starts from.
@@ -85,6 +114,16 @@ pub struct Settings {
 pub struct Init {
     pub name: String,
     pub hash: String,
+    /// Given if it is a run's. Like the name, it is not hashed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stage: Option<Stage>,
+}
+
+/// What an earlier run shares with its other seeds.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stage {
+    pub experiment_hash: String,
+    pub title: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -110,9 +149,33 @@ impl Settings {
     pub fn hash(&self, dataset_hash: &str) -> Result<String> {
         let mut content = self.clone();
         if let Some(init) = &mut content.init {
-            init.name.clear();
+            (init.name, init.stage) = Default::default();
         }
         hash::of_value(&(dataset_hash, content))
+    }
+
+    /// The same for runs that differ in their seeds alone, those of earlier stages included.
+    pub fn experiment_hash(&self, dataset_hash: &str) -> Result<String> {
+        let mut content = Self { seed: 0, ..self.clone() };
+        if let Some(Init { hash, stage: Some(stage), .. }) = &mut content.init {
+            hash.clone_from(&stage.experiment_hash);
+        }
+        content.hash(dataset_hash)
+    }
+
+    pub fn scaffold(&self) -> Option<Scaffold> {
+        self.scaffolding.as_ref().map(|scaffolding| scaffolding.scaffold)
+    }
+
+    /// What sets the model apart from the others on its dataset.
+    pub fn model_title(&self) -> String {
+        match (self.model, self.scaffold(), self.planting.as_ref().map_or(0.0, |planting| planting.lambda)) {
+            (ModelKind::Tpt, Some(Scaffold::None), _) => "no scaffold".to_owned(),
+            (ModelKind::Tpt, Some(scaffold), lambda) => format!("scaffold {scaffold}, λ = {lambda}"),
+            (ModelKind::Tpt, None, 0.0) => "baseline".to_owned(),
+            (ModelKind::Tpt, None, lambda) => format!("λ = {lambda}"),
+            (model, ..) => model.title().to_owned(),
+        }
     }
 
     /// Each setting by its flag's name, with its value as it would be typed.
@@ -135,9 +198,17 @@ impl Settings {
             ("dropout", self.dropout.to_string()),
             ("seed", self.seed.to_string()),
         ]);
+        if let Some(tokens) = self.context_tokens {
+            flags.extend([("context", Extent::Document.to_string()), ("context-tokens", tokens.to_string())]);
+        }
+        if let Some(Scaffolding { scaffold, replay }) = &self.scaffolding {
+            flags.push(("scaffold", scaffold.to_string()));
+            flags.extend(replay.iter().map(|replay| ("replay-share", replay.share.to_string())));
+        }
+        // With no scaffold, the recipe is only measured, and its weight counts for nothing.
         if let Some(planting) = &self.planting {
+            flags.extend((self.scaffold() != Some(Scaffold::None)).then(|| ("lambda", planting.lambda.to_string())));
             flags.extend([
-                ("lambda", planting.lambda.to_string()),
                 ("layers", list(&planting.layers)),
                 ("heads", list(&planting.heads)),
                 ("reduce", planting.reduce.to_string()),

@@ -6,7 +6,7 @@ use super::{Quotes, Splitting, folded, inner_runs, is_address, is_mark};
 use crate::language;
 
 const PENN_SUFFIXES: [&str; 7] = ["n't", "'s", "'re", "'ve", "'ll", "'d", "'m"];
-const PENN_EXCEPTIONS: [&str; 12] =
+pub(super) const PENN_EXCEPTIONS: [&str; 12] =
     ["can not", "gon na", "wan na", "got ta", "lem me", "gim me", "Mr.", "Mrs.", "Ms.", "Dr.", "St.", "etc."];
 /// More would slow preprocessing down, and add only rare exceptions.
 pub const WORDS_TO_LEARN_FROM: usize = 300_000;

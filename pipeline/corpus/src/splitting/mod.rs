@@ -78,6 +78,19 @@ impl Splitting {
     /// Bounds the work on a word, which is otherwise quadratic.
     const LONGEST_WORD: usize = 300;
 
+    /// For text that has no treebank to go by.
+    pub fn penn(language: Option<&str>) -> Self {
+        Self::learn(&[Vec::new()], language)
+    }
+
+    /// Whether the stop that it ends with is its own, as in `Mr.` or `(J.`.
+    pub fn is_abbreviation(&self, word: &str) -> bool {
+        let has_own_stop = |last: &String| last.ends_with('.') && last.contains(char::is_alphabetic);
+        let bare = word.trim_start_matches(is_mark);
+        word.ends_with('.')
+            && (learning::PENN_EXCEPTIONS.contains(&bare) || self.parts(word, false).last().is_some_and(has_own_stop))
+    }
+
     pub fn is_in(folder: &Path) -> bool {
         folder.join(FILE).is_file()
     }

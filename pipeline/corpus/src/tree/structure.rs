@@ -77,6 +77,7 @@ impl Structure {
         match format {
             Format::Conllu => Self::Dependency,
             Format::Brackets => Self::Constituency,
+            Format::Text => Self::None,
         }
     }
 

@@ -35,17 +35,21 @@ fn all_files(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-/// The formats that a folder holds, with CoNLL-U first.
+/// The formats that a folder holds, with CoNLL-U first. Plain text counts only where there is no treebank.
 pub fn formats_in(folder: &Path) -> Result<Vec<Format>> {
-    let held: Vec<Format> = all_files(folder)?.iter().filter_map(|path| Format::of_path(path)).collect();
+    let files = all_files(folder)?;
+    let is_held = |format: &Format| files.iter().any(|path| format.is_that_of(path));
+    let mut held: Vec<Format> = Format::OF_TREES.into_iter().filter(is_held).collect();
+    held.extend(Some(Format::Text).filter(|text| held.is_empty() && is_held(text)));
     ensure!(
         !held.is_empty(),
-        "{} holds no {} and no {}, plain, .gz or .xz. Name other files with --train, --dev and --test.",
+        "{} holds no {}, no {} and no {}, as they are or as .gz or .xz. Name other files with --train, --dev and --test.",
         folder.display(),
         Format::Conllu,
-        Format::Brackets
+        Format::Brackets,
+        Format::Text
     );
-    Ok(Format::ALL.into_iter().filter(|format| held.contains(format)).collect())
+    Ok(held)
 }
 
 /// It warns of files that may be left out, or taken in, by mistake.
@@ -53,9 +57,9 @@ pub(super) fn files_of(folder: &Path, format: Format, is_wanted: impl Fn(&Path) 
     let (mut files, mut unread) = (Vec::new(), Vec::new());
     for path in all_files(folder)? {
         match Format::of_path(&path) {
-            Some(held) if held == format && is_wanted(&path) => files.push(path),
+            _ if path.exists() && format.is_that_of(&path) && is_wanted(&path) => files.push(path),
             None if !path.exists() => eprintln!("warning: the link {} leads nowhere", path.display()),
-            None if Format::of_path(&path.with_extension("")) == Some(format) && is_wanted(&path) => unread.push(path),
+            None if format.is_that_of(&path.with_extension("")) && is_wanted(&path) => unread.push(path),
             _ => {}
         }
     }

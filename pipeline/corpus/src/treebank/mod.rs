@@ -5,6 +5,7 @@ mod conllu;
 mod fault;
 mod folder;
 mod lines;
+mod plain;
 pub mod sample;
 mod splits;
 pub mod text;
@@ -21,37 +22,46 @@ use crate::{encoding::Encoding, splitting::Spelled, tree::Tree};
 pub use fault::Fault;
 pub use folder::formats_in;
 use lines::Lines;
+pub use plain::{Layout, Plain};
 pub use splits::Treebank;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     Conllu,
     Brackets,
+    /// Only where there is no treebank, since a treebank's folder often holds other text.
+    Text,
 }
 
 impl Format {
-    const ALL: [Self; 2] = [Self::Conllu, Self::Brackets];
+    const OF_TREES: [Self; 2] = [Self::Conllu, Self::Brackets];
 
     fn extensions(self) -> &'static [&'static str] {
         match self {
             Self::Conllu => &["conllu", "conll", "conllx", "conllup", "cupt"],
             Self::Brackets => &["ptb", "mrg", "psd", "tree", "trees", "parse", "penn"],
+            Self::Text => &plain::EXTENSIONS,
         }
     }
 
+    fn is_that_of(self, path: &Path) -> bool {
+        if self == Self::Text { plain::is_text(path) } else { Self::of_path(path) == Some(self) }
+    }
+
+    /// A treebank's.
     fn of_path(path: &Path) -> Option<Self> {
         let path = lines::without_compression(path);
         if is_bllip(path.file_name()?.as_encoded_bytes()) {
             return Some(Self::Brackets);
         }
         let extension = path.extension()?.to_ascii_lowercase();
-        Self::ALL.into_iter().find(|format| format.extensions().iter().any(|known| extension == *known))
+        Self::OF_TREES.into_iter().find(|format| format.extensions().iter().any(|known| extension == *known))
     }
 }
 
 impl fmt::Display for Format {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = if *self == Self::Conllu { "CoNLL-U" } else { "brackets" };
+        let name = ["CoNLL-U", "brackets", "plain text"][*self as usize];
         write!(f, "{name} (.{})", self.extensions().join(", ."))
     }
 }
@@ -69,31 +79,42 @@ pub struct Source {
     pub name: String,
     pub format: Format,
     pub encoding: Encoding,
+    pub plain: Arc<Plain>,
 }
 
 type Blocks = Box<dyn Iterator<Item = Result<Block>> + Send>;
 
 impl Source {
     pub fn blocks(self: &Arc<Self>) -> Result<Blocks> {
-        Ok(self.cut(Lines::open(&self.path, self.encoding)?))
+        self.cut(|| Lines::open(&self.path, self.encoding))
     }
 
-    fn cut(self: &Arc<Self>, lines: Lines) -> Blocks {
-        match self.format {
+    /// Of plain text.
+    pub fn layout(self: &Arc<Self>) -> Result<Layout> {
+        Ok(plain::Cutter::open(self.clone())?.layout)
+    }
+
+    fn cut(self: &Arc<Self>, lines: impl FnOnce() -> Result<Lines>) -> Result<Blocks> {
+        Ok(match self.format {
+            Format::Text => {
+                let mut cutter = plain::Cutter::open(self.clone())?;
+                Box::new(std::iter::from_fn(move || cutter.next_block().transpose()))
+            }
             Format::Conllu => {
-                let mut cutter = conllu::Cutter::new(self.clone(), lines);
+                let mut cutter = conllu::Cutter::new(self.clone(), lines()?);
                 Box::new(std::iter::from_fn(move || cutter.next_block().transpose()))
             }
             Format::Brackets => {
-                let mut cutter = brackets::Cutter::new(self.clone(), lines);
+                let mut cutter = brackets::Cutter::new(self.clone(), lines()?);
                 Box::new(std::iter::from_fn(move || cutter.next_block().transpose()))
             }
-        }
+        })
     }
 
     /// Whether the built-in grammar wrote it.
     pub fn is_synthetic(&self) -> Result<bool> {
-        Ok(Lines::open(&self.path, self.encoding)?.next_line()?.is_some_and(|(_, line)| line == sample::HEADER))
+        Ok(self.format != Format::Text
+            && Lines::open(&self.path, self.encoding)?.next_line()?.is_some_and(|(_, line)| line == sample::HEADER))
     }
 }
 
@@ -101,6 +122,8 @@ impl Source {
 pub struct Block {
     pub source: Arc<Source>,
     first_line: usize,
+    /// From 1, among the sentences that start in that line.
+    number_in_line: usize,
     text: String,
     document_id: Option<Arc<str>>,
     columns: conllu::Columns,
@@ -111,6 +134,7 @@ impl Block {
         Self {
             source: source.clone(),
             first_line: 0,
+            number_in_line: 1,
             text: String::new(),
             document_id: None,
             columns: Default::default(),
@@ -142,7 +166,7 @@ impl Block {
         let bytes = self.text.as_bytes();
         match self.source.format {
             Format::Conllu => bytes.iter().filter(|&&byte| byte == b'\n').count(),
-            Format::Brackets => bytes
+            Format::Brackets | Format::Text => bytes
                 .iter()
                 .zip(&bytes[1..])
                 .filter(|&(&before, &byte)| (before <= b' ') & (byte > b' ') & (byte != b'('))
@@ -162,6 +186,7 @@ impl Block {
         match self.source.format {
             Format::Conllu => conllu::parse(self),
             Format::Brackets => brackets::parse(self),
+            Format::Text => Ok(self.sentence(None, self.first_line, Some(Tree::Words(plain::words(self))))),
         }
     }
 
@@ -170,12 +195,13 @@ impl Block {
         let tree = self.parse().ok()?.tree;
         Some(match self.source.format {
             Format::Conllu => conllu::spelled(self, &tree.words()),
-            Format::Brackets => tree.words().into_iter().map(Spelled::alone).collect(),
+            Format::Brackets | Format::Text => tree.words().into_iter().map(Spelled::alone).collect(),
         })
     }
 
     fn sentence(&self, id: Option<&str>, line: usize, tree: Option<Tree>) -> Sentence {
-        let id = id.map_or_else(|| format!("{}:{line}", self.source.name), str::to_owned);
+        let mut id = id.map_or_else(|| format!("{}:{line}", self.source.name), str::to_owned);
+        id.extend((self.number_in_line > 1).then(|| format!(".{}", self.number_in_line)));
         Sentence { id, document_id: self.document_id().to_owned(), line, tree: tree.unwrap_or(Tree::Words(Vec::new())) }
     }
 }
@@ -189,11 +215,17 @@ pub struct Sentence {
     pub tree: Tree,
 }
 
-/// Reads a file that is in memory, for tests and fuzzing.
+/// Reads a treebank that is in memory, for tests and fuzzing.
 pub fn read_bytes(format: Format, bytes: &[u8]) -> Result<Vec<Result<Sentence, Fault>>> {
-    let source = Arc::new(Source { path: "file".into(), name: "file".into(), format, encoding: Encoding::default() });
+    let source = Arc::new(Source {
+        path: "file".into(),
+        name: "file".into(),
+        format,
+        encoding: Encoding::default(),
+        plain: Arc::default(),
+    });
     let lines = Lines::new(&source.path, Box::new(std::io::Cursor::new(bytes.to_owned())), source.encoding);
-    source.cut(lines).map(|block| Ok(block?.parse())).collect()
+    source.cut(|| Ok(lines))?.map(|block| Ok(block?.parse())).collect()
 }
 
 #[cfg(test)]

@@ -6,10 +6,10 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::{
-    Format, Source,
+    Format, Plain, Source,
     folder::{files_of, formats_in},
     lines::without_compression,
 };
@@ -61,6 +61,8 @@ fn files_by_split(
     named: &BTreeMap<Split, Vec<PathBuf>>,
 ) -> Result<BTreeMap<Split, Vec<PathBuf>>> {
     let (mut splits, mut unnamed) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+    let is_train_named = named.contains_key(&Split::Train);
+    let has_train = |splits: &BTreeMap<Split, _>| is_train_named || splits.contains_key(&Split::Train);
     let named: HashSet<PathBuf> = named.values().flatten().filter_map(|path| path.canonicalize().ok()).collect();
     let is_named = |path: &Path| path.canonicalize().is_ok_and(|path| named.contains(&path));
     for path in files_of(folder, format, |path| !is_named(path))? {
@@ -86,7 +88,7 @@ fn files_by_split(
         for (split, path) in unnamed.into_iter().filter_map(|path| Some((wsj_split(&path)?, path))) {
             splits.entry(split).or_default().push(path);
         }
-    } else if splits.is_empty() && !unnamed.is_empty() {
+    } else if !unnamed.is_empty() && (splits.is_empty() || format == Format::Text && !has_train(&splits)) {
         eprintln!("{} file(s) in {} name no split, and are taken for training.", unnamed.len(), folder.display());
         splits.insert(Split::Train, unnamed);
     } else if let Some(first) = unnamed.first() {
@@ -100,24 +102,28 @@ fn files_by_split(
 }
 
 impl Treebank {
-    /// Files in `named` replace the folder's for their split.
+    /// Files in `named` replace the folder's for their split. `plain` is asked only if they are plain text.
     pub fn find(
         folder: Option<&Path>,
         mut named: BTreeMap<Split, Vec<PathBuf>>,
         structure: Structure,
         encoding: Encoding,
+        plain: impl FnOnce() -> Result<Plain>,
     ) -> Result<Self> {
         named.retain(|_, paths| !paths.is_empty());
         let held = match folder {
             Some(folder) => formats_in(folder)?,
             None => named.values().flatten().filter_map(|path| Format::of_path(path)).collect(),
         };
-        let format = structure.format().or(held.first().copied());
-        let format = format
-            .with_context(|| format!("give the files an extension of {} or {}", Format::Conllu, Format::Brackets))?;
+        let format = structure.format().or(held.first().copied()).unwrap_or(Format::Text);
+        let reading = Arc::new(if format == Format::Text { plain()? } else { Plain::default() });
         let mismatch = |path: &Path, held: Format| {
             let (path, native) = (path.display(), Structure::native(held));
-            format!("the structure {structure} needs {format}, but {path} holds {held}. Use the structure {native}.")
+            let or_name =
+                if held == Format::Text { ", or name a treebank's files with --train, --dev and --test" } else { "" };
+            format!(
+                "the structure {structure} needs {format}, but {path} holds {held}. Use the structure {native}{or_name}."
+            )
         };
         let mut splits = match folder {
             Some(folder) if !held.contains(&format) => bail!(mismatch(folder, held[0])),
@@ -135,7 +141,14 @@ impl Treebank {
             Some(folder) => path::absolute(folder)?,
             None => common_folder(&paths)?,
         };
-        let mut treebank = Self { name: folder_name(&root)?, format, splits: BTreeMap::new() };
+        let name = match &splits[&Split::Train][..] {
+            // A text is mostly one file among others that have nothing to do with it.
+            [only] if format == Format::Text && folder.is_none() => {
+                folder_name(&without_compression(only).with_extension(""))?
+            }
+            _ => folder_name(&root)?,
+        };
+        let mut treebank = Self { name, format, splits: BTreeMap::new() };
         for (split, paths) in splits {
             let mut names = HashSet::new();
             for path in paths {
@@ -153,7 +166,13 @@ impl Treebank {
                     names.insert(name.clone()),
                     "the {split} split has {name} twice, compressed or not. Keep one copy."
                 );
-                treebank.splits.entry(split).or_default().push(Arc::new(Source { path, name, format, encoding }));
+                treebank.splits.entry(split).or_default().push(Arc::new(Source {
+                    path,
+                    name,
+                    format,
+                    encoding,
+                    plain: reading.clone(),
+                }));
             }
         }
         Ok(treebank)

@@ -1,6 +1,6 @@
-//! Attention between words.
+//! Attention between words, and maps of heads.
 
-use espalier_corpus::run::Rows;
+use espalier_corpus::run::{ProbedHead, Rows};
 
 use super::svg::{Svg, text_width};
 
@@ -30,4 +30,37 @@ pub fn heat_map(words: &[&str], rows: Rows, cells: &[f32]) -> String {
         }
     }
     svg.finish((margin + side + 4.0, side + 0.9 * margin + 4.0), "Attention between words")
+}
+
+/// A row is a layer, with the last on top. `cell` gives a head's shade, from 0 to 1, and its text.
+pub fn heads(heads: &[ProbedHead], cell: &dyn Fn(&ProbedHead) -> (f64, String)) -> String {
+    const LEFT: f64 = 48.0;
+    let ((wide, high), mut svg) = ((34.0, 22.0), Svg::default());
+    let (layers, columns) =
+        heads.iter().fold((0, 0), |(layers, columns), head| (layers.max(head.layer + 1), columns.max(head.head + 1)));
+    let corner = |layer: usize, head: usize| (LEFT + wide * head as f64, 2.0 + high * (layers - 1 - layer) as f64);
+    for head in heads {
+        let ((x, y), (darkness, text)) = (corner(head.layer, head.head), cell(head));
+        let (right, bottom) = (x + wide - 3.0, y + high - 3.0);
+        svg.rectangle(
+            (x, y),
+            (right - x, bottom - y),
+            &shade(darkness as f32),
+            &format!("layer {}, head {}: {text}", head.layer, head.head),
+        );
+        svg.text(
+            ((x + right) / 2.0, (y + bottom) / 2.0),
+            if darkness > 0.55 { "middle light" } else { "middle" },
+            &text,
+        );
+        if head.planted {
+            svg.line(&[(x, y), (right, y), (right, bottom), (x, bottom), (x, y)], "curve", "#d55e00");
+        }
+    }
+    let bottom = 2.0 + high * layers as f64;
+    (0..layers)
+        .for_each(|layer| svg.text((LEFT - 5.0, corner(layer, 0).1 + 10.0), "end muted", &format!("layer {layer}")));
+    (0..columns).for_each(|head| svg.text((corner(0, head).0 + 15.0, bottom + 7.0), "middle muted", &head.to_string()));
+    svg.text((LEFT - 5.0, bottom + 7.0), "end muted", "head");
+    svg.finish((LEFT + wide * columns as f64, bottom + 16.0), "Map of heads")
 }

@@ -6,7 +6,7 @@ mod svg;
 mod trees;
 
 pub use charts::{against_cost, bars, curves, regions};
-pub use heat_map::heat_map;
+pub use heat_map::{heads, heat_map};
 pub use trees::tree;
 
 pub struct Figure {

@@ -6,8 +6,8 @@ mod texts;
 use std::{collections::HashMap, path::PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use clap::{Args, ValueEnum};
-use espalier_corpus::{encoding::Encoding, switch::Switch, treebank::text};
+use clap::Args;
+use espalier_corpus::{encoding::Encoding, run::Extent, switch::Switch, treebank::text};
 
 use super::{
     delimited::Delimited,
@@ -26,12 +26,6 @@ use texts::{Span, TableArguments, Texts};
 
 /// Word-level vocabularies of small treebanks miss about a tenth.
 const MANY_UNKNOWN: f64 = 0.05;
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Extent {
-    Sentence,
-    Document,
-}
 
 #[derive(Args)]
 pub struct Arguments {

@@ -233,7 +233,8 @@ fn every_layout_gives_the_slow_versions_losses_and_gradients() {
             for (row, actions) in rows.iter().zip(&sentences) {
                 assert_eq!(batcher.length(row), positions(&training.model.config.symbols(), 0, actions).len());
             }
-            let losses = training.losses(&batcher.batch(&Vec::from_iter(&rows), &Totals::of(&rows)), Mode::Measure);
+            let losses =
+                training.losses(&batcher.batch(&Vec::from_iter(rows.chunks(1)), &Totals::of(&[&rows])), Mode::Measure);
             let found = with_gradients([losses.objective, losses.next_word, losses.action.unwrap()]);
             for (at, (found, due)) in found.iter().zip(&due).enumerate() {
                 assert!(found.allclose(due, 1e-4, 1e-4, false), "{kind}, result {at}");
@@ -262,7 +263,7 @@ fn step_by_step_scores_equal_the_slow_versions_and_the_training_pass() {
                 state = stepper.advance(&rivals.map(|action| (&state, action))).swap_remove(1);
             }
             let (logs, batch) =
-                (Tensor::from_slice(&logs), training.batcher(Mode::Measure).batch(&[&row[0]], &Totals::of(row)));
+                (Tensor::from_slice(&logs), training.batcher(Mode::Measure).batch(&[row], &Totals::of(&[row])));
             assert!(logs.allclose(&slow_logs(&training, &actions), 0.0, 1e-4, false), "{kind}");
             assert!(
                 (logs.mean(None) + training.losses(&batch, Mode::Measure).objective).double_value(&[]).abs() < 1e-4

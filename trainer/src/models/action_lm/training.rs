@@ -92,7 +92,10 @@ impl ActionBatcher {
 
 impl Batcher for ActionBatcher {
     type Batch = ActionBatch;
-    const COLUMNS: Columns = Columns::Actions;
+
+    fn columns(&self) -> Columns {
+        Columns::Actions
+    }
 
     fn fits(&self, row: &Row) -> bool {
         self.length(row) <= self.context && self.relabelling.apply(&row.actions).is_some()
@@ -107,13 +110,13 @@ impl Batcher for ActionBatcher {
         totals.word_tokens() + 2 * totals.phrases
     }
 
-    fn batch(&self, rows: &[&Row], totals: &Totals) -> ActionBatch {
-        let sentence = |row: &&Row| {
+    fn batch(&self, passages: &[&[Row]], totals: &Totals) -> ActionBatch {
+        let sentence = |row: &Row| {
             let tree = self.relabelling.apply(&row.actions)?;
             let actions = actions::of_tree(Order::TopDown, &tree, &self.vocabulary.words(&row.tokens));
             Some(positions(&self.symbols, self.start_id, &actions))
         };
-        let sentences: Vec<_> = rows.iter().filter_map(sentence).collect();
+        let sentences: Vec<_> = passages.iter().copied().flatten().filter_map(sentence).collect();
         let read = |sentence: usize, at: usize| (sentences[sentence][at].0.view.row as u32, sentences[sentence][at].1);
         let packed = Packed::of_positions(sentences.iter().map(Vec::len).collect(), read, self.layout, self.device);
         let counts = [self.predicted_tokens(totals), totals.word_tokens()].map(|count| count as f32);

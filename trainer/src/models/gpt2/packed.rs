@@ -59,6 +59,7 @@ pub struct Packed {
 
 impl Packed {
     /// Each token of a sentence but its last is read, and predicts the next.
+    #[cfg(test)]
     pub fn new(sentences: &[&[u32]], layout: Layout, device: Device) -> Self {
         let lengths: Vec<usize> = sentences.iter().map(|ids| ids.len() - 1).collect();
         Self::of_positions(

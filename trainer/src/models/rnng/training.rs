@@ -104,7 +104,10 @@ impl Plan {
 
 impl Batcher for RnngBatcher {
     type Batch = RnngBatch;
-    const COLUMNS: Columns = Columns::Actions;
+
+    fn columns(&self) -> Columns {
+        Columns::Actions
+    }
 
     fn fits(&self, row: &Row) -> bool {
         self.relabelling.apply(&row.actions).is_some()
@@ -114,7 +117,8 @@ impl Batcher for RnngBatcher {
         totals.word_tokens()
     }
 
-    fn batch(&self, rows: &[&Row], totals: &Totals) -> RnngBatch {
+    fn batch(&self, passages: &[&[Row]], totals: &Totals) -> RnngBatch {
+        let rows: Vec<&Row> = passages.iter().copied().flatten().collect();
         let (order, device, mut plan) = (self.order, self.device, Plan::default());
         for (row, tree) in rows.iter().filter_map(|row| Some((row, self.relabelling.apply(&row.actions)?))) {
             plan.add_sentence(order, actions::of_tree(order, &tree, &self.vocabulary.words(&row.tokens)));
@@ -196,7 +200,7 @@ impl Trainable for RnngTraining {
         let tokens = nats(layers.vocabulary.forward(&hidden.index_select(0, &batch.generating)), &batch.tokens);
         let count = batch.totals.word_tokens() as f64;
         Losses {
-            objective: (&actions + &tokens) / batch.totals.sentences as f64,
+            objective: (&actions + &tokens) / batch.totals.all.sentences as f64,
             next_word: tokens / count,
             attention: None,
             action: Some(actions / count),

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use espalier_corpus::{
-    dataset::Row,
+    dataset::{Columns, Row},
     run::{Distances, Planting, Reduce, Rows},
     tree::Structure,
 };
@@ -39,9 +39,14 @@ pub fn recipe(structure: Structure, config: &Config) -> Option<Planting> {
 pub struct Tpt {
     pub gpt2: Gpt2,
     pub teacher: Option<Teacher>,
+    /// The model whose attention a frozen teacher asks for.
+    pub frozen: Option<Gpt2>,
+    /// Given where a document's sentences share a context.
+    pub context_tokens: Option<usize>,
 }
 
 pub struct TptBatcher {
+    context_tokens: Option<usize>,
     context: usize,
     layout: Layout,
     device: Device,
@@ -57,6 +62,14 @@ pub struct TptBatch {
 impl Batcher for TptBatcher {
     type Batch = TptBatch;
 
+    fn columns(&self) -> Columns {
+        if self.context_tokens.is_some() { Columns::Documents } else { Columns::Numbers }
+    }
+
+    fn context_tokens(&self) -> Option<usize> {
+        self.context_tokens
+    }
+
     fn fits(&self, row: &Row) -> bool {
         row.tokens.predicted() <= self.context
     }
@@ -65,15 +78,24 @@ impl Batcher for TptBatcher {
         totals.predicted_tokens
     }
 
-    fn batch(&self, rows: &[&Row], totals: &Totals) -> TptBatch {
+    fn batch(&self, passages: &[&[Row]], totals: &Totals) -> TptBatch {
+        // Between two sentences one position is predicted as the end of the first, and read as the start of the second.
+        let pairs = |passage: &&[Row]| {
+            Vec::from_iter(
+                passage.iter().flat_map(|row| row.tokens.ids.windows(2)).map(|pair| (pair[0], Some(pair[1]))),
+            )
+        };
+        let positions: Vec<_> = passages.iter().map(pairs).collect();
+        let teacher = self.teacher.as_ref().filter(|teacher| teacher.counts(totals).sentences > 0);
         TptBatch {
-            packed: Packed::new(
-                &rows.iter().map(|row| &row.tokens.ids[..]).collect::<Vec<_>>(),
+            packed: Packed::of_positions(
+                positions.iter().map(Vec::len).collect(),
+                |passage, at| positions[passage][at],
                 self.layout,
                 self.device,
             ),
             predicted_tokens: upload(Tensor::from(totals.predicted_tokens as f32), self.device),
-            targets: self.teacher.as_ref().map(|teacher| Targets::new(teacher, rows, totals, self.layout, self.device)),
+            targets: teacher.map(|teacher| Targets::new(teacher, passages, totals, self.layout, self.device)),
         }
     }
 
@@ -86,9 +108,15 @@ impl Batcher for TptBatcher {
 impl Tpt {
     /// The last hidden states, and the logarithm of the attention between words if the batch has a teacher.
     pub fn forward(&self, batch: &TptBatch, mode: Mode) -> (Tensor, Option<Tensor>) {
-        let layers = batch.targets.as_ref().map_or(&[][..], |targets| &targets.planting.layers);
-        let output = self.gpt2.forward(&batch.packed, layers, mode);
-        (output.hidden, batch.targets.as_ref().map(|targets| targets.log_student(&output.attention)))
+        batch.through(&self.gpt2, mode)
+    }
+}
+
+impl TptBatch {
+    fn through(&self, gpt2: &Gpt2, mode: Mode) -> (Tensor, Option<Tensor>) {
+        let layers = self.targets.as_ref().map_or(&[][..], |targets| &targets.planting.layers);
+        let output = gpt2.forward(&self.packed, layers, mode);
+        (output.hidden, self.targets.as_ref().map(|targets| targets.log_student(&output.attention)))
     }
 }
 
@@ -106,7 +134,13 @@ impl Trainable for Tpt {
             Mode::Measure => self.teacher.as_ref().map(|teacher| Teacher::of_trees(&teacher.planting)),
         };
         let device = self.parameters().device();
-        TptBatcher { context: self.gpt2.context(), layout: Layout::fastest(device, mode), device, teacher }
+        TptBatcher {
+            context_tokens: self.context_tokens,
+            context: self.gpt2.context(),
+            layout: Layout::fastest(device, mode),
+            device,
+            teacher,
+        }
     }
 
     fn losses(&self, batch: &TptBatch, mode: Mode) -> Losses {
@@ -114,7 +148,12 @@ impl Trainable for Tpt {
         let next_word = &self.gpt2.losses(&hidden, &batch.packed.targets, mode)[0] / &batch.predicted_tokens;
         match batch.targets.as_ref().zip(log_student) {
             Some((targets, log_student)) => {
-                let attention = targets.loss(&log_student);
+                // A measure is always against the trees. The frozen model has no dropout, so training's mode suits it.
+                let frozen = self.frozen.as_ref().filter(|_| mode != Mode::Measure);
+                let attention = match frozen.and_then(|frozen| tch::no_grad(|| batch.through(frozen, mode).1)) {
+                    Some(log_teacher) => targets.loss_under(&log_teacher, &log_student),
+                    None => targets.loss(&log_student),
+                };
                 Losses {
                     objective: &next_word + &attention * targets.planting.lambda,
                     next_word,

@@ -34,26 +34,34 @@ pub struct Targets {
 }
 
 impl Targets {
-    pub fn new(teacher: &Teacher, sentences: &[&Row], totals: &Totals, layout: Layout, device: Device) -> Self {
+    pub fn new(teacher: &Teacher, passages: &[&[Row]], totals: &Totals, layout: Layout, device: Device) -> Self {
         let (mut cell_of_pair, mut row_of_cell, mut weighted_teacher) = (Vec::new(), Vec::new(), Vec::new());
         let (mut negative_entropy, mut rows) = (0.0, 0);
-        for sentence in sentences {
+        // Each with the tokens before it in its passage.
+        let sentences = passages.iter().flat_map(|passage| {
+            passage.iter().scan(0, |read, row| Some((std::mem::replace(read, *read + row.tokens.predicted()), row)))
+        });
+        for (earlier, sentence) in sentences {
+            let is_taught = teacher.teaches(sentence);
             let (tokens, words) = (&sentence.tokens, sentence.tokens.word_count());
             let (counted, weight) = (teacher.planting.rows.counted(words), teacher.row_weight(words, totals));
             let first = *counted.start();
             let position_of: Vec<usize> =
                 (0..words + 2).flat_map(|position| tokens.span(position).map(move |_| position)).collect();
             for i in 0..=words {
-                let (counts, first_cell) = (counted.contains(&i), row_of_cell.len() + 1);
+                let (counts, first_cell) = (is_taught && counted.contains(&i), row_of_cell.len() + 1);
                 let cell = |&j: &usize| if counts && (first..=i).contains(&j) { first_cell + j - first } else { 0 };
                 // The query that predicts a token is the one before it, and its keys are all tokens before it.
-                cell_of_pair.extend(tokens.span(i + 1).flat_map(|predicted| position_of[..predicted].iter().map(cell)));
+                for predicted in tokens.span(i + 1) {
+                    cell_of_pair
+                        .extend(std::iter::repeat_n(0, earlier).chain(position_of[..predicted].iter().map(cell)));
+                }
                 if counts {
                     row_of_cell.extend((first..=i).map(|_| rows));
                     rows += 1;
                 }
             }
-            for log_probability in teacher.log_probabilities(sentence) {
+            for log_probability in is_taught.then(|| teacher.log_probabilities(sentence)).into_iter().flatten() {
                 let weighted = weight * log_probability.exp();
                 weighted_teacher.push(weighted as f32);
                 negative_entropy += if weighted > 0.0 { weighted * log_probability } else { 0.0 };
@@ -100,8 +108,17 @@ impl Targets {
     }
 
     pub fn loss(&self, log_student: &Tensor) -> Tensor {
-        let divergences =
-            &self.negative_entropy - (log_student * &self.weighted_teacher).sum_dim_intlist(1, false, None); // [group]
+        self.reduced(&self.negative_entropy - (log_student * &self.weighted_teacher).sum_dim_intlist(1, false, None))
+    }
+
+    /// Under a frozen teacher, each group learns from the same group of that model.
+    pub fn loss_under(&self, log_teacher: &Tensor, log_student: &Tensor) -> Tensor {
+        let cells = log_teacher.exp() * &self.weighted_teacher * (log_teacher - log_student);
+        self.reduced(cells.sum_dim_intlist(1, false, None))
+    }
+
+    /// From [group].
+    fn reduced(&self, divergences: Tensor) -> Tensor {
         if self.planting.reduce == Reduce::LayerSum { divergences.sum(None) } else { divergences.mean(None) }
     }
 }

@@ -8,7 +8,7 @@ use espalier_corpus::{
 };
 use rand::distr::{Distribution, weighted::WeightedIndex};
 
-use crate::data::{Purpose, Totals, random_stream};
+use crate::data::{Counts, Purpose, Totals, random_stream};
 
 #[derive(Clone)]
 pub struct Teacher {
@@ -20,7 +20,12 @@ pub struct Teacher {
 enum Source {
     Tree,
     Sequential,
-    Random { histogram: WeightedIndex<u64>, seed: u64 },
+    /// A frozen model, whose attention comes only with the pass.
+    Frozen,
+    Random {
+        histogram: WeightedIndex<u64>,
+        seed: u64,
+    },
 }
 
 impl Teacher {
@@ -42,8 +47,27 @@ impl Teacher {
         Self { planting: Planting { distances: Distances::Tree, ..planting.clone() }, source: Source::Tree }
     }
 
+    pub fn frozen(planting: &Planting) -> Self {
+        Self { planting: planting.clone(), source: Source::Frozen }
+    }
+
+    pub fn is_frozen(&self) -> bool {
+        matches!(self.source, Source::Frozen)
+    }
+
+    /// Plain text has no distances to teach.
+    pub fn teaches(&self, row: &Row) -> bool {
+        self.is_frozen() || !row.distances.is_empty()
+    }
+
+    /// Of the sentences that it teaches.
+    pub fn counts(&self, totals: &Totals) -> Counts {
+        if self.is_frozen() { totals.all } else { totals.with_trees }
+    }
+
     /// Each row's share in the batch's mean.
     pub fn row_weight(&self, words: usize, totals: &Totals) -> f64 {
+        let totals = self.counts(totals);
         1.0 / match self.planting.rows {
             Rows::All => totals.words + totals.sentences,
             Rows::Words => (words - 1) * totals.sentences_of_several_words,
@@ -52,7 +76,7 @@ impl Teacher {
 
     fn distances(&self, row: &Row) -> Vec<u16> {
         match &self.source {
-            Source::Tree => row.distances.clone(),
+            Source::Tree | Source::Frozen => row.distances.clone(),
             Source::Sequential => (1..=row.tokens.word_count() as u16 + 1).flat_map(|i| (1..=i).rev()).collect(),
             // Like its tree, a sentence's random distances are the same in every epoch.
             Source::Random { histogram, seed } => {
@@ -67,9 +91,12 @@ impl Teacher {
         }
     }
 
-    /// The logarithms of each counted row's probabilities, row after row.
+    /// The logarithms of each counted row's probabilities, row after row. A frozen model has zeros in their place.
     pub fn log_probabilities(&self, row: &Row) -> Vec<f64> {
         let (distances, rows) = (self.distances(row), self.planting.rows.counted(row.tokens.word_count()));
+        if self.is_frozen() {
+            return vec![0.0; triangle_index(rows.count() + 1, 0)];
+        }
         let mut cells = Vec::with_capacity(distances.len());
         for i in rows.clone() {
             let to_next = &distances[triangle_index(i + 1, *rows.start())..=triangle_index(i + 1, i)];

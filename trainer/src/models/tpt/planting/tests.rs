@@ -79,7 +79,7 @@ fn fast_loss(teacher: &Teacher, piece: &[(Row, Attention)], totals: &Totals) -> 
     };
     let targets = Targets::new(
         teacher,
-        &piece.iter().map(|(row, _)| row).collect::<Vec<_>>(),
+        &piece.iter().map(|(row, _)| std::slice::from_ref(row)).collect::<Vec<_>>(),
         totals,
         Layout::Ragged,
         Device::Cpu,
@@ -95,7 +95,7 @@ fn planting(reduce: Reduce, rows: Rows, distances: Distances, temperature: f64) 
 fn every_setting_gives_the_methods_loss_however_the_batch_is_split() {
     let mut random = ChaCha8Rng::seed_from_u64(0);
     let batch = [4, 7, 2, 3, 1].map(|words| sentence(&mut random, words));
-    let totals = Totals::of(&batch.iter().map(|(row, _)| row.clone()).collect::<Vec<_>>());
+    let totals = Totals::of(&batch.iter().map(|(row, _)| [row.clone()]).collect::<Vec<_>>());
     for reduce in [Reduce::Pooled, Reduce::LayerSum, Reduce::HeadMean] {
         for rows in [Rows::All, Rows::Words] {
             for (distances, temperature) in
@@ -117,7 +117,7 @@ fn huge_distances_leave_the_loss_finite() {
     let (mut row, attention) = sentence(&mut ChaCha8Rng::seed_from_u64(1), 5);
     row.distances.iter_mut().for_each(|distance| *distance *= 1000);
     let teacher = Teacher::of_trees(&planting(Reduce::Pooled, Rows::All, Distances::Tree, 1.0));
-    assert!(fast_loss(&teacher, &[(row.clone(), attention)], &Totals::of(&[row])).is_finite());
+    assert!(fast_loss(&teacher, &[(row.clone(), attention)], &Totals::of(&[[row]])).is_finite());
 }
 
 #[test]
@@ -132,4 +132,61 @@ fn random_distances_follow_the_histogram_and_the_seed() {
     let highest = last_row.iter().copied().fold(f64::MIN, f64::max);
     assert!(last_row.iter().all(|cell| *cell == highest || (highest - cell - 3.0).abs() < 1e-9));
     assert!((6..=25).contains(&last_row.iter().filter(|cell| **cell == highest).count()));
+}
+
+/// One passage's [head, pair] for each layer, in which every query also gives half its attention to earlier sentences.
+fn in_one_context(sentences: &[(Row, Attention)]) -> Vec<Tensor> {
+    let of_head = |layer: usize, head: usize| {
+        let (mut weights, mut earlier) = (Vec::new(), 0);
+        for (_, attention) in sentences {
+            for own in &attention[layer][head] {
+                weights.extend(
+                    vec![0.5 / earlier as f64; earlier].into_iter().chain(own.iter().map(|weight| weight / 2.0)),
+                );
+            }
+            earlier += attention[layer][head].len();
+        }
+        weights
+    };
+    let of_layer =
+        |layer| Tensor::from_slice2(&Vec::from_iter((0..HEADS).map(|head| of_head(layer, head)))).to_kind(Kind::Float);
+    (0..LAYERS).map(of_layer).collect()
+}
+
+#[test]
+fn a_row_covers_only_its_own_sentence_and_plain_text_has_no_rows() {
+    let mut random = ChaCha8Rng::seed_from_u64(3);
+    let mut batch = [4, 3, 6, 1].map(|words| sentence(&mut random, words));
+    batch[1].0.distances.clear();
+    let (passage, taught) = (batch.clone().map(|(row, _)| row), [0, 2, 3].map(|at| batch[at].clone()));
+    for (reduce, rows) in [(Reduce::Pooled, Rows::All), (Reduce::LayerSum, Rows::Words), (Reduce::HeadMean, Rows::All)]
+    {
+        let planting = planting(reduce, rows, Distances::Tree, 1.0);
+        let targets = Targets::new(
+            &Teacher::of_trees(&planting),
+            &[&passage],
+            &Totals::of(&[&passage]),
+            Layout::Ragged,
+            Device::Cpu,
+        );
+        let found = targets.loss(&targets.log_student(&in_one_context(&batch))).double_value(&[]);
+        assert!((found - slow_loss(&planting, &taught)).abs() < 1e-5, "{reduce}");
+    }
+}
+
+#[test]
+fn a_frozen_teacher_whose_attention_is_the_trees_gives_the_trees_loss() {
+    let mut random = ChaCha8Rng::seed_from_u64(4);
+    let batch = [4, 1, 6].map(|words| sentence(&mut random, words));
+    let plain = batch.clone().map(|(row, _)| Row { distances: Vec::new(), ..row });
+    for (reduce, rows) in [(Reduce::Pooled, Rows::Words), (Reduce::LayerSum, Rows::All), (Reduce::HeadMean, Rows::All)]
+    {
+        let planting = planting(reduce, rows, Distances::Tree, 1.0);
+        let logs = batch.iter().flat_map(|(row, _)| Teacher::of_trees(&planting).log_probabilities(row));
+        let log_teacher = Tensor::from_slice(&logs.collect::<Vec<_>>()).to_kind(Kind::Float).unsqueeze(0);
+        let targets =
+            Targets::new(&Teacher::frozen(&planting), &[&plain], &Totals::of(&[&plain]), Layout::Ragged, Device::Cpu);
+        let found = targets.loss_under(&log_teacher, &targets.log_student(&in_one_context(&batch))).double_value(&[]);
+        assert!((found - slow_loss(&planting, &batch)).abs() < 1e-5, "{reduce}");
+    }
 }

@@ -1,0 +1,141 @@
+//! Plain text: files, JSON Lines and Parquet to sentences of words.
+
+mod layout;
+mod records;
+mod sentences;
+#[cfg(test)]
+mod tests;
+
+use std::{collections::VecDeque, path::Path, sync::Arc};
+
+use anyhow::{Result, ensure};
+
+use super::{Block, Source, text};
+use crate::{language, splitting::Splitting};
+pub use layout::Layout;
+use records::Line;
+
+pub(super) const EXTENSIONS: [&str; 8] = ["txt", "text", "tokens", "raw", "jsonl", "ndjson", "json", "parquet"];
+/// WikiText's stand-in for a rare word.
+const UNKNOWN: &str = "<unk>";
+/// How much of a file decides its layout, and how much of a wrapped paragraph is held.
+const SAMPLED_BYTES: usize = 1 << 17;
+
+/// How a corpus of plain text is read.
+#[derive(Debug, Default)]
+pub struct Plain {
+    /// Found for each file, unless it is given.
+    pub layout: Option<Layout>,
+    pub splitting: Splitting,
+}
+
+/// Whether a folder's file is taken for text, and not for a note about the text.
+pub(super) fn is_text(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let is_note = ["readme", "license", "licence", "copying", "dataset_info"].iter().any(|note| name.starts_with(note));
+    !is_note && EXTENSIONS.contains(&text::extension(path).as_str())
+}
+
+pub(super) fn words(block: &Block) -> Vec<String> {
+    // Letters, so that its brackets are not split off.
+    const HIDDEN: &str = "Xunknownwordx";
+    let parts = block.source.plain.splitting.split(&text::words(&block.text.replace(UNKNOWN, HIDDEN)));
+    parts.into_iter().flatten().map(|word| word.replace(HIDDEN, UNKNOWN)).collect()
+}
+
+pub(super) struct Cutter {
+    source: Arc<Source>,
+    lines: records::Lines,
+    pub layout: Layout,
+    paragraph: String,
+    /// Where each line starts in the paragraph, and its number.
+    line_starts: Vec<(usize, usize)>,
+    /// The line at which the document starts. `None` while it is the file's first.
+    document: Option<usize>,
+    /// The last sentence's line, and how many have started there.
+    last: (usize, usize),
+    ready: VecDeque<Block>,
+}
+
+impl Cutter {
+    pub fn open(source: Arc<Source>) -> Result<Self> {
+        let (mut lines, mut sample, mut bytes) = (records::open(&source)?, Vec::new(), 0);
+        while bytes < SAMPLED_BYTES
+            && let Some(line) = lines.next().transpose()?
+        {
+            bytes += line.text.len() + 1;
+            sample.push(line);
+        }
+        let (path, words) = (source.path.display(), Vec::from_iter(sample.iter().map(|line| text::words(&line.text))));
+        ensure!(
+            !language::any_lacks_spaces(words.iter().map(Vec::as_slice)),
+            "{path} has no spaces between its words, and Espalier cannot find them. \
+             Put a space between the words, as the model's treebank splits them."
+        );
+        let layout = match source.plain.layout {
+            Some(layout) => layout,
+            None => Layout::of(&sample, &source)?,
+        };
+        let (paragraph, line_starts, document, last, ready) = Default::default();
+        let lines = Box::new(sample.into_iter().map(Ok).chain(lines));
+        Ok(Self { source, lines, layout, paragraph, line_starts, document, last, ready })
+    }
+
+    pub fn next_block(&mut self) -> Result<Option<Block>> {
+        while self.ready.is_empty() {
+            let Some(line) = self.lines.next().transpose()? else {
+                self.cut_paragraph(true);
+                break;
+            };
+            self.add(line);
+        }
+        Ok(self.ready.pop_front())
+    }
+
+    fn add(&mut self, Line { number, text, starts_record }: Line) {
+        let (text, is_wikitext) = (text.trim(), self.layout == Layout::Wikitext);
+        let heading = layout::heading_level(text).filter(|_| is_wikitext);
+        // The hub's WikiText has a row for each line.
+        let starts_document = if is_wikitext { heading == Some(1) } else { starts_record };
+        if starts_document || text.is_empty() {
+            self.cut_paragraph(true);
+        }
+        if starts_document || text.is_empty() && self.layout == Layout::Lines {
+            self.document = Some(number + usize::from(!starts_document && !self.source.has_records()));
+        }
+        if text.is_empty() || heading.is_some() {
+            return;
+        }
+        self.line_starts.push((self.paragraph.len(), number));
+        self.paragraph += &if is_wikitext { layout::unescaped_wikitext(text) } else { text.to_owned() };
+        self.paragraph.push(' ');
+        if self.layout != Layout::Wrapped || self.paragraph.len() > SAMPLED_BYTES {
+            self.cut_paragraph(self.layout != Layout::Wrapped);
+        }
+    }
+
+    /// Unless the paragraph has ended, its last sentence is held back.
+    fn cut_paragraph(&mut self, has_ended: bool) {
+        let (paragraph, line_starts) = (std::mem::take(&mut self.paragraph), std::mem::take(&mut self.line_starts));
+        let mut starts = match self.layout {
+            _ if paragraph.is_empty() => return,
+            Layout::Lines => vec![0],
+            _ => sentences::starts(&paragraph, &self.source.plain.splitting),
+        };
+        let line_at = |at: usize| line_starts[line_starts.partition_point(|&(start, _)| start <= at) - 1].1;
+        match starts[..] {
+            [_, .., held] if !has_ended => {
+                (self.paragraph, self.line_starts) = (paragraph[held..].to_owned(), vec![(0, line_at(held))]);
+            }
+            _ => starts.push(paragraph.len()),
+        }
+        for bounds in starts.windows(2) {
+            let (line, mut block) = (line_at(bounds[0]), Block::new(&self.source));
+            self.last = (line, if self.last.0 == line { self.last.1 + 1 } else { 1 });
+            block.push(line, &paragraph[bounds[0]..bounds[1]]);
+            block.number_in_line = self.last.1;
+            block.document_id = self.document.map(|line| format!("{}:{line}", self.source.name).into());
+            self.ready.push_back(block);
+        }
+    }
+}

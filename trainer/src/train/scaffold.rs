@@ -1,0 +1,118 @@
+//! The second stage: which scaffold holds a model's syntax up on plain text, and which treebank it is watched on.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use espalier_corpus::{
+    dataset::{Dataset, Split},
+    run::{Planting, Replay, Scaffold, Scaffolding},
+    tokenize::Tokenizer,
+    tree::Structure,
+};
+
+use crate::{
+    models::{
+        files::{Architecture, ModelFiles},
+        tpt,
+    },
+    team,
+};
+
+const USUAL_SHARE: f64 = 0.1;
+
+#[derive(Args)]
+#[command(next_help_heading = "On plain text")]
+pub struct ScaffoldArguments {
+    /// none, replay of the treebank's sentences, or self: the attention of --init, frozen. It inherits --init's planting
+    #[arg(long)]
+    scaffold: Option<Scaffold>,
+    /// The trees to replay, and to log the attention loss on [default: those of --init's run]
+    #[arg(long, value_name = "DATASET")]
+    treebank: Option<PathBuf>,
+    /// The treebank's share of a batch's sentences. They come on top of --batch-size [default: 0.1]
+    #[arg(long, value_name = "X", value_parser = share)]
+    replay_share: Option<f64>,
+}
+
+fn share(text: &str) -> Result<f64, String> {
+    super::arguments::number(text, |value| value > 0.0 && value <= 0.9, "above 0 and up to 0.9")
+}
+
+pub struct SecondStage {
+    pub scaffolding: Scaffolding,
+    pub treebank: Option<Dataset>,
+    /// The first stage's, or else that of the treebank's structure.
+    pub recipe: Option<Planting>,
+}
+
+impl ScaffoldArguments {
+    /// `None` if none of these flags is given.
+    pub fn stage(
+        &self,
+        text: &Dataset,
+        tokenizer: &Tokenizer,
+        architecture: &Architecture,
+        start: Option<&ModelFiles>,
+    ) -> Result<Option<SecondStage>> {
+        let scaffold = self.scaffold.unwrap_or(Scaffold::None);
+        ensure!(
+            self.replay_share.is_none() || scaffold == Scaffold::Replay,
+            "--replay-share is for --scaffold replay. Leave it out."
+        );
+        if self.scaffold.is_none() && self.treebank.is_none() {
+            return Ok(None);
+        }
+        let (Architecture::Gpt2(config), Structure::None) = (architecture, text.manifest.settings.structure) else {
+            anyhow::bail!(
+                "--scaffold and --treebank are for `train tpt` on plain text, and {} has trees. Leave them out, or build it with --structure none.",
+                text.folder.display()
+            )
+        };
+        let first = start.and_then(|start| start.run.as_ref());
+        let treebank =
+            match (&self.treebank, first.map(|run| run.trees()).filter(|used| used.structure != Structure::None)) {
+                (Some(folder), _) => Some(Dataset::open(folder)?),
+                (None, used) => used.and_then(|used| used.open()),
+            };
+        if let Some(treebank) = &treebank {
+            check(treebank, tokenizer)?;
+        }
+        let inherited = first.and_then(|run| run.settings.planting.clone());
+        let recipe = inherited.or_else(|| tpt::recipe(treebank.as_ref()?.manifest.settings.structure, config));
+        let mut replay = None;
+        match scaffold {
+            Scaffold::Replay => {
+                let treebank = treebank.as_ref().context("replay needs a treebank, and --init has none or its own has moved. Name a dataset with --treebank (for make, TREEBANK=).")?;
+                replay = Some(Replay {
+                    treebank_hash: treebank.manifest.hash.clone(),
+                    share: self.replay_share.unwrap_or(USUAL_SHARE),
+                });
+            }
+            Scaffold::Frozen => ensure!(
+                start.is_some() && recipe.is_some(),
+                "--scaffold self learns from a planted model. Give its run folder as --init."
+            ),
+            Scaffold::None => {}
+        }
+        if treebank.as_ref().is_none_or(|treebank| !treebank.has(Split::Dev)) {
+            team::say(
+                "warning: no attention loss is logged, since there is no treebank with a dev split. Name one with --treebank.",
+            );
+        }
+        Ok(Some(SecondStage { scaffolding: Scaffolding { scaffold, replay }, treebank, recipe }))
+    }
+}
+
+fn check(treebank: &Dataset, tokenizer: &Tokenizer) -> Result<()> {
+    let folder = treebank.folder.display();
+    ensure!(
+        treebank.manifest.settings.structure != Structure::None,
+        "{folder} has no trees. Give --treebank a dataset that was built with a structure."
+    );
+    ensure!(
+        treebank.tokenizer()?.hash()? == tokenizer.hash()?,
+        "the tokenizer of {folder} is not the model's. Build both datasets with one tokenizer: --tokenizer takes a run's or a dataset's folder."
+    );
+    Ok(())
+}
