@@ -226,7 +226,6 @@ test-transformers: build
 	$(PYTORCH) bench/check_transformers.py $(BIN)
 
 TIMED_CORPUS := $(call setting,CORPUS,$(or $(call typed,REFERENCE),../shared)/data/ud-english-ewt)
-TIMED_SUITES := $(call setting,SYNTAXGYM,$(or $(call typed,REFERENCE),../shared)/data/syntaxgym)
 
 bench-preprocess: build
 	python3 bench/preprocess_speed.py $(BIN) $(call setting,REFERENCE,../shared)
@@ -234,8 +233,9 @@ bench-preprocess: build
 bench: bench-preprocess
 	$(PYTORCH) bench/train_speed.py $(BIN) $(TIMED_CORPUS)
 	$(PYTORCH) bench/rnng_speed.py $(BIN) $(TIMED_CORPUS)
-	$(PYTORCH) bench/scoring_speed.py $(BIN) $(TIMED_SUITES)
-	$(PYTORCH) bench/action_speed.py $(BIN) $(call setting,REFERENCE,../shared)/data/gum $(TIMED_SUITES)
+	$(PYTORCH) bench/scoring_speed.py $(BIN) $(call setting,SYNTAXGYM,$(or $(call typed,REFERENCE),../shared)/data/syntaxgym)
+	$(PYTORCH) bench/action_speed.py $(BIN) $(call setting,REFERENCE,../shared)
+	python3 bench/scaffold_speed.py $(BIN) $(call setting,REFERENCE,../shared)
 
 gpu-kit: build
 	@python3 bench/gpu_kit.py $(BIN) $(TIMED_CORPUS)

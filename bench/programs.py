@@ -27,6 +27,19 @@ def programs_and_corpus(description: str | None) -> tuple[Path, Path]:
     return arguments.programs, arguments.corpus
 
 
+def reference_folders(description: str | None, *parts: str) -> tuple[Path, list[Path]]:
+    """The programs, and these folders of the reference's data. Without them the benchmark ends, and says so."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("programs", type=Path, help="the folder with espalier-pipeline and espalier-trainer")
+    parser.add_argument("reference", type=Path, help=f"the folder whose data/ has {', '.join(parts)}")
+    arguments = parser.parse_args()
+    folders = [arguments.reference / "data" / part for part in parts]
+    if missing := [str(folder) for folder in folders if not folder.is_dir()]:
+        print(f"{parser.prog} times nothing, since there is no {' or '.join(missing)}", file=sys.stderr)
+        sys.exit(0)
+    return arguments.programs, folders
+
+
 def best_in_turns(*contestants: Callable[[], float]) -> list[float]:
     """Each one's better rate in two rounds, since a shared machine's speed drifts from minute to minute."""
     rounds = [[rate() for rate in contestants] for _ in range(2)]

@@ -145,6 +145,6 @@ pub fn prefetch<'scope, B: Batcher + 'scope>(
         Ok(step)
     };
     // Sending fails once training has stopped, which ends this thread too.
-    scope.spawn(move || steps.map(make).try_for_each(|step| sender.send(step)).is_ok());
+    scope.spawn(move || steps.map(make).all(|step| sender.send(step).is_ok()));
     receiver
 }

@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 
 use anyhow::{Result, bail};
 use espalier_corpus::run::{Cost, Planting, Scoring};
+use tch::Device;
 
 use super::scoring::{Meter, SharedScorer};
 use crate::{
@@ -22,8 +23,8 @@ use crate::{
 
 enum Loaded {
     Tpt(Box<Tpt>),
-    Rnng(Rnng),
-    Actions(ActionLm),
+    Rnng(Box<Rnng>),
+    Actions(Box<ActionLm>),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -63,8 +64,12 @@ impl<'a> LazyModel<'a> {
                 frozen: None,
                 context_tokens: self.context_tokens,
             })),
-            Architecture::Rnng(config) => Loaded::Rnng(self.files.rnng(config, hardware.device)?),
-            Architecture::Actions(config) => Loaded::Actions(self.files.action_lm(config, hardware.device)?),
+            Architecture::Rnng(config) => Loaded::Rnng(Box::new(self.files.rnng(config, hardware.device)?)),
+            Architecture::Actions(config) => {
+                let mut model = self.files.action_lm(config, hardware.device)?;
+                model.gpt2.lay_out();
+                Loaded::Actions(Box::new(model))
+            }
         };
         Ok(self.loaded.get_or_init(|| (model, hardware)))
     }
@@ -112,7 +117,12 @@ impl<'a> LazyModel<'a> {
                 tokenizer,
                 vocabulary: Vocabulary::whole(tokenizer),
                 search: scoring.search.unwrap_or_default(),
-                hypotheses_at_a_time: limit,
+                // Most of its passes serve a few hypotheses of each word, and each pass reads all the weights.
+                hypotheses_at_a_time: limit.saturating_mul(if model.gpt2.parameters.device() == Device::Cpu {
+                    4
+                } else {
+                    1
+                }),
             }),
             Loaded::Rnng(model) => Box::new(SearchScorer {
                 model: RnngStepper::new(model),

@@ -28,9 +28,10 @@ pub struct Found {
 struct Branch {
     sentences: Vec<usize>,
     word: usize,
+    follows_a_sibling: bool,
 }
 
-/// Searches up to `lanes` words at a time. `advance` hears of finished sentences.
+/// Searches about `lanes` words at a time. `advance` hears of finished sentences.
 pub fn search<M: Stepper>(
     model: &M,
     rules: &Rules,
@@ -44,22 +45,31 @@ pub fn search<M: Stepper>(
         for member in members {
             by_word.entry(sentences[member].get(word).map_or(&[], Vec::as_slice)).or_default().push(member);
         }
-        let branch =
-            |(tokens, sentences)| (Branch { sentences, word }, WordSearch::new(kept.to_vec(), tokens, settings));
-        by_word.into_iter().map(branch).collect::<Vec<_>>()
+        let branch = |(at, (tokens, sentences))| {
+            (Branch { sentences, word, follows_a_sibling: at > 0 }, WordSearch::new(kept.to_vec(), tokens, settings))
+        };
+        by_word.into_iter().enumerate().map(branch).collect::<Vec<_>>()
     };
     let mut found = vec![Found::default(); sentences.len()];
     let mut waiting = branches((0..sentences.len()).collect(), 0, &[Hypothesis::new(model.begin())]);
     let (mut running, mut searches) = (Vec::new(), Vec::new());
     while !(waiting.is_empty() && running.is_empty()) {
         // The newest go first, so that few hypotheses wait.
-        for (branch, search) in waiting.split_off(waiting.len().saturating_sub(lanes - running.len())) {
+        // Those that part at one word start together, so that a model can serve their first moves at once.
+        let mut first = waiting.len().saturating_sub(lanes.saturating_sub(running.len()));
+        while (1..waiting.len()).contains(&first)
+            && waiting[first].0.follows_a_sibling
+            && running.len() + waiting.len() - first < 2 * lanes
+        {
+            first -= 1;
+        }
+        for (branch, search) in waiting.split_off(first) {
             running.push(branch);
             searches.push(search);
         }
         word::round(model, rules, &mut searches);
         while let Some(lane) = searches.iter().position(WordSearch::is_done) {
-            let (Branch { sentences: members, word }, kept) =
+            let (Branch { sentences: members, word, .. }, kept) =
                 (running.swap_remove(lane), searches.swap_remove(lane).complete);
             if !kept.iter().all(|hypothesis| model.fits(&hypothesis.state)) {
                 members.iter().for_each(|&member| found[member].outgrown = true);

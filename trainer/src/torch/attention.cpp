@@ -178,21 +178,37 @@ struct Attention : torch::autograd::Function<Attention> {
 };
 
 // One query of a search, whose keys and values lie wherever `slots` says in `stored`: [slot, 2 * width].
-CLONED_FOR("fma") void mix_stored(const float* query, const float* stored, const int64_t* slots, int64_t keys,
-                                  const float* bias, int64_t pairs, int64_t width, int64_t heads, float* mixed) {
-  const int64_t size = width / heads;
-  const float scale = 1 / std::sqrt(static_cast<float>(size));
-  std::vector<float> weights(keys);
-  for (int64_t h = 0; h < heads; ++h) {
-    const float* own = stored + h * size;
-    const auto score = [&](int64_t k) __attribute__((always_inline)) {
-      return scale * dot(query + h * size, own + 2 * width * slots[k], size);
-    };
-    softmax_of(score, bias ? bias + h * pairs : nullptr, keys, weights.data());
-    for (int64_t k = 0; k < keys; ++k) {
-      if (weights[k] != 0) add_scaled(mixed + h * size, weights[k], own + 2 * width * slots[k] + width, size);
+struct StoredQuery {
+  const float *query, *stored, *bias;
+  const int64_t* slots;
+  int64_t keys, pairs, width, heads;
+
+  // `sum` has room for one head.
+  INLINED void mix(int64_t size, float* __restrict sum, float* __restrict weights, float* mixed) const {
+    const float scale = 1 / std::sqrt(static_cast<float>(size));
+    for (int64_t h = 0; h < heads; ++h) {
+      const float* own = stored + h * size;
+      const auto score = [&](int64_t k) __attribute__((always_inline)) {
+        return scale * dot(query + h * size, own + 2 * width * slots[k], size);
+      };
+      softmax_of(score, bias ? bias + h * pairs : nullptr, keys, weights);
+      std::fill_n(sum, size, 0.0f);
+      for (int64_t k = 0; k < keys; ++k) {
+        if (weights[k] != 0) add_scaled(sum, weights[k], own + 2 * width * slots[k] + width, size);
+      }
+      std::copy_n(sum, size, mixed + h * size);
     }
   }
+};
+
+// With GPT-2's head width as a constant, the loops are unrolled and the sum stays in registers.
+CLONED_FOR("fma") void mix_stored(const StoredQuery query, float* mixed) {
+  constexpr int64_t USUAL = 64;
+  const int64_t size = query.width / query.heads;
+  std::vector<float> room(query.keys + size);
+  float sum[USUAL];
+  if (size == USUAL) return query.mix(USUAL, sum, room.data(), mixed);
+  query.mix(size, room.data() + query.keys, room.data(), mixed);
 }
 
 }  // namespace
@@ -216,13 +232,14 @@ extern "C" const char* espalier_cpu_stored_attention(const Tensor* const* in, in
     TORCH_CHECK(bound[0] == 0 && bound[count] == pairs && std::is_sorted(bound, bound + count + 1));
     TORCH_CHECK(std::all_of(slot, slot + pairs, [&](int64_t at) { return 0 <= at && at < held; }));
     TORCH_CHECK(bias.numel() == 0 || bias.numel() == heads * pairs);
-    Tensor mixed = at::zeros({count, width}, queries.options());
+    Tensor mixed = at::empty({count, width}, queries.options());
     const float *query = queries.const_data_ptr<float>(), *from = stored.const_data_ptr<float>(), *added = floats_or_null(bias);
     float* to = mixed.data_ptr<float>();
     at::parallel_for(0, count, 8, [&](int64_t begin, int64_t end) {
       for (int64_t q = begin; q < end; ++q) {
-        mix_stored(query + q * queries.stride(0), from, slot + bound[q], bound[q + 1] - bound[q],
-                   added ? added + bound[q] : nullptr, pairs, width, heads, to + q * width);
+        mix_stored({query + q * queries.stride(0), from, added ? added + bound[q] : nullptr, slot + bound[q],
+                    bound[q + 1] - bound[q], pairs, width, heads},
+                   to + q * width);
       }
     });
     *out = new Tensor(mixed);

@@ -6,10 +6,12 @@
 #include <torch/csrc/autograd/custom_function.h>
 
 #include <algorithm>
+#include <cmath>
 #ifdef __x86_64__
 #include <cpuid.h>
 #endif
 
+#include "activations.h"
 #include "shim.h"
 
 using at::divup;
@@ -85,15 +87,13 @@ struct Conv1d : torch::autograd::Function<Conv1d> {
   }
 };
 
-// Sets `result` to the product plus `addend`, whose rows are `addend_stride` apart and may be the result's own.
-void multiply(const Tensor& result, const Tensor& left, const Tensor& right, const float* addend, int64_t addend_stride) {
-  TORCH_CHECK(result.is_contiguous() && result.size(0) == left.size(0));
-  const int64_t columns = result.size(1);
+// Gives `visit` each stretch of a row of the product, while it is in the cache: its row, first column, length and values.
+template <typename Visit>
+void for_each_stretch(const Tensor& left, const Tensor& right, int64_t columns, Visit visit) {
   const Tensor blocks = column_blocks(left, DEPTH, ROW_STEP);
   const int64_t rows = left.size(0), height = blocks.size(1), panel_count = right.size(0), inner = right.size(1);
   TORCH_CHECK(inner == padded(left.size(1), DEPTH_STEP) && panel_count == divup(columns, WIDTH));
   const float *a = blocks.const_data_ptr<float>(), *b = right.const_data_ptr<float>();
-  float* c = result.data_ptr<float>();
   at::parallel_for(0, divup(height, ROWS) * panel_count, 1, [&](int64_t begin, int64_t end) {
     alignas(64) float tile[ROWS * WIDTH];
     if (inner == 0) std::fill_n(tile, ROWS * WIDTH, 0.0f);
@@ -105,14 +105,31 @@ void multiply(const Tensor& result, const Tensor& left, const Tensor& right, con
                                     /*is_vnni=*/false);
       }
       const int64_t high = std::min(ROWS, rows - top), wide = std::min(WIDTH, columns - first);
-      for (int64_t row = 0; row < high; ++row) {
-        float* to = c + (top + row) * columns + first;
-        const float* added = addend ? addend + (top + row) * addend_stride + first : ZEROS;
-#pragma omp simd
-        for (int64_t i = 0; i < wide; ++i) to[i] = tile[row * WIDTH + i] + added[i];
-      }
+      for (int64_t row = 0; row < high; ++row) visit(top + row, first, wide, tile + row * WIDTH);
     }
   });
+}
+
+// Sets `result` to the product plus `addend`, whose rows are `addend_stride` apart and may be the result's own.
+void multiply(const Tensor& result, const Tensor& left, const Tensor& right, const float* addend, int64_t addend_stride) {
+  TORCH_CHECK(result.is_contiguous() && result.size(0) == left.size(0));
+  const int64_t columns = result.size(1);
+  float* c = result.data_ptr<float>();
+  for_each_stretch(left, right, columns, [&](int64_t row, int64_t first, int64_t wide, const float* values) {
+    float* to = c + row * columns + first;
+    const float* added = addend ? addend + row * addend_stride + first : ZEROS;
+#pragma omp simd
+    for (int64_t i = 0; i < wide; ++i) to[i] = values[i] + added[i];
+  });
+}
+
+CLONED_FOR("avx512f", "fma") float log_sum_exp(const float* values, int64_t count) {
+  float largest = -INFINITY, sum = 0;
+#pragma omp simd reduction(max : largest)
+  for (int64_t i = 0; i < count; ++i) largest = values[i] > largest ? values[i] : largest;
+#pragma omp simd reduction(+ : sum)
+  for (int64_t i = 0; i < count; ++i) sum += exponential(values[i] - largest);
+  return largest + std::log(sum);
 }
 
 }  // namespace
@@ -139,6 +156,21 @@ extern "C" const char* espalier_cpu_panels(const Tensor* const* in, Tensor** out
 
 extern "C" const char* espalier_cpu_linear(const Tensor* const* in, Tensor** out) {
   return guarded([&] { *out = new Tensor(Linear::apply(*in[0], *in[1], *in[2], *in[3], *in[4])); });
+}
+
+extern "C" const char* espalier_cpu_log_normalizers(const Tensor* const* in, Tensor** out) {
+  return guarded([&] {
+    const Tensor &left = *in[0], &weight = *in[1], &onward = *in[2];
+    const int64_t rows = left.size(0), stretches = onward.size(0);
+    Tensor result = at::empty({rows, 1}, left.options());
+    std::vector<float> parts(rows * stretches);
+    for_each_stretch(left, onward, weight.size(0), [&](int64_t row, int64_t first, int64_t wide, const float* values) {
+      parts[row * stretches + first / WIDTH] = log_sum_exp(values, wide);
+    });
+    float* to = result.data_ptr<float>();
+    for (int64_t row = 0; row < rows; ++row) to[row] = log_sum_exp(parts.data() + row * stretches, stretches);
+    *out = new Tensor(result);
+  });
 }
 
 extern "C" const char* espalier_cpu_conv1d(const Tensor* const* in, Tensor** out) {

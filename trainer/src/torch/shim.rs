@@ -79,6 +79,7 @@ unsafe extern "C" {
     fn espalier_cpu_stored_attention(tensors: *const [Borrowed; 5], heads: i64, out: *mut Owned) -> Failure;
     fn espalier_cpu_panels(tensors: *const [Borrowed; 1], out: *mut [Owned; 2]) -> Failure;
     fn espalier_cpu_linear(tensors: *const [Borrowed; 5], out: *mut [Owned; 1]) -> Failure;
+    fn espalier_cpu_log_normalizers(tensors: *const [Borrowed; 3], out: *mut [Owned; 1]) -> Failure;
     fn espalier_cpu_conv1d(tensors: *const [Borrowed; 3], out: *mut [Owned; 1]) -> Failure;
     fn espalier_cpu_gelu(tensors: *const [Borrowed; 1], out: *mut [Owned; 1]) -> Failure;
     safe fn espalier_is_amd_with_avx512() -> bool;
@@ -299,6 +300,12 @@ impl Panels {
 
     pub fn linear(&self, x: &Tensor, bias: &Tensor) -> Tensor {
         let [out] = call(espalier_cpu_linear, [x, &self.weight, bias, &self.onward, &self.back]);
+        out
+    }
+
+    /// [row, 1], with no gradient: the logarithm of the sum of each row's exponentiated products, which are never held.
+    pub fn log_normalizers(&self, x: &Tensor) -> Tensor {
+        let [out] = call(espalier_cpu_log_normalizers, [x, &self.weight, &self.onward]);
         out
     }
 

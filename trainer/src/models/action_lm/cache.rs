@@ -96,15 +96,16 @@ mod tests {
             slots.extend(sample(&mut random, 90, 1 + query % 20));
             bounds.push(slots.len());
         }
-        let [qkv, stored, bias] = [[700, 36], [90, 24], [3, slots.len() as i64]].map(|shape| {
-            let values = Vec::from_iter((0..shape[0] * shape[1]).map(|_| random.random_range(-2.0..2.0f32)));
+        let [qkv, stored, bias] = [[700, 192], [90, 384], [3, slots.len() as i64]].map(|shape| {
+            let values = Vec::from_iter((0..shape[0] * shape[1]).map(|_| random.random_range(-1.0..1.0f32)));
             Tensor::from_slice(&values).view(shape)
         });
         let seconds = bounds.windows(2).filter(|pairs| pairs[1] - pairs[0] > 1).map(|pairs| pairs[0] + 1);
         let bias = bias.index_fill(1, &indices(seconds, Device::Cpu), f64::NEG_INFINITY);
-        for bias in [None, Some(&bias)] {
+        for (bias, width) in [(None, 192), (Some(&bias), 192), (Some(&bias), 12)] {
+            let stored = stored.narrow(1, 0, 2 * width).contiguous();
             let [listed, masked] = [Keys::new, Keys::masked]
-                .map(|keys| keys(&slots, &bounds, Device::Cpu).attend(&qkv.narrow(1, 0, 12), &stored, bias, 3));
+                .map(|keys| keys(&slots, &bounds, Device::Cpu).attend(&qkv.narrow(1, 0, width), &stored, bias, 3));
             assert!(listed.allclose(&masked, 1e-4, 1e-5, false));
         }
     }

@@ -1,9 +1,9 @@
 //! A Transformer over actions, one action at a time, for many hypotheses at once.
 
-use std::{cell::RefCell, rc::Rc};
+use std::{cell::RefCell, collections::HashMap, rc::Rc};
 
 use espalier_corpus::run::Order;
-use tch::{Kind, Tensor};
+use tch::{Device, Kind, Tensor};
 
 use super::{
     ActionLm,
@@ -13,8 +13,11 @@ use super::{
 use crate::{
     models::{Mode, actions::Action, gpt2::logits},
     search::{LOGITS_AT_A_TIME, Slot, Slots, Stepper},
-    torch::{indices, numbers},
+    torch::{Panels, indices, numbers},
 };
+
+/// What passes between two layers then stays in the cache.
+const MOVES_IN_A_CPU_PASS: usize = 384;
 
 pub struct State {
     context: Context<Rc<Slot>>,
@@ -36,6 +39,8 @@ pub struct ActionStepper<'a> {
     symbols: Symbols,
     actions: Vec<Action>,
     start_id: u32,
+    /// On a CPU, the tokens' rows of the embedding, laid out once.
+    token_panels: Option<Panels>,
     store: RefCell<Store>,
     slots: Slots,
 }
@@ -54,6 +59,8 @@ impl<'a> ActionStepper<'a> {
             symbols: model.config.symbols(),
             actions: Action::all(Order::TopDown, model.config.grammar.labels.len()),
             start_id,
+            token_panels: (device == Device::Cpu)
+                .then(|| Panels::new(&model.gpt2.wte.detach().narrow(0, 0, model.config.symbols().tokens as i64))),
             store: RefCell::new(Store { keys_and_values, hidden: empty(config.n_embd) }),
             slots: Slots::default(),
         }
@@ -96,14 +103,28 @@ impl<'a> ActionStepper<'a> {
     /// [state, 1 + action]: one logit for all tokens together, and then those of the opens and closes.
     fn action_logits(&self, hidden: &Tensor) -> Tensor {
         let (wte, tokens) = (&self.model.gpt2.wte, self.symbols.tokens as i64);
-        let of_tokens = |hidden: &Tensor| {
-            let logits = logits(hidden, &wte.narrow(0, 0, tokens));
-            // `logsumexp` would take several passes over the logits.
-            logits.narrow(1, 0, 1) - logits.log_softmax(1, None).narrow(1, 0, 1)
+        let of_portion = |hidden: &Tensor| logits(hidden, &wte.narrow(0, 0, tokens)).logsumexp(1, true);
+        let of_tokens = match &self.token_panels {
+            Some(panels) => panels.log_normalizers(hidden),
+            None => Tensor::cat(
+                &Vec::from_iter(
+                    hidden.split(LOGITS_AT_A_TIME.div_ceil(self.symbols.tokens) as i64, 0).iter().map(of_portion),
+                ),
+                0,
+            ),
         };
-        let portions = hidden.split(LOGITS_AT_A_TIME.div_ceil(self.symbols.tokens) as i64, 0);
-        let of_tokens = Tensor::cat(&portions.iter().map(of_tokens).collect::<Vec<_>>(), 0);
         Tensor::cat(&[of_tokens, logits(hidden, &wte.slice(0, tokens, None, 1))], 1)
+    }
+
+    fn pass(&self, moves: &[(Rc<State>, Action)]) -> Vec<Rc<State>> {
+        let mut slot = self.take_slots(moves.iter().map(|&(_, action)| self.symbols.roles(action).len()).sum());
+        let (mut contexts, mut reads) = (Vec::new(), Vec::new());
+        for (state, action) in moves {
+            let mut context = state.context.clone();
+            context.read(&self.symbols, *action, &mut slot, &mut reads);
+            contexts.push(context);
+        }
+        self.states(contexts, &reads)
     }
 
     /// Each context ends with one of the reads that predict.
@@ -132,14 +153,18 @@ impl Stepper for ActionStepper<'_> {
     }
 
     fn advance(&self, moves: &[(&Self::State, Action)]) -> Vec<Self::State> {
-        let mut slot = self.take_slots(moves.iter().map(|&(_, action)| self.symbols.roles(action).len()).sum());
-        let (mut contexts, mut reads) = (Vec::new(), Vec::new());
-        for &(state, action) in moves {
-            let mut context = state.context.clone();
-            context.read(&self.symbols, action, &mut slot, &mut reads);
-            contexts.push(context);
-        }
-        self.states(contexts, &reads)
+        // Sentences that part at this word make the same moves before it.
+        let (mut places, mut moves, asked) = (HashMap::new(), Vec::new(), moves);
+        let mut place = |&(state, action): &(&Self::State, Action)| {
+            *places.entry((state.slot.row, self.symbols.row(action, 0))).or_insert_with(|| {
+                moves.push((state.clone(), action));
+                moves.len() - 1
+            })
+        };
+        let places: Vec<usize> = asked.iter().map(&mut place).collect();
+        let in_a_pass = if self.token_panels.is_some() { MOVES_IN_A_CPU_PASS } else { usize::MAX };
+        let states: Vec<_> = moves.chunks(in_a_pass).flat_map(|moves| self.pass(moves)).collect();
+        places.into_iter().map(|place| states[place].clone()).collect()
     }
 
     fn fits(&self, state: &Self::State) -> bool {

@@ -178,7 +178,7 @@ fn slow_logs(training: &ActionTraining, actions: &[Action]) -> Tensor {
     let wte = get("wte.weight".into());
     let mut x = Tensor::stack(&Vec::from_iter(symbols.iter().map(|symbol| wte.get(symbol.row as i64))), 0);
     if kind != ModelKind::Tg {
-        x = x + get("wpe.weight".into()).narrow(0, 0, symbols.len() as i64);
+        x = &x + get("wpe.weight".into()).narrow(0, 0, symbols.len() as i64);
     }
     for layer in ["h.0", "h.1"] {
         let qkv = affine(&norm(&x, format!("{layer}.ln_1")), format!("{layer}.attn.c_attn")).view([-1, 3, 3, 4]);
@@ -199,9 +199,9 @@ fn slow_logs(training: &ActionTraining, actions: &[Action]) -> Tensor {
                 mixed.push(values.tr().mv(&(scores / 2.0).softmax(0, None)));
             }
         }
-        x = x + affine(&Tensor::cat(&mixed, 0).view([-1, 12]), format!("{layer}.attn.c_proj"));
+        x = &x + affine(&Tensor::cat(&mixed, 0).view([-1, 12]), format!("{layer}.attn.c_proj"));
         let inner = affine(&norm(&x, format!("{layer}.ln_2")), format!("{layer}.mlp.c_fc")).gelu("tanh");
-        x = x + affine(&inner, format!("{layer}.mlp.c_proj"));
+        x = &x + affine(&inner, format!("{layer}.mlp.c_proj"));
     }
     let logs = norm(&x, "ln_f".into()).mm(&wte.tr()).log_softmax(1, None);
     let of_targets = (0..).zip(&symbols).filter_map(|(at, symbol)| Some(logs.get(at).get(symbol.target? as i64)));
@@ -247,7 +247,8 @@ fn every_layout_gives_the_slow_versions_losses_and_gradients() {
 fn step_by_step_scores_equal_the_slow_versions_and_the_training_pass() {
     let _no_gradients = tch::no_grad_guard();
     for kind in KINDS {
-        let (training, rows) = training(kind);
+        let (mut training, rows) = training(kind);
+        training.model.gpt2.lay_out();
         let stepper = ActionStepper::new(&training.model, training.start_id);
         for row in rows.chunks(1) {
             let (actions, mut state, mut logs) = (actions_of(&training, &row[0]), stepper.begin(), Vec::new());

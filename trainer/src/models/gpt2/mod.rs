@@ -10,7 +10,7 @@ mod shelves;
 use tch::{Device, Tensor};
 
 use super::{Mode, Parameters, Start};
-use crate::torch::{Kernels, gelu};
+use crate::torch::{Kernels, Panels, gelu};
 pub use config::Config;
 pub use packed::{Layout, Packed};
 pub use scorer::Gpt2Scorer;
@@ -19,6 +19,8 @@ pub use scorer::Gpt2Scorer;
 struct Linear {
     weight: Tensor,
     bias: Tensor,
+    /// Given once the weight is laid out for a search.
+    panels: Option<Panels>,
 }
 
 impl Linear {
@@ -26,6 +28,7 @@ impl Linear {
         Self {
             weight: parameters.add(format!("{name}.weight"), &shape, Start::Normal { deviation }),
             bias: parameters.add(format!("{name}.bias"), &shape[1..], Start::Constant(0.0)),
+            panels: None,
         }
     }
 
@@ -34,7 +37,8 @@ impl Linear {
         let operands = kernels.operands(layers.map(|layer| [&layer.weight, &layer.bias]).as_flattened());
         std::array::from_fn(|layer| {
             let [weight, bias] = [0, 1].map(|part| operands[2 * layer + part].shallow_clone());
-            move |x: &Tensor| kernels.conv1d(x, &weight, &bias)
+            let panels = layers[layer].panels.as_ref();
+            move |x: &Tensor| panels.map_or_else(|| kernels.conv1d(x, &weight, &bias), |panels| panels.linear(x, &bias))
         })
     }
 }
@@ -119,6 +123,16 @@ impl Gpt2 {
             .collect();
         let ln_f = LayerNorm::new(&mut parameters, "transformer.ln_f".to_owned(), &config);
         Self { config, parameters, wte, wpe, blocks, ln_f }
+    }
+
+    /// For weights that no longer change. A search makes many small passes, and a CPU would lay them out for each.
+    pub fn lay_out(&mut self) {
+        let _no_gradients = tch::no_grad_guard();
+        for block in self.blocks.iter_mut().filter(|_| self.parameters.device() == Device::Cpu) {
+            for linear in [&mut block.c_attn, &mut block.attn_proj, &mut block.c_fc, &mut block.mlp_proj] {
+                linear.panels = Some(Panels::new(&linear.weight.tr()));
+            }
+        }
     }
 
     /// The most tokens that it reads at once.
