@@ -1,5 +1,8 @@
 # The programs decide what is up to date, by content. So every target is phony, and no user's path is a target.
 
+SELF := $(strip $(MAKEFILE_LIST))
+.DEFAULT_GOAL := help
+
 define HELP
 Targets
   make demo             a baseline and a planted model on the synthetic sample, and their report
@@ -11,21 +14,12 @@ Targets
   make continue         grow a planted run on plain text: RUN=FOLDER TEXT=FOLDER|FILE SCAFFOLD=replay|self|none
   make probe            compare each head of a model with the trees, for the report: MODEL=gpt2
   make evaluate         score a run or a pretrained model, for the report: MODEL=gpt2
-  make report           write outputs/report/index.html
-  make setup            get libtorch, the crates and GPT-2's tokenizer, to work offline: TORCH=auto|cpu|cuda
-  make build            build target/release/espalier-pipeline and espalier-trainer
-  make test             run the tests
-  make test-reference   check against independently computed values: REFERENCE=FOLDER
-  make test-mpi         check several processes against one; test-hosts checks two hosts, and needs root
-  make stress           kill training KILLS=200 times, and compare its weights with an unbroken run's
-  make test-transformers
-                        check that Transformers loads a run folder and gives the same surprisals
-  make fuzz             fuzz both treebank readers and the formula parser: SECONDS=600 each
-  make bench            time preprocessing, training, search and scoring, beside their baselines: CORPUS=FOLDER REFERENCE=FOLDER
-  make bench-preprocess the first of those alone
-  make gpu-check        compare a GPU with the CPU, and time it beside PyTorch; DEVICE=cpu rehearses
-  make gpu-kit          pack what gpu-check needs on a machine without Rust or a network
-
+  make experiment-tpt   the tree-planting paper's grid, and the report
+  make experiment-rnng  the conversion paper's grid, and the report
+  make sweep            planted models over LAMBDAS="0 0.05 0.1", LAYERS="3 1,2,3" and HEADS="0 0,1", and the report
+  make report           write outputs/report/index.html, with its tables and figures as LaTeX, CSV and SVG
+  make setup            get libtorch and all else that working offline needs: TORCH=auto|cpu|cuda
+$(CHECKOUT_HELP)
 Variables, given on the command line: make train-tpt LAMBDA=0.1 SEED=1
   CORPUS       a treebank's folder, a name under data/raw, or a treebank to download (at first: sample)
   STRUCTURE    dependency, constituency, binary, none, or SHAPE-LABELS: flat, left or right with x, pos or dep
@@ -42,6 +36,8 @@ Variables, given on the command line: make train-tpt LAMBDA=0.1 SEED=1
   RNNG         ORDER
   Evaluation   SAMPLE, and for a search BEAM WORD_BEAM FAST_TRACK MAX_OPEN MAX_OPENS_IN_A_ROW RENORMALIZE=1
                NO_SEARCH=1 scores PLM and PLM-mask as plain Transformers
+  Experiments  SEEDS="0 1" CORPORA="a b" DEVICES="cuda:0 cuda:1"; LIST=1 prints one command a run, and runs none
+               STATUS=1 makes a training target only say whether it is done
   Hardware     DEVICE PRECISION NPROC THREADS MICRO_BATCH_TOKENS CUDA_GRAPHS=1
   Any flag     PREPROCESS_FLAGS TRAIN_FLAGS EVALUATE_FLAGS
   Folders      DATA (data) and OUTPUTS (outputs)
@@ -53,19 +49,20 @@ endef
 DATA_FLAGS := DATA:data-folder CORPUS:corpus STRUCTURE:structure TOKENIZER:tokenizer SIZE:size \
   MIN_WORDS:min-words MAX_WORDS:max-words LEAF_PHRASES:leaf-phrases PROJECTIVIZE:projectivize THREADS:threads \
   ENCODING:encoding DEV_SENTENCES:dev-sentences SKIP_INVALID:skip-invalid TEXT:text DEV_TEXT:dev-text LAYOUT:layout
+PLANTING_FLAGS := LAMBDA:lambda LAYERS:layers HEADS:heads REDUCE:reduce DISTANCES:distances TEMPERATURE:temperature ROWS:rows
 CONTEXT_FLAGS := CONTEXT:context CONTEXT_TOKENS:context-tokens
 MODEL_FLAGS := SIZE:size SEED:seed EPOCHS:epochs STEPS:steps BATCH_SIZE:batch-size LR:lr SCHEDULE:schedule \
-  WARMUP:warmup CLIP:clip WEIGHT_DECAY:weight-decay DROPOUT:dropout INIT:init LOG_EVERY:log-every LAMBDA:lambda \
-  LAYERS:layers HEADS:heads REDUCE:reduce DISTANCES:distances TEMPERATURE:temperature ROWS:rows ORDER:order \
+  WARMUP:warmup CLIP:clip WEIGHT_DECAY:weight-decay DROPOUT:dropout INIT:init LOG_EVERY:log-every ORDER:order $(PLANTING_FLAGS) \
   CUDA_GRAPHS:cuda-graphs SAVE_EVERY:save-every SAVE_MINUTES:save-minutes $(CONTEXT_FLAGS) \
   SCAFFOLD:scaffold TREEBANK:treebank REPLAY_SHARE:replay-share
 SEARCH_FLAGS := BEAM:beam WORD_BEAM:word-beam FAST_TRACK:fast-track MAX_OPEN:max-open \
   MAX_OPENS_IN_A_ROW:max-opens-in-a-row RENORMALIZE:renormalize NO_SEARCH:no-search
 HARDWARE_FLAGS := DEVICE:device PRECISION:precision NPROC:nproc THREADS:threads MICRO_BATCH_TOKENS:micro-batch-tokens
+GRID_FLAGS := SEEDS:seeds CORPORA:corpora DEVICES:devices LAMBDAS:lambdas LIST:list
 
 half = $(word $1,$(subst :, ,$2))
 names = $(foreach pair,$1,$(call half,1,$(pair)))
-SETTINGS := $(call names,$(DATA_FLAGS) $(MODEL_FLAGS) $(SEARCH_FLAGS) $(HARDWARE_FLAGS)) SAMPLE \
+SETTINGS := $(call names,$(DATA_FLAGS) $(MODEL_FLAGS) $(SEARCH_FLAGS) $(HARDWARE_FLAGS) $(GRID_FLAGS)) SAMPLE STATUS \
   SYNTAXGYM PAIRS LANGUAGE MODEL RUN OUTPUTS TORCH SECONDS KILLS REFERENCE PYTHON PREPROCESS_FLAGS TRAIN_FLAGS EVALUATE_FLAGS
 
 # Settings come from the command line alone, since names such as SIZE are often in the environment. They are
@@ -73,6 +70,7 @@ SETTINGS := $(call names,$(DATA_FLAGS) $(MODEL_FLAGS) $(SEARCH_FLAGS) $(HARDWARE
 unexport $(SETTINGS)
 MAKEOVERRIDES :=
 typed = $(if $(findstring command line,$(origin $1)),$(value $1))
+is_on = $(filter-out 0 no off false,$(call typed,$1))
 escape = '$(subst ','\'',$1)'
 # Not every shell expands the ~ in CORPUS=~/treebank.
 quote = $(if $(filter ~/%,$(firstword $1)),"$$HOME"$(call escape,$(subst ^~/,/,^$1)),$(call escape,$1))
@@ -88,24 +86,39 @@ $(if $(UNKNOWN),$(error There is no variable $(UNKNOWN). `make help` lists them)
 NOT_FOR_DEMO := $(filter-out DATA OUTPUTS TORCH $(call names,$(HARDWARE_FLAGS)),$(filter $(SETTINGS),$(TYPED)))
 $(if $(and $(filter demo,$(MAKECMDGOALS)),$(NOT_FOR_DEMO)),$(error The demo takes no $(NOT_FOR_DEMO). Use `make train-tpt`))
 NOT_FOR_TPT := $(filter $(call names,$(SEARCH_FLAGS)),$(TYPED))
-$(if $(and $(filter train-tpt continue,$(MAKECMDGOALS)),$(NOT_FOR_TPT)),$(error A Transformer needs no search. Leave out $(NOT_FOR_TPT)))
+$(if $(and $(filter train-tpt continue sweep,$(MAKECMDGOALS)),$(NOT_FOR_TPT)),$(error A Transformer needs no search. Leave out $(NOT_FOR_TPT)))
 $(if $(and $(filter train-rnng train-tg,$(MAKECMDGOALS)),$(call typed,NO_SEARCH)),$(error NO_SEARCH is for PLM and PLM-mask. Leave it out))
 $(if $(and $(call typed,MODEL),$(filter train-%,$(MAKECMDGOALS))),$(error MODEL is for `make evaluate`. Training starts from a model with INIT))
 NOT_FOR_CONTINUE := $(filter CORPUS STRUCTURE INIT MODEL,$(TYPED))
 $(if $(and $(filter continue,$(MAKECMDGOALS)),$(NOT_FOR_CONTINUE)),$(error `make continue` takes RUN and TEXT. Leave out $(NOT_FOR_CONTINUE)))
 $(if $(and $(call typed,RUN),$(if $(filter continue,$(MAKECMDGOALS)),,other)),$(error RUN is for `make continue`. Others take MODEL or INIT))
 
-CARGO ?= cargo
-TARGET := $(call escape,$(or $(CARGO_TARGET_DIR),target))
-BIN := $(TARGET)/release
+EXPERIMENTS := experiment-tpt experiment-rnng sweep
+TRAININGS := $(addprefix train-,tpt rnng plm plm-mask tg)
+FOR_GRIDS := $(filter $(call names,$(GRID_FLAGS)),$(TYPED))
+$(if $(and $(FOR_GRIDS),$(if $(filter $(EXPERIMENTS),$(MAKECMDGOALS)),,other)),$(error Only $(EXPERIMENTS) take $(FOR_GRIDS)))
+$(if $(and $(call typed,STATUS),$(filter-out $(TRAININGS) continue,$(MAKECMDGOALS))),$(error STATUS is for a target that trains one run))
+
+# A checkout builds the programs. An archive, and a folder from `espalier-pipeline init`, have them in bin/.
+-include $(subst ^, ,$(dir $(subst $() ,\^,$(SELF))))checkout.mk
+ifndef WORKSPACE
+BIN := bin
+pipeline:
+	@[ -x $(PIPELINE) ] || { echo "There is no $(PIPELINE). Run 'espalier-pipeline init .' here." >&2; exit 1; }
+build: pipeline
+	@$(if $(call typed,TORCH),false,$(TRAINER) --help > /dev/null 2>&1) || $(PIPELINE) setup $(call flag,TORCH,torch) >&2
+	@[ -x $(TRAINER) ] || { echo "There is no $(TRAINER) yet. Install the trainer first." >&2; exit 1; }
+setup: pipeline
+	@$(PIPELINE) setup $(call flag,TORCH,torch) --tokenizer gpt2
+endif
+
 PIPELINE := $(BIN)/espalier-pipeline
 TRAINER := $(BIN)/espalier-trainer
-# Naming the whole workspace every time keeps the crates' features alike, so that nothing is built twice.
-WORKSPACE := --release --locked --workspace
-GET_LIBTORCH := $(PIPELINE) setup --cargo-config .cargo/libtorch.toml $(call flag,TORCH,torch)
 RUNS := $(call setting,OUTPUTS,outputs)/runs
 RAW := $(call setting,DATA,data)/raw
 HARDWARE := $(call flags,$(HARDWARE_FLAGS)) $(if $(call typed,NPROC),,--nproc=1)
+# What is done does not depend on the hardware, which a login node lacks.
+HARDWARE := $(if $(call is_on,STATUS),--check --device=cpu --nproc=1,$(HARDWARE))
 
 PREPARE := $(PIPELINE) prepare $(call flags,$(DATA_FLAGS)) $(call typed,PREPROCESS_FLAGS) \
   $(if $(call typed,TOKENIZER),,$(call flag,INIT,tokenizer) $(call flag,RUN,tokenizer))
@@ -122,21 +135,21 @@ elif [ $$# = 0 ]; then for set in $(RAW)/blimp $(RAW)/clams; do [ ! -e "$$set" ]
 [ -e "$$suites" ] || suites=; \
 $(if $(call typed,SYNTAXGYM),suites=$(call setting,SYNTAXGYM);) \
 [ -z "$$suites" ] || set -- "$$@" --syntaxgym="$$suites"; \
-[ $$# = 0 ] || $(TRAINER) suites $(filter --quoted% --encoding=%,$(SCORING)) "$$@" > /dev/null
+[ $$# = 0 ] || $(TRAINER) suites $(filter --quoted% --encoding=%,$(SCORING)) "$$@" > /dev/null; \
+[ -n "$$suites" ] || echo "warning: there will be no SyntaxGym score. Run 'make download CORPUS=syntaxgym' to put the suites in "$(RAW)"/syntaxgym, or add SYNTAXGYM=FOLDER to this command." >&2
 endef
 
 # Scores $$model on the dataset $$data, if there is one, and on the suites and pairs.
 define score
 evaluate() { $(TRAINER) evaluate --out-in=$(call setting,OUTPUTS,outputs)/models $(HARDWARE) $(SCORING) "$$@" -- "$$model"; }; \
 for split in dev test; do if [ -n "$$data" ] && [ -d "$$data/$$split" ]; then evaluate --data="$$data" --split $$split; fi; done; \
-[ $$# = 0 ] || evaluate "$$@"; \
-[ -n "$$suites" ] || echo "No SyntaxGym score: run 'make download CORPUS=syntaxgym' to put the suites in "$(RAW)"/syntaxgym, or add SYNTAXGYM=FOLDER to this command." >&2
+[ $$# = 0 ] || evaluate "$$@"
 endef
 
 # Trains the model $1 on the dataset $$data, and scores it. Suites and flags are checked first, so that a fault in them
 # does not wait for the end of training. The shell passes on a signal to stop, and waits until the trainer has saved.
-define train_and_evaluate
-$(call find_suites_and_pairs,"$$data/manifest.json"); \
+train_and_evaluate = $(call find_suites_and_pairs,"$$data/manifest.json"); $(call $(if $(call is_on,STATUS),say_status,do_run),$1)
+define do_run
 printed=$$(mktemp); trap 'rm -f "$$printed"' EXIT; \
 $(TRAINER) train $1 --data="$$data" --out-in=$(RUNS) $(HARDWARE) > "$$printed" & trainer=$$!; \
 trap 'trap "" INT TERM USR1; kill -TERM $$trainer; wait $$trainer; exit 1' INT TERM USR1; \
@@ -146,26 +159,20 @@ $(score); \
 echo "$$model"
 endef
 
-TRAININGS := $(addprefix train-,tpt rnng plm plm-mask tg)
-.PHONY: help build pipeline setup demo download preprocess $(TRAININGS) continue probe evaluate report test test-reference \
-  test-mpi test-hosts test-transformers stress fuzz bench bench-preprocess gpu-kit gpu-check
+# Under --check the trainer does no work, and ends with 3 if some is left.
+define say_status
+exec 3>&1 > /dev/null; state="to train"; \
+trap 'code=$$?; [ $$code = 0 ] || [ $$code = 3 ] || exit $$code; printf "%s\t%s\n" "$$state" "$$data" >&3; exit 0' EXIT; \
+model=$$($(TRAINER) train $1 --data="$$data" --out-in=$(RUNS) $(HARDWARE)); state="to score"; $(score); state=done
+endef
+
+.PHONY: help build pipeline setup demo download preprocess $(TRAININGS) continue probe evaluate $(EXPERIMENTS) report
 
 # Each target uses every core, and a later one on the command line needs what an earlier one makes.
 .NOTPARALLEL:
 
 help:
 	@: $(info $(HELP))
-
-pipeline:
-	@$(CARGO) build $(WORKSPACE) --bin espalier-pipeline
-
-build: pipeline
-	@$(GET_LIBTORCH) $(if $(call typed,TORCH),,--keep) >&2
-	@$(CARGO) build $(WORKSPACE)
-
-setup: pipeline
-	@$(CARGO) fetch --locked
-	@$(GET_LIBTORCH) --tokenizer gpt2
 
 demo: build
 	@set -e; data=$$($(PIPELINE) prepare --fresh $(call flag,DATA,data-folder) --corpus sample); \
@@ -199,51 +206,18 @@ evaluate: build
 	@set -e; model=$(call setting,MODEL); data=$(if $(call typed,CORPUS)$(call typed,TEXT),$$($(PREPARE))); \
 	$(call find_suites_and_pairs,"$$model/run.json"); $(score); [ $$# != 0 ] || [ -n "$$data" ] || evaluate
 
+# Each run of a grid is a call of this Makefile, with those of the typed variables that suit its model.
+given = $(foreach name,$(filter $2,$(TYPED)),--$1=$(call escape,$(name)=$(value $(name))))
+OF_PLANTED := $(call names,$(PLANTING_FLAGS))
+OF_SEARCHED := $(call names,$(SEARCH_FLAGS))
+OF_CONVERTED := LEAF_PHRASES PROJECTIVIZE
+OF_NONE := $(OF_PLANTED) $(OF_SEARCHED) $(OF_CONVERTED) $(call names,$(GRID_FLAGS)) CORPUS SEED DEVICE TORCH
+
+$(EXPERIMENTS): build
+	@exec $(PIPELINE) experiment $(@:experiment-%=%) --make=$(call escape,$(MAKE_COMMAND)) --makefile=$(call escape,$(SELF)) \
+	  $(call flags,$(GRID_FLAGS) CORPUS:corpus SEED:seeds DEVICE:devices DATA:data-folder OUTPUTS:outputs) \
+	  $(call given,shared,$(filter-out $(OF_NONE),$(TYPED))) $(call given,planted,$(OF_PLANTED)) \
+	  $(call given,searched,$(OF_SEARCHED)) $(call given,converted,$(OF_CONVERTED))
+
 report: pipeline
 	@$(PIPELINE) report $(call setting,OUTPUTS,outputs)
-
-test: build
-	$(CARGO) test $(WORKSPACE)
-
-test-reference: build
-	ESPALIER_REFERENCE=$$(cd $(call setting,REFERENCE,../shared) && pwd) $(CARGO) test $(WORKSPACE) -- --ignored --skip processes:: --skip hosts::
-
-test-mpi: build
-	$(CARGO) test $(WORKSPACE) --test trainer -- --ignored processes::
-
-test-hosts: build
-	$(CARGO) test $(WORKSPACE) --test trainer -- --ignored hosts::
-
-stress: build
-	ESPALIER_KILLS=$(call setting,KILLS,200) $(CARGO) test $(WORKSPACE) --test trainer -- --nocapture stress::
-
-fuzz:
-	fuzz/run $(call setting,SECONDS,600)
-
-PYTORCH := $(if $(call typed,PYTHON),$(call setting,PYTHON),bench/python)
-
-test-transformers: build
-	$(PYTORCH) bench/check_transformers.py $(BIN)
-
-TIMED_CORPUS := $(call setting,CORPUS,$(or $(call typed,REFERENCE),../shared)/data/ud-english-ewt)
-
-bench-preprocess: build
-	python3 bench/preprocess_speed.py $(BIN) $(call setting,REFERENCE,../shared)
-
-bench: bench-preprocess
-	$(PYTORCH) bench/train_speed.py $(BIN) $(TIMED_CORPUS)
-	$(PYTORCH) bench/rnng_speed.py $(BIN) $(TIMED_CORPUS)
-	$(PYTORCH) bench/scoring_speed.py $(BIN) $(call setting,SYNTAXGYM,$(or $(call typed,REFERENCE),../shared)/data/syntaxgym)
-	$(PYTORCH) bench/action_speed.py $(BIN) $(call setting,REFERENCE,../shared)
-	python3 bench/scaffold_speed.py $(BIN) $(call setting,REFERENCE,../shared)
-
-gpu-kit: build
-	@python3 bench/gpu_kit.py $(BIN) $(TIMED_CORPUS)
-
-# Without Rust it takes the kit that was brought along, and this machine's own Python.
-HAS_RUST = $(shell command -v $(CARGO))
-gpu-check: $(if $(HAS_RUST),gpu-kit)
-	@[ -f $(TARGET)/gpu-kit.tar.xz ] || { echo "Run 'make gpu-kit' where there is Rust, and bring target/gpu-kit.tar.xz here." >&2; exit 1; }
-	@set -e; unpacked=$$(mktemp -d); trap 'rm -rf "$$unpacked"' EXIT; \
-	python3 -W ignore -m tarfile --extract $(TARGET)/gpu-kit.tar.xz "$$unpacked"; \
-	$(if $(HAS_RUST),$(PYTORCH),$(call setting,PYTHON,python3)) "$$unpacked/gpu-kit/gpu_check.py" $(call flag,DEVICE,device)

@@ -4,7 +4,9 @@
 mod conversion_flags;
 mod convert;
 mod download;
+mod experiment;
 mod faults;
+mod init;
 mod inspect;
 mod prepare;
 mod preprocess;
@@ -14,7 +16,7 @@ mod setup;
 use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use espalier_corpus::{files, treebank::sample};
 
 /// Turns treebanks into Parquet datasets, and runs into a report.
@@ -33,10 +35,17 @@ enum Command {
     Sample { folder: PathBuf },
     /// Download an open treebank or test suites, and print the folder
     Download(download::Arguments),
-    /// Get libtorch, and tell cargo where it is
+    /// Write a Makefile and folders to work in
+    Init { folder: PathBuf },
+    /// Get libtorch, and say how to install the trainer if that is due
     Setup(setup::Arguments),
     /// Write OUTPUTS/report/index.html from the runs in OUTPUTS/runs
     Report { outputs: PathBuf },
+    /// Print the script that completes this program's arguments in a shell
+    Completions { shell: clap_complete::Shell },
+    /// For make's experiments, and no part of the interface
+    #[command(hide = true)]
+    Experiment(experiment::Arguments),
 }
 
 impl Command {
@@ -48,6 +57,13 @@ impl Command {
             Self::Inspect(arguments) => inspect::run(&arguments),
             Self::Sample { folder } => sample::write(&folder).and_then(|()| print_path(folder)),
             Self::Download(arguments) => print_path(download::run(arguments)?),
+            Self::Init { folder } => init::run(&folder).and_then(|()| print_path(folder)),
+            Self::Experiment(arguments) => experiment::run(arguments),
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "espalier-pipeline", &mut script);
+                files::print(String::from_utf8(script)?)
+            }
             Self::Setup(arguments) => setup::run(&arguments),
             Self::Report { outputs } => print_path(report::run(&outputs)?),
         }

@@ -83,6 +83,25 @@ impl Choices {
     }
 }
 
+fn memory(data_folder: &Path) -> PathBuf {
+    data_folder.join("processed/remembered.json")
+}
+
+fn remembered(data_folder: &Path) -> Result<Choices> {
+    let memory = memory(data_folder);
+    if memory.exists() {
+        files::read_json(&memory).context("run `make preprocess CORPUS=...` again")
+    } else {
+        Ok(Choices::default())
+    }
+}
+
+/// The folder of this corpus, or else of the remembered one.
+pub fn corpus_in(data_folder: &Path, given: Option<PathBuf>) -> Result<PathBuf> {
+    let corpus = if given.is_some() { given } else { remembered(data_folder)?.corpus };
+    corpus_folder(corpus.as_deref().unwrap_or(Path::new(SAMPLE)), &data_folder.join("raw"))
+}
+
 fn corpus_folder(corpus: &Path, raw: &Path) -> Result<PathBuf> {
     let named = raw.join(corpus);
     if corpus == Path::new(SAMPLE)
@@ -110,12 +129,9 @@ fn corpus_folder(corpus: &Path, raw: &Path) -> Result<PathBuf> {
 pub fn run(arguments: Arguments) -> Result<PathBuf> {
     let Arguments { data_folder, choices: given, text, dev_text, model, size, remember, fresh } = arguments;
     let (raw, processed) = (data_folder.join("raw"), data_folder.join("processed"));
-    let memory = processed.join("remembered.json");
     // Preprocessing a corpus starts afresh, so that no choice made for another lingers.
-    let mut remembered = Choices::default();
-    if memory.exists() && !fresh && !(remember && given.corpus.is_some()) {
-        remembered = files::read_json(&memory).context("run `make preprocess CORPUS=...` again")?;
-    }
+    let mut remembered =
+        if fresh || remember && given.corpus.is_some() { Choices::default() } else { remembered(&data_folder)? };
     let corpus = given.corpus.as_deref().or(remembered.corpus.as_deref()).unwrap_or(Path::new(SAMPLE));
     let folder = match &text {
         Some(text) if !text.exists() => bail!("there is no text {}. Give TEXT= a file or a folder.", text.display()),
@@ -158,7 +174,7 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
         options: choices.options.clone(),
     })?;
     if remember {
-        files::write_json(&memory, &choices)?;
+        files::write_json(&memory(&data_folder), &choices)?;
     }
     Ok(dataset)
 }

@@ -3,6 +3,7 @@
 #![deny(unsafe_code)]
 
 mod chain;
+mod check;
 mod data;
 mod eval;
 mod models;
@@ -18,7 +19,7 @@ mod train;
 use std::{num::NonZeroUsize, path::PathBuf, process::ExitCode, thread, time::Duration};
 
 use anyhow::{Result, anyhow};
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use espalier_corpus::files;
 
 /// Trains and evaluates language models along syntax trees.
@@ -39,6 +40,8 @@ enum Command {
     Suites(eval::targeted::ListArguments),
     /// Print the libtorch, the devices and the kernels that a run would use
     Doctor(torch::HardwareArguments),
+    /// Print the script that completes this program's arguments in a shell
+    Completions { shell: clap_complete::Shell },
     /// For `make bench`, and no part of the interface
     #[command(hide = true)]
     Batches { dataset: PathBuf, batch_size: NonZeroUsize, steps: usize },
@@ -64,6 +67,11 @@ impl Command {
             Self::Parse(arguments) => eval::parse::run(&arguments),
             Self::Probe(arguments) => eval::probe::run(&arguments),
             Self::Batches { dataset, batch_size, steps } => data::print_batches(&dataset, batch_size.get(), steps),
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "espalier-trainer", &mut script);
+                files::print(String::from_utf8(script)?)
+            }
             Self::Doctor(arguments) => torch::doctor::run(&arguments),
             Self::Suites(arguments) => eval::targeted::list(arguments),
             Self::Surprisal(arguments) => eval::surprisal::run(&arguments),
@@ -92,6 +100,11 @@ pub fn main() -> ExitCode {
         team::say(stopped);
         team::leave(true);
         return stopped.exit_code();
+    }
+    if outcome.as_ref().is_err_and(|error| error.is::<check::WorkLeft>()) {
+        team::say(check::WorkLeft);
+        team::leave(true);
+        return check::WORK_LEFT.into();
     }
     if outcome.is_err() && !team::is_leader() {
         // The leader mostly has the same error, and then ends this process before it says it again.

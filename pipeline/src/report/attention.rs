@@ -7,10 +7,8 @@ use super::{
 };
 
 pub struct Comparison {
-    pub structure: String,
     pub sentence_id: String,
-    pub tree: String,
-    pub maps: Vec<Figure>,
+    pub figures: Vec<Figure>,
 }
 
 /// An experiment's label, and the first of its runs that has maps.
@@ -39,25 +37,23 @@ pub fn comparisons(experiments: &[Experiment]) -> Vec<Comparison> {
 
 fn comparison(example: &RunFolder, sentence: &AttentionMap, models: &[Drawn]) -> Comparison {
     let words = sentence.tree.words();
-    let mut maps = vec![Figure {
-        caption: "Teacher".to_owned(),
-        detail: "from the tree's distances".to_owned(),
-        svg: figures::heat_map(&words, sentence.rows, &sentence.teacher),
-    }];
+    let mut figures = vec![
+        Figure::new("Tree", example.run.trees().structure, figures::tree(&sentence.tree)),
+        Figure::new(
+            "Teacher",
+            "from the tree's distances",
+            figures::heat_map(&words, sentence.rows, &sentence.teacher),
+        ),
+    ];
     for (label, folder) in models {
         if let Some(map) = folder.maps.iter().find(|map| map.tree.words() == words) {
-            let caption = format!("{label} (seed {})", folder.run.settings.seed);
-            maps.push(Figure {
+            let (caption, recipe) = (format!("{label} (seed {})", folder.run.settings.seed), folder.measured_recipe());
+            figures.push(Figure::new(
                 caption,
-                detail: folder.measured_recipe().unwrap_or_default(),
-                svg: figures::heat_map(&words, map.rows, &map.attention),
-            });
+                recipe.unwrap_or_default(),
+                figures::heat_map(&words, map.rows, &map.attention),
+            ));
         }
     }
-    Comparison {
-        structure: example.run.trees().structure.to_string(),
-        sentence_id: sentence.sentence_id.clone(),
-        tree: figures::tree(&sentence.tree),
-        maps,
-    }
+    Comparison { sentence_id: sentence.sentence_id.clone(), figures }
 }

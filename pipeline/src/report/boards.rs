@@ -5,12 +5,14 @@ use std::collections::BTreeSet;
 use espalier_corpus::hash;
 
 use super::{
-    bootstrap::{self, Interval, Resampled},
+    bootstrap::{self, Interval, Resampled, Unit},
     figures::{self, Figure},
     groups::group_by,
-    section::Column,
+    tables::{Cell, Column, Table},
     verdicts::{Group, Verdicts},
 };
+
+const WALL_CLOCK: &str = "Numbers are the table's rows. Costs are wall-clock times, so they compare only on the same, otherwise idle, hardware.";
 
 /// An experiment or a pretrained model.
 pub struct Contestant<'a> {
@@ -22,33 +24,13 @@ pub struct Contestant<'a> {
 /// The results on the same items.
 pub struct Board {
     pub title: String,
-    pub is_of_pairs: bool,
-    pub rows: Vec<Row>,
-    pub bars: String,
-    /// Given where several scores have a cost.
-    pub costs: Option<String>,
-    /// A column for each suite or paradigm.
-    pub groups: Vec<Column>,
-    pub plots: Vec<SuitePlots>,
-}
-
-pub struct Row {
-    pub label: String,
-    pub notes: String,
-    pub colour: &'static str,
-    pub seeds: usize,
-    pub accuracy: String,
-    pub ties: String,
-    /// In milliseconds a word.
-    pub cost: String,
-    pub hardware: String,
-}
-
-pub struct SuitePlots {
-    pub suite: String,
-    /// With their colours.
-    pub conditions: Vec<(String, &'static str)>,
+    /// `suite` or `paradigm`.
+    pub group: &'static str,
+    pub table: Table,
     pub figures: Vec<Figure>,
+    pub by_group: Table,
+    /// Each suite with every model's surprisals.
+    pub plots: Vec<(String, Vec<Figure>)>,
 }
 
 /// One contestant's seeds, scored in one way.
@@ -63,19 +45,15 @@ fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
     (count > 0).then(|| sum / f64::from(count))
 }
 
-fn text(interval: Option<Interval>) -> String {
-    interval.map_or("–".to_owned(), |Interval { mean, ends }| {
-        format!("{mean:.1}{}", ends.map(|[low, high]| format!(" [{low:.1}, {high:.1}]")).unwrap_or_default())
-    })
-}
-
 impl<'a> Entry<'a> {
     fn new(label: &'a str, seeds: Vec<&'a Verdicts>) -> Self {
         let resample = |(index, (name, group)): (usize, (&String, &'a Group))| {
             let share = |item| {
                 mean(seeds.iter().filter_map(|seed| Some(f64::from(*seed.groups.get(name)?.correct.get(item)?))))
             };
-            (group, Resampled::new(&(0..group.correct.len()).filter_map(share).collect::<Vec<_>>(), index))
+            let units =
+                (0..group.correct.len()).filter_map(share).map(|share| Unit { total: 100.0 * share, weight: 1.0 });
+            (group, Resampled::new(&Vec::from_iter(units), index))
         };
         Self { label, resampled: seeds[0].groups.iter().enumerate().map(resample).collect(), seeds }
     }
@@ -92,20 +70,10 @@ impl<'a> Entry<'a> {
         mean(self.seeds.iter().filter_map(|seed| Some(seed.cost.as_ref()?.milliseconds_a_word())))
     }
 
-    fn row(&self, index: usize) -> Row {
-        let ties = mean(self.seeds.iter().filter_map(|seed| Some(seed.ties? as f64)));
+    fn cost_cell(&self) -> Cell {
         let hardware: BTreeSet<&str> =
             self.seeds.iter().filter_map(|seed| Some(seed.cost.as_ref()?.hardware.as_str())).collect();
-        Row {
-            cost: self.cost().map_or("–".to_owned(), |cost| format!("{cost:.2}")),
-            hardware: Vec::from_iter(hardware).join("; "),
-            label: self.label.to_owned(),
-            notes: self.seeds[0].notes.clone(),
-            colour: figures::colour(index),
-            seeds: self.seeds.len(),
-            accuracy: text(self.interval(None)),
-            ties: ties.map(|ties| ((ties * 10.0).round() / 10.0).to_string()).unwrap_or_default(),
-        }
+        Cell::number(self.cost(), 2).noting(Vec::from_iter(hardware).join("; "))
     }
 
     fn plot(&self, suite: &str) -> Option<Figure> {
@@ -119,8 +87,11 @@ impl<'a> Entry<'a> {
             .keys()
             .map(|condition| first.names.keys().map(|region| value(condition, region)).collect())
             .collect();
-        let svg = figures::regions(&first.names.values().map(String::as_str).collect::<Vec<_>>(), &lines)?;
-        Some(Figure { caption: self.label.to_owned(), detail: self.seeds[0].notes.clone(), svg })
+        let picture = figures::regions(&first.names.values().map(String::as_str).collect::<Vec<_>>(), &lines)?;
+        Some(Figure {
+            legend: figures::legend(first.bits.keys().cloned()),
+            ..Figure::new(self.label, &self.seeds[0].notes, picture)
+        })
     }
 }
 
@@ -160,28 +131,62 @@ impl Board {
             .filter(|group| group.counts)
             .filter_map(|group| group.category.as_deref())
             .collect();
-        let bars = |category: Option<_>| {
-            (category.unwrap_or("All"), entries.iter().map(|entry| entry.interval(category)).collect())
+        let (is_of_pairs, notes) = (example.ties.is_some(), |entry: &Entry| entry.seeds[0].notes.clone());
+        let numbered: Vec<String> = (1..).zip(entries).map(|(row, entry)| format!("{row}. {}", entry.label)).collect();
+        let column = |heading: &str, note: &str, cell: &dyn Fn(&Entry) -> Cell| {
+            Column::new(heading, note, entries.iter().map(cell))
         };
-        let column = |(index, name): (usize, &String)| {
-            let cell =
-                |entry: &Entry| text(bootstrap::interval(entry.resampled.get(index).map(|(_, resampled)| resampled)));
-            Column { heading: name.clone(), detail: String::new(), cells: entries.iter().map(cell).collect() }
+        let ties = |entry: &Entry| Cell::number(mean(entry.seeds.iter().filter_map(|seed| Some(seed.ties? as f64))), 1);
+        let mut columns = vec![
+            column("Seeds", "", &|entry| Cell::text(entry.seeds.len())),
+            column("Accuracy", "", &|entry| Cell::interval(entry.interval(None))),
+        ];
+        columns.extend(is_of_pairs.then(|| column("Ties", "", &ties)));
+        columns.push(column("Cost", "ms a word", &|entry| entry.cost_cell()));
+        let labels = || {
+            Column::new(
+                "Model",
+                "",
+                numbered.iter().zip(entries).map(|(label, entry)| Cell::text(label).noting(notes(entry))),
+            )
         };
-        let plots = |(suite, group): (&String, &Group)| SuitePlots {
-            suite: suite.clone(),
-            conditions: group.regions.bits.keys().cloned().zip((0..).map(figures::colour)).collect(),
-            figures: entries.iter().filter_map(|entry| entry.plot(suite)).collect(),
+
+        let panel = |category: Option<&str>| {
+            (category.unwrap_or("All").to_owned(), entries.iter().map(|entry| entry.interval(category)).collect())
         };
+        let panels: Vec<_> = [None].into_iter().chain(categories.into_iter().map(Some)).map(panel).collect();
         let point = |(index, entry): (usize, &Entry)| Some((index, entry.cost()?, entry.interval(None)?));
+        let costs =
+            figures::against_cost(&entries.iter().enumerate().filter_map(point).collect::<Vec<_>>()).map(|picture| {
+                Figure {
+                    legend: figures::legend(numbered.clone()),
+                    ..Figure::new("Accuracy against the cost of scoring a word", WALL_CLOCK, picture)
+                }
+            });
+        let (group, category) = if is_of_pairs { ("paradigm", "phenomenon") } else { ("suite", "circuit") };
+        let bars = Figure::new(
+            format!("Accuracy by {category}"),
+            "in percent",
+            figures::bars(&numbered, &panels, Some(100.0)),
+        );
+        let of_group = |(index, name): (usize, &String)| {
+            column(name, "", &|entry| {
+                Cell::interval(bootstrap::interval(entry.resampled.get(index).map(|(_, resampled)| resampled)))
+            })
+        };
+        let plots =
+            |suite: &String| (suite.clone(), Vec::from_iter(entries.iter().filter_map(|entry| entry.plot(suite))));
         Self {
+            group,
+            table: Table { title: format!("{title}: Accuracy"), labels: labels(), columns },
+            figures: costs.into_iter().chain([bars]).collect(),
+            by_group: Table {
+                title: format!("{title}: By {group}"),
+                labels: labels(),
+                columns: example.groups.keys().enumerate().map(of_group).collect(),
+            },
+            plots: example.groups.keys().map(plots).filter(|(_, figures)| !figures.is_empty()).collect(),
             title,
-            costs: figures::against_cost(&entries.iter().enumerate().filter_map(point).collect::<Vec<_>>()),
-            is_of_pairs: example.ties.is_some(),
-            rows: entries.iter().enumerate().map(|(index, entry)| entry.row(index)).collect(),
-            bars: figures::bars(&categories.into_iter().map(Some).chain([None]).map(bars).collect::<Vec<_>>()),
-            groups: example.groups.keys().enumerate().map(column).collect(),
-            plots: example.groups.iter().map(plots).filter(|plots| !plots.figures.is_empty()).collect(),
         }
     }
 }

@@ -10,56 +10,45 @@ use super::{
     groups::{Experiment, facts, group_by},
     perplexities::Measurement,
     runs::RunFolder,
+    tables::{Cell, Column, Table},
 };
 
-/// Experiments that differ in their conversion alone.
-pub struct Grid {
-    pub model: String,
-    pub heading: String,
-    pub detail: String,
-    pub labellings: [&'static str; 3],
-    pub shapes: [(&'static str, [Cell; 3]); 3],
-}
-
-pub struct Cell {
-    pub perplexity: String,
-    pub search_errors: Option<String>,
-}
-
-pub fn grids(experiments: &[Experiment], measurements: &[Measurement]) -> Vec<Grid> {
-    let converted = experiments
-        .iter()
-        .enumerate()
-        .filter(|(_, experiment)| experiment.first().run.dataset.structure.is_converted());
+/// Each has experiments that differ in their conversion alone.
+pub fn grids(corpus: &str, experiments: &[Experiment], measurements: &[Measurement]) -> Vec<Table> {
+    let converted = experiments.iter().filter(|experiment| experiment.first().run.dataset.structure.is_converted());
     let all_but_the_structure = |folder: &RunFolder| {
         let settings = &folder.run.settings;
         (facts(folder), settings.model_title(), settings.init.clone(), folder.run.dataset.conversion)
     };
     let mut grids = Vec::new();
-    for family in group_by(converted, |(_, experiment)| all_but_the_structure(experiment.first())) {
+    for family in group_by(converted, |experiment| all_but_the_structure(experiment.first())) {
         // A way of scoring that was tried on only some conversions stays in the main table.
-        let filled = |measurement: &Measurement| family.iter().filter(|(index, _)| measurement.has(*index)).count();
+        let filled =
+            |measurement: &Measurement| family.iter().filter(|one| !measurement.perplexity(one).is_missing()).count();
         let most = |split| measurements.iter().filter(|other| other.split == split).map(filled).fold(1, usize::max);
         for measurement in measurements.iter().filter(|measurement| filled(measurement) == most(measurement.split)) {
             let cell = |structure| {
-                let found = family.iter().find(|(index, experiment)| {
-                    experiment.first().run.dataset.structure == structure && measurement.has(*index)
-                });
-                Cell {
-                    perplexity: found.map_or("–".to_owned(), |(index, _)| measurement.perplexity(*index)),
-                    search_errors: found.and_then(|(index, _)| measurement.search_errors(*index)),
+                let found = family.iter().find(|one| one.first().run.dataset.structure == structure);
+                let Some(experiment) = found else { return Cell::missing() };
+                let (perplexity, errors) = (measurement.perplexity(experiment), measurement.search_errors(experiment));
+                if errors.is_missing() {
+                    perplexity
+                } else {
+                    perplexity.noting(format!("{}% search errors", errors.text))
                 }
             };
-            let example = family[0].1;
-            let model = example.label.trim_start_matches(&example.first().run.dataset.structure.to_string());
-            grids.push(Grid {
-                model: model.trim_start_matches([',', ' ']).to_owned(),
-                heading: measurement.heading("perplexity"),
-                detail: measurement.detail(),
-                labellings: Labelling::ALL.map(Labelling::name),
-                shapes: Shape::ALL.map(|shape| {
-                    (shape.name(), Labelling::ALL.map(|labels| cell(Structure::Converted(shape, labels))))
-                }),
+            let column = |labels: Labelling| {
+                Column::new(labels.name(), "", Shape::ALL.map(|shape| cell(Structure::Converted(shape, labels))))
+            };
+            let model = family[0].label.trim_start_matches(&family[0].first().run.dataset.structure.to_string());
+            grids.push(Table {
+                title: format!(
+                    "{corpus}: {}: {}",
+                    measurement.heading("perplexity"),
+                    model.trim_start_matches([',', ' '])
+                ),
+                labels: Column::new("Shape", measurement.detail(), Shape::ALL.map(|shape| Cell::text(shape.name()))),
+                columns: Labelling::ALL.map(column).into(),
             });
         }
     }
@@ -80,11 +69,7 @@ pub fn one_sentence(experiments: &[Experiment]) -> Vec<Figure> {
     let conversions = group_by(drawn, |(dataset, _)| (dataset.structure, dataset.conversion));
     let figure = |runs: Vec<_>| {
         let (dataset, (sentence_id, tree)): (&DatasetUsed, &(String, _)) = runs[0];
-        Figure {
-            caption: dataset.conversion.after(dataset.structure),
-            detail: sentence_id.clone(),
-            svg: figures::tree(tree),
-        }
+        Figure::new(dataset.conversion.after(dataset.structure), sentence_id, figures::tree(tree))
     };
     conversions.into_iter().map(figure).collect()
 }

@@ -21,10 +21,8 @@ pub fn maps<'a>(probes: impl Iterator<Item = (String, &'a Stored<Probe>)>) -> Ve
         let Stored { basis, result: first, .. } = alike[0].1;
         let worst = alike.iter().flat_map(|(_, probe)| &probe.result.heads).map(|head| head.kl).fold(1e-9, f64::max);
         let figures = |(label, probe): &(String, &Stored<Probe>)| {
-            let figure = |detail: &str, cell: &dyn Fn(&ProbedHead) -> (f64, String)| Figure {
-                caption: label.clone(),
-                detail: detail.to_owned(),
-                svg: figures::heads(&probe.result.heads, cell),
+            let figure = |detail: &str, cell: &dyn Fn(&ProbedHead) -> (f64, String)| {
+                Figure::new(label, detail, figures::heads(&probe.result.heads, cell))
             };
             [
                 figure("KL from the teacher, in nats", &|head| {

@@ -1,17 +1,20 @@
-//! The report: one HTML file, with its figures inline.
+//! The report: one HTML file with its figures inline, and each table and figure as a file beside it.
 
 mod attention;
 mod boards;
 mod bootstrap;
 mod conversions;
+mod exports;
 mod figures;
 mod groups;
 mod heads;
+mod papers;
 mod perplexities;
 mod pretrained;
 mod runs;
 mod scores;
 mod section;
+mod tables;
 mod verdicts;
 
 use std::path::{Path, PathBuf};
@@ -27,6 +30,8 @@ use section::Section;
 #[derive(Template)]
 #[template(path = "report.html")]
 struct Page {
+    exports: exports::Exports,
+    papers: Vec<papers::Paper>,
     sections: Vec<Section>,
     boards: Vec<Board>,
     head_maps: Vec<heads::HeadMaps>,
@@ -58,17 +63,17 @@ pub fn run(outputs: &Path) -> Result<PathBuf> {
         );
     }
     let tables = groups::by_words(&runs);
-    let sections: Vec<Section> = tables.iter().map(|experiments| Section::new(experiments)).collect::<Result<_>>()?;
+    let sections: Vec<Section> = tables.iter().map(|experiments| Section::new(experiments)).collect();
     let (mut contestants, mut probes) = (Vec::new(), Vec::new());
     for (section, experiments) in sections.iter().zip(&tables) {
         contestants.extend(experiments.iter().map(|experiment| Contestant {
-            label: format!("{}{}: {}", section.title, section.mark(), experiment.label),
+            label: format!("{}: {}", section.title, experiment.label),
             verdicts: experiment.runs.iter().flat_map(|folder| &folder.verdicts).collect(),
         }));
         for (label, folder) in
             experiments.iter().flat_map(|experiment| experiment.runs.iter().map(move |run| (&experiment.label, run)))
         {
-            let label = format!("{}{}: {label} (seed {})", section.title, section.mark(), folder.run.settings.seed);
+            let label = format!("{}: {label} (seed {})", section.title, folder.run.settings.seed);
             probes.extend(folder.probes.iter().map(|probe| (label.clone(), probe)));
         }
     }
@@ -81,7 +86,12 @@ pub fn run(outputs: &Path) -> Result<PathBuf> {
         .iter()
         .flat_map(|model| model.probes.iter().map(|probe| (format!("{}, pretrained", model.name), probe)));
     let head_maps = heads::maps(of_pretrained.chain(probes));
-    let path = outputs.join("report").join("index.html");
-    files::write(&path, Page { sections, boards, head_maps, pretrained, notes, runs: runs.len() }.render()?)?;
+    let papers = if runs.is_empty() { Vec::new() } else { papers::both(&tables)? };
+    let page =
+        Page { exports: Default::default(), papers, sections, boards, head_maps, pretrained, notes, runs: runs.len() };
+    let (html, folder) = (page.render()?, outputs.join("report"));
+    page.exports.write(&folder)?;
+    let path = folder.join("index.html");
+    files::write(&path, html)?;
     Ok(path)
 }

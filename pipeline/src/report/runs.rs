@@ -13,6 +13,7 @@ use espalier_corpus::{
         ATTENTION_MAPS_FILE, Attention, Basis, DRAWN_TREES_FILE, EVAL_FOLDER, METRICS_FILE, Measure, Perplexity,
         Planting, Probe, Rows, Run, Stored,
     },
+    splitting::Splitting,
     tree::{Tree, triangle_index},
 };
 use polars::prelude::*;
@@ -46,6 +47,9 @@ pub struct RunFolder {
     pub curves: Vec<Vec<(f64, f64)>>,
     /// Those on the run's own dataset, with the start token.
     pub perplexities: Vec<Stored<Perplexity>>,
+    /// In that order.
+    pub perplexity_folders: Vec<PathBuf>,
+    pub language: Option<String>,
     pub dev_attention: Option<Attention>,
     pub maps: Vec<AttentionMap>,
     /// The treebank's trees of a few dev sentences, with their ids.
@@ -130,6 +134,8 @@ impl RunFolder {
             name,
             trees,
             curves: reading(folder.join(METRICS_FILE), curves)?,
+            language: Splitting::read(folder)?.and_then(|splitting| splitting.language),
+            perplexity_folders: perplexities.iter().map(|(folder, _)| folder.clone()).collect(),
             perplexities: perplexities.into_iter().map(|(_, stored)| stored).collect(),
             dev_attention: attention.map(|(_, stored)| stored.result),
             maps,

@@ -2,19 +2,19 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::Result;
 use espalier_corpus::{hash, run::Stored};
 use indicatif::HumanCount;
 
 use super::{
     attention::{self, Comparison},
-    boards,
-    conversions::{self, Grid},
-    figures::{self, Figure},
+    boards, conversions,
+    figures::{self, COLOURS, Figure},
     groups::{Experiment, group_by},
     perplexities::{MEASURED_SPLITS, Measurement},
     runs::{CURVES, RunFolder},
-    scores::Scores,
+    scores,
+    tables::{Cell, Column, Table},
+    verdicts::Verdicts,
 };
 
 pub struct Section {
@@ -24,80 +24,74 @@ pub struct Section {
     pub synthetic: bool,
     pub words: String,
     pub experiments: Vec<ExperimentRow>,
-    pub columns: Vec<Column>,
+    pub table: Table,
     pub has_attention: bool,
     pub has_search: bool,
-    pub grids: Vec<Grid>,
+    pub grids: Vec<Table>,
     pub conversions: Vec<Figure>,
-    pub curves: Vec<Figure>,
+    /// For as many experiments at a time as there are colours.
+    pub curves: Vec<Vec<Figure>>,
     pub has_accuracy: bool,
     pub comparisons: Vec<Comparison>,
 }
 
 pub struct ExperimentRow {
     pub label: String,
-    pub colour: &'static str,
     pub folders: Vec<String>,
     pub flags: String,
 }
 
-/// A heading, with a cell for each experiment.
-pub struct Column {
-    pub heading: String,
-    pub detail: String,
-    pub cells: Vec<String>,
-}
-
-impl Column {
-    pub fn new(heading: &str, experiments: &[Experiment], cell: impl Fn(usize) -> String) -> Self {
-        Self { heading: heading.to_owned(), detail: String::new(), cells: (0..experiments.len()).map(cell).collect() }
-    }
+pub fn mark(synthetic: bool) -> &'static str {
+    if synthetic { " (synthetic)" } else { "" }
 }
 
 impl Section {
     /// Follows each heading, so that a part copied alone still says what it is.
     pub fn mark(&self) -> &'static str {
-        if self.synthetic { " (synthetic)" } else { "" }
+        mark(self.synthetic)
     }
 
-    pub fn new(experiments: &[Experiment]) -> Result<Self> {
+    pub fn new(experiments: &[Experiment]) -> Self {
         let runs = || experiments.iter().flat_map(|experiment| experiment.runs.iter().copied());
         let corpora: BTreeSet<&str> = runs().map(|folder| folder.run.dataset.corpus.as_str()).collect();
         let datasets: BTreeSet<String> = runs()
             .map(|folder| &folder.run.dataset)
             .map(|dataset| format!("{}, tokenizer {}", dataset.conversion.after(dataset.structure), dataset.tokenizer))
             .collect();
-        let measurements = Measurement::all(experiments)?;
-        let mut columns = vec![Column::new("Seeds", experiments, |index| experiments[index].runs.len().to_string())];
+        let synthetic = experiments[0].first().run.dataset.synthetic;
+        let (title, measurements) =
+            (Vec::from_iter(corpora).join(", ") + mark(synthetic), Measurement::all(experiments));
+        let mut columns = vec![Column::new("Seeds", "", experiments.iter().map(|one| Cell::text(one.runs.len())))];
         columns.extend(token_column(experiments));
         columns.extend(measurements.iter().flat_map(|measurement| measurement.columns(experiments)));
-        columns.extend(attention_columns(experiments)?);
-        columns.extend(accuracy_columns(experiments)?);
-        Ok(Self {
-            title: Vec::from_iter(corpora).join(", "),
+        columns.extend(attention_columns(experiments));
+        columns.extend(accuracy_columns(experiments));
+        let label = |(index, one): (usize, &Experiment)| Cell::text(&one.label).coloured(figures::colour(index));
+        let labels = Column::new("Model", "", experiments.iter().enumerate().map(label));
+        Self {
             datasets: Vec::from_iter(datasets).join("; "),
-            synthetic: experiments[0].first().run.dataset.synthetic,
+            synthetic,
             words: measured_words(&runs().collect::<Vec<_>>()),
-            experiments: experiments.iter().enumerate().map(experiment_row).collect(),
-            columns,
+            experiments: experiments.iter().map(experiment_row).collect(),
+            table: Table { title: format!("{title}: All scores"), labels, columns },
             has_attention: runs().any(|folder| folder.dev_attention.is_some()),
             has_search: runs().any(|folder| folder.run.settings.order.is_some()),
-            grids: conversions::grids(experiments, &measurements),
+            grids: conversions::grids(&title, experiments, &measurements),
             conversions: conversions::one_sentence(experiments),
-            curves: curves(experiments),
+            curves: experiments.chunks(COLOURS.len()).map(curves).collect(),
             has_accuracy: runs().any(|folder| !folder.verdicts.is_empty()),
             comparisons: attention::comparisons(experiments),
-        })
+            title,
+        }
     }
 }
 
-fn experiment_row((index, experiment): (usize, &Experiment)) -> ExperimentRow {
+fn experiment_row(experiment: &Experiment) -> ExperimentRow {
     let run = &experiment.first().run;
     let flags = run.settings.flags().into_iter().filter(|(name, _)| *name != "seed");
     let flags: String = flags.map(|(name, value)| format!(" --{name} {value}")).collect();
     ExperimentRow {
         label: experiment.label.clone(),
-        colour: figures::colour(index),
         folders: experiment.runs.iter().map(|folder| folder.name.clone()).collect(),
         flags: format!("--tokenizer {}{flags}", run.dataset.tokenizer),
     }
@@ -128,39 +122,32 @@ fn measured_words(runs: &[&RunFolder]) -> String {
 
 /// Second stages compare only at equal tokens.
 fn token_column(experiments: &[Experiment]) -> Option<Column> {
-    let cell = |index: usize| {
-        let Some(finished) = &experiments[index].first().run.finished else { return String::new() };
-        let text = HumanCount((finished.tokens - finished.replayed_tokens.unwrap_or(0).min(finished.tokens)) as u64);
-        format!(
-            "{text}{}",
-            finished.replayed_tokens.map(|tokens| format!(" + {}", HumanCount(tokens as u64))).unwrap_or_default()
-        )
+    let cell = |experiment: &Experiment| {
+        let Some(finished) = &experiment.first().run.finished else { return Cell::missing() };
+        let cell = Cell::number(Some(finished.tokens.saturating_sub(finished.replayed_tokens.unwrap_or(0)) as f64), 0);
+        cell.noting(finished.replayed_tokens.map(|tokens| format!("and {tokens} replayed")).unwrap_or_default())
     };
-    let column = Column {
-        detail: "of text, plus those replayed, for the first seed".to_owned(),
-        ..Column::new("Tokens trained", experiments, cell)
-    };
-    experiments.iter().any(|experiment| experiment.first().run.settings.scaffolding.is_some()).then_some(column)
+    let has_second_stages = experiments.iter().any(|experiment| experiment.first().run.settings.scaffolding.is_some());
+    has_second_stages
+        .then(|| Column::new("Tokens trained", "of text, for the first seed", experiments.iter().map(cell)))
 }
 
-fn attention_columns(experiments: &[Experiment]) -> Result<Vec<Column>> {
-    // Attention losses compare only under one recipe, so each has a column of its own.
-    let attention = |folder: &RunFolder| {
-        let loss = folder.dev_attention.as_ref()?.attention_loss;
+/// Attention losses compare only under one recipe, so each has a column of its own.
+fn attention_columns(experiments: &[Experiment]) -> Vec<Column> {
+    let recipe = |folder: &RunFolder| {
         let used = folder.run.trees();
         let mut trees = used.conversion.after(used.structure);
         trees.extend(folder.run.treebank.as_ref().map(|treebank| format!(" of {}", treebank.corpus)));
-        Some((format!("{}, {}", trees, folder.measured_recipe()?), loss))
+        Some(format!("{}, {}", trees, folder.measured_recipe()?))
     };
-    let scores = Scores::new(experiments, |folder| attention(folder).into_iter().collect())?;
-    let mut columns = Vec::new();
-    let losses = experiments.iter().flat_map(|experiment| &experiment.runs).filter_map(|folder| attention(folder));
-    for mut losses in group_by(losses, |(recipe, _)| recipe.clone()) {
-        let (recipe, _) = losses.swap_remove(0);
-        let losses = Column::new("Dev attention loss", experiments, |index| scores.text(index, &recipe, 3));
-        columns.push(Column { detail: recipe, ..losses });
-    }
-    Ok(columns)
+    let column = |own: &String| {
+        let loss = |folder: &RunFolder| {
+            Some(folder.dev_attention.as_ref().filter(|_| recipe(folder).as_ref() == Some(own))?.attention_loss)
+        };
+        Column::new("Dev attention loss", own, experiments.iter().map(|one| scores::cell(one, 3, loss)))
+    };
+    let recipes = experiments.iter().flat_map(|experiment| &experiment.runs).filter_map(|folder| recipe(folder));
+    group_by(recipes, String::clone).iter().map(|alike| column(&alike[0])).collect()
 }
 
 fn curves(experiments: &[Experiment]) -> Vec<Figure> {
@@ -169,25 +156,23 @@ fn curves(experiments: &[Experiment]) -> Vec<Figure> {
         for (index, experiment) in experiments.iter().enumerate() {
             lines.extend(experiment.runs.iter().map(|folder| (index, &folder.curves[curve][..])));
         }
-        Some(Figure { caption: (*title).to_owned(), detail: String::new(), svg: figures::curves(&lines)? })
+        let legend = figures::legend(experiments.iter().map(|experiment| experiment.label.clone()));
+        Some(Figure { legend, ..Figure::new(title, "", figures::curves(&lines)?) })
     };
     CURVES.iter().enumerate().filter_map(figure).collect()
 }
 
 /// A column for each set of suites or pairs, and each way of scoring it.
-fn accuracy_columns(experiments: &[Experiment]) -> Result<Vec<Column>> {
+fn accuracy_columns(experiments: &[Experiment]) -> Vec<Column> {
     let all: Vec<_> =
         experiments.iter().flat_map(|experiment| &experiment.runs).flat_map(|folder| &folder.verdicts).collect();
-    let mut columns = Vec::new();
-    for example in group_by(&all, |one| (&one.basis.data_hash, &one.basis.scoring)).into_iter().map(|alike| alike[0]) {
-        let scores = Scores::new(experiments, |folder| {
-            let alike = folder.verdicts.iter().filter(|one| {
-                (&one.basis.data_hash, &one.basis.scoring) == (&example.basis.data_hash, &example.basis.scoring)
-            });
-            alike.filter_map(|one| Some((String::new(), one.score?))).collect()
-        })?;
-        let column = Column::new(&boards::title(example, &all), experiments, |index| scores.text(index, "", 1));
-        columns.push(Column { detail: example.notes.clone(), ..column });
-    }
-    Ok(columns)
+    let column = |example: &Verdicts| {
+        let score = |folder: &RunFolder| folder.verdicts.iter().find(|one| one.way() == example.way())?.score;
+        Column::new(
+            boards::title(example, &all),
+            &example.notes,
+            experiments.iter().map(|one| scores::cell(one, 1, score)),
+        )
+    };
+    group_by(&all, |one| one.way()).iter().map(|alike| column(alike[0])).collect()
 }

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, path::Path};
 
 use anyhow::{Context, Result};
-use espalier_corpus::run::{Basis, Cost, ITEMS_FILE, PAIRS_FILE, Pairs, REGIONS_FILE, Stored, SyntaxGym};
+use espalier_corpus::run::{Basis, Cost, ITEMS_FILE, PAIRS_FILE, Pairs, REGIONS_FILE, Scoring, Stored, SyntaxGym};
 use polars::prelude::*;
 
 use super::runs::{reading, results, table};
@@ -16,6 +16,8 @@ pub struct Group {
     /// Whether it counts in the score.
     pub counts: bool,
     pub correct: Vec<bool>,
+    /// Of a suite's items, in that order.
+    pub numbers: Vec<i64>,
     pub regions: Regions,
 }
 
@@ -40,7 +42,14 @@ pub struct Verdicts {
     pub groups: BTreeMap<String, Group>,
 }
 
-fn texts<'a>(table: &'a DataFrame, column: &str) -> Result<Vec<&'a str>> {
+impl Verdicts {
+    /// What was scored, and how.
+    pub fn way(&self) -> (&str, &Scoring) {
+        (&self.basis.data_hash, &self.basis.scoring)
+    }
+}
+
+pub fn texts<'a>(table: &'a DataFrame, column: &str) -> Result<Vec<&'a str>> {
     table.column(column)?.str()?.iter().collect::<Option<_>>().context("a text is null")
 }
 
@@ -49,9 +58,8 @@ fn suites(folder: &Path, Stored { basis, result, cost, .. }: Stored<SyntaxGym>) 
     reading(folder.join(ITEMS_FILE), |file| {
         let items = table(file)?;
         let verdicts = items.column("prediction")?.i64()?.iter().zip(items.column("correct")?.bool()?.iter());
-        for (suite, (_, correct)) in
-            texts(&items, "suite")?.into_iter().zip(verdicts).filter(|(_, (number, _))| *number == Some(1))
-        {
+        let places = texts(&items, "suite")?.into_iter().zip(items.column("item")?.i64()?.iter());
+        for ((suite, item), (_, correct)) in places.zip(verdicts).filter(|(_, (number, _))| *number == Some(1)) {
             let category = SyntaxGym::circuit_of(suite).map(str::to_owned);
             let group = groups.entry(suite.to_owned()).or_insert(Group {
                 category,
@@ -59,6 +67,7 @@ fn suites(folder: &Path, Stored { basis, result, cost, .. }: Stored<SyntaxGym>) 
                 ..Group::default()
             });
             group.correct.push(correct == Some(true));
+            group.numbers.push(item.context("an item has no number")?);
         }
         Ok(())
     })?;

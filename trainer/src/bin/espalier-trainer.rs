@@ -8,32 +8,60 @@ use std::{
     process::{Command, ExitCode},
 };
 
-use anyhow::{Context, Result};
-use espalier_libtorch::{Flavour, Libtorch};
+use anyhow::{Context, Result, bail};
+use espalier_libtorch::{Flavour, Libtorch, nvidia_gpu_present};
 
 const LIBRARY_PATH: &str = if cfg!(target_os = "macos") { "DYLD_LIBRARY_PATH" } else { "LD_LIBRARY_PATH" };
 
-fn libtorch() -> Result<Libtorch> {
-    let built_with = || Libtorch::at(Path::new(env!("ESPALIER_BUILT_WITH"))).ok();
-    let cached = || [Flavour::Cuda, Flavour::Cpu].into_iter().find_map(Libtorch::cached);
-    let found = Libtorch::named()?.or_else(built_with).or_else(cached);
-    found.context(
-        "libtorch is missing. Get it with `make setup` or `espalier-pipeline setup`, or name yours with LIBTORCH.",
-    )
+const ADVICE: &str = "Get it with `make setup` or `espalier-pipeline setup`, or name yours with LIBTORCH.";
+
+fn libtorch(own_path: &Path) -> Result<Libtorch> {
+    if let Some(named) = Libtorch::named()? {
+        return Ok(named);
+    }
+    // An archive must not load code from a path that meant something only where it was packed.
+    let is_portable = own_path.with_file_name("PORTABLE").exists();
+    let built_with = Libtorch::at(Path::new(env!("ESPALIER_BUILT_WITH"))).ok().filter(|_| !is_portable);
+    let found = built_with.into_iter().chain([Flavour::Cuda, Flavour::Cpu].into_iter().filter_map(Libtorch::cached));
+    found
+        .min_by_key(|found| nvidia_gpu_present() && !found.has_cuda())
+        .with_context(|| format!("libtorch is missing. {ADVICE}"))
+}
+
+/// Has glibc's loader list the libraries, as `ldd` does, which runs none of their code.
+fn check_libraries(mut engine: Command, libtorch: &Libtorch) -> Result<()> {
+    let listing = engine.env("LD_TRACE_LOADED_OBJECTS", "1").output()?;
+    let said = [listing.stdout, listing.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).concat();
+    let fault = said.lines().find(|line| line.contains("not found") || line.contains("error while loading"));
+    if let Some(fault) = fault.or((!listing.status.success()).then_some("a library is damaged")) {
+        bail!(
+            "the libtorch in {} does not load ({}). Remove it if it is damaged. {ADVICE}",
+            libtorch.root.display(),
+            fault.trim()
+        );
+    }
+    Ok(())
 }
 
 fn launch() -> Result<()> {
-    let libtorch = libtorch()?;
+    if env::args_os().nth(1).is_some_and(|first| first == "--version" || first == "-V") {
+        return espalier_corpus::files::print(concat!("espalier-trainer ", env!("CARGO_PKG_VERSION")));
+    }
+    let own_path = env::current_exe()?.canonicalize()?;
+    let (libtorch, path) = (libtorch(&own_path)?, own_path.with_file_name("espalier-trainer-engine"));
     let others = env::var_os(LIBRARY_PATH).unwrap_or_default();
     let others = env::split_paths(&others).filter(|folder| !folder.as_os_str().is_empty());
-    let engine = env::current_exe()?.with_file_name("espalier-trainer-engine");
-    let failure = Command::new(&engine)
-        .arg0("espalier-trainer")
-        .args(env::args_os().skip(1))
-        .env(LIBRARY_PATH, env::join_paths([libtorch.lib_folder()].into_iter().chain(others))?)
-        .env("LIBTORCH", &libtorch.root)
-        .exec();
-    Err(failure).with_context(|| format!("cannot start {}, which must lie beside espalier-trainer", engine.display()))
+    let libraries = env::join_paths([libtorch.lib_folder()].into_iter().chain(others))?;
+    let engine = || {
+        let mut engine = Command::new(&path);
+        engine.arg0("espalier-trainer").env(LIBRARY_PATH, &libraries).env("LIBTORCH", &libtorch.root);
+        engine
+    };
+    if cfg!(target_env = "gnu") && path.is_file() {
+        check_libraries(engine(), &libtorch)?;
+    }
+    let failure = engine().args(env::args_os().skip(1)).exec();
+    Err(failure).with_context(|| format!("cannot start {}, which must lie beside espalier-trainer", path.display()))
 }
 
 fn main() -> ExitCode {

@@ -66,6 +66,9 @@ pub struct Arguments {
     /// Score a seeded sample: N sentences of the split, and about N items of the suites and of each set of pairs
     #[arg(long, value_name = "N")]
     sample: Option<NonZeroUsize>,
+    /// Compute nothing, and end with status 3 unless every result is stored already
+    #[arg(long)]
+    check: bool,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -139,7 +142,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     model.context_tokens = context_tokens;
     let scoring = scoring::of_model(&arguments.model, &files, &arguments.search, !arguments.no_start_token)?;
     let model_hash = files.hash()?;
-    let store = Store::new(&model, arguments.store.folder(&arguments.model, &files, &model_hash)?);
+    let store = Store::new(&model, arguments.store.folder(&arguments.model, &files, &model_hash)?)
+        .only_checking(arguments.check);
     let basis = |data_hash: String, split, scoring| Basis { model_hash: model_hash.clone(), data_hash, split, scoring };
     let sample = arguments.sample.map(usize::from);
 

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use espalier_corpus::{
     files::StagedFolder,
@@ -14,7 +14,7 @@ use espalier_corpus::{
 };
 
 use super::{model::LazyModel, table::Table};
-use crate::{models::files::ModelFiles, team};
+use crate::{check::WorkLeft, models::files::ModelFiles, team};
 
 #[derive(Args)]
 pub struct StoreArguments {
@@ -45,12 +45,17 @@ impl StoreArguments {
 pub struct Store<'a> {
     model: &'a LazyModel<'a>,
     folder: Option<PathBuf>,
+    only_checks: bool,
 }
 
 impl<'a> Store<'a> {
     /// Without a folder nothing is kept.
     pub fn new(model: &'a LazyModel, folder: Option<PathBuf>) -> Self {
-        Self { model, folder: folder.map(|folder| folder.join(EVAL_FOLDER)) }
+        Self { model, folder: folder.map(|folder| folder.join(EVAL_FOLDER)), only_checks: false }
+    }
+
+    pub fn only_checking(self, only_checks: bool) -> Self {
+        Self { only_checks, ..self }
     }
 
     pub fn get_or_compute<M: Measure>(
@@ -60,6 +65,7 @@ impl<'a> Store<'a> {
     ) -> Result<M> {
         let name = hash::folder_name(&[M::NAME, basis.split.map_or("", |split| split.name())], &hash::of_value(basis)?);
         team::agree_on("what they measure", name.clone())?;
+        ensure!(self.folder.is_some() || !self.only_checks, WorkLeft);
         let Some(folder) = self.folder.as_ref().map(|folder| folder.join(name)) else { return Ok(compute()?.0) };
         let found = || {
             Stored::<M>::read(&folder).ok().filter(|stored| {
@@ -67,6 +73,9 @@ impl<'a> Store<'a> {
                 stored.is_current() && stored.basis == *basis && has_tables
             })
         };
+        if self.only_checks {
+            return Ok(found().context(WorkLeft)?.result);
+        }
         // Staged first, so that a folder that cannot be written is found before the work is done.
         let staged = if team::is_leader() { StagedFolder::unless(&folder, || found().is_some())? } else { None };
         if let Some(stored) = team::leaders(|| Ok(found()))? {

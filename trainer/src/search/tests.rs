@@ -173,7 +173,7 @@ fn sentences_searched_together_get_what_a_plain_search_gives_each() {
     for order in ORDERS {
         let grammar = grammar(order, 6, 3);
         for (beam, word_beam, fast_track, renormalize) in
-            [(1, 1, 1, false), (12, 3, 1, false), (8, 8, 4, true), (3, 7, 2, false)]
+            [(1, 1, 1, false), (12, 3, 1, false), (8, 8, 4, true), (30, 2, 5, false), (3, 7, 2, false)]
         {
             let settings = Search { beam, word_beam, fast_track, renormalize, ..Search::default() };
             let rules = Rules::new(&grammar, &settings);

@@ -2,6 +2,9 @@
 //!
 //! A hypothesis that would generate the word has at first only an upper bound on its probability. The softmax over the
 //! vocabulary is taken only if that bound could make a cut, so the result is the same as if it were always taken.
+//!
+//! Hypotheses below the word's cut can change the result only by ending the rounds sooner. So once many are, the search
+//! scouts ahead without them. If that finds nothing better, the word is done. If it does, the search goes back.
 
 use espalier_corpus::run::Search;
 
@@ -29,6 +32,13 @@ struct Continuation {
     log_p: f64,
 }
 
+enum Scouting<State> {
+    NotYet,
+    /// With the open hypotheses to go back to.
+    From(Vec<Hypothesis<State>>),
+    Over,
+}
+
 pub struct WordSearch<'a, State> {
     /// Empty for the sentence's end.
     tokens: &'a [usize],
@@ -38,6 +48,7 @@ pub struct WordSearch<'a, State> {
     continuations: Vec<Continuation>,
     candidates: Vec<Candidate<'a, State>>,
     complete_inside_the_beam: usize,
+    scouting: Scouting<State>,
     /// The best `word_beam` so far, the best first.
     pub complete: Vec<Hypothesis<State>>,
 }
@@ -63,6 +74,7 @@ impl<'a, State: Clone> WordSearch<'a, State> {
             continuations,
             candidates,
             complete_inside_the_beam: 0,
+            scouting: Scouting::NotYet,
             complete,
         }
     }
@@ -110,6 +122,7 @@ impl<'a, State: Clone> WordSearch<'a, State> {
         } else {
             cut(self.continuations.iter().map(|open| open.log_p).chain(exact), beam).min(fast_cut.max(self.word_cut()))
         };
+        let least = if let Scouting::From(_) = self.scouting { least.max(self.word_cut()) } else { least };
         self.candidates.iter_mut().filter(move |candidate| !candidate.unscored.is_empty() && candidate.bound >= least)
     }
 
@@ -119,17 +132,35 @@ impl<'a, State: Clone> WordSearch<'a, State> {
         let rank = |bound: f64| self.continuations.partition_point(|open| open.log_p > bound);
         let inside =
             (0..).zip(&self.candidates).take_while(|(at, candidate)| at + rank(candidate.bound) < beam).count();
+        let earlier_cut = self.word_cut();
         let taken = self.candidates.drain(..).take(inside.max(fast_track));
-        self.complete.extend(taken.filter(|candidate| candidate.unscored.is_empty()).map(|exact| exact.hypothesis));
-        self.complete.sort_by(|a, b| b.log_p.total_cmp(&a.log_p));
-        self.complete.truncate(word_beam);
-        self.complete_inside_the_beam += inside;
+        let taken =
+            Vec::from_iter(taken.filter(|candidate| candidate.unscored.is_empty()).map(|exact| exact.hypothesis));
+        if let Scouting::From(open) = &mut self.scouting {
+            if taken.iter().any(|found| found.log_p >= earlier_cut) {
+                (self.open, self.scouting) = (std::mem::take(open), Scouting::Over);
+                return self.continuations.clear();
+            }
+        } else {
+            self.complete.extend(taken);
+            self.complete.sort_by(|a, b| b.log_p.total_cmp(&a.log_p));
+            self.complete.truncate(word_beam);
+            self.complete_inside_the_beam += inside;
+        }
 
         // Probabilities only fall, so further rounds change nothing once the best open one misses the word's cut.
         let hopeless = self.continuations.first().is_some_and(|best| best.log_p < self.word_cut());
         let staying = if hopeless || self.complete_inside_the_beam >= beam { 0 } else { beam - inside };
         let staying = self.continuations.drain(..).take(staying);
         self.open = staying.map(|open| self.open[open.from].extended(open.action, open.log_p)).collect();
+        let word_cut = self.word_cut();
+        let hopeful = self.open.partition_point(|open| open.log_p >= word_cut);
+        if matches!(self.scouting, Scouting::NotYet) && 5 * hopeful < 4 * self.open.len() {
+            self.scouting = Scouting::From(self.open.clone());
+        }
+        if let Scouting::From(_) = self.scouting {
+            self.open.truncate(hopeful);
+        }
         // With no fast track, a whole in-order beam can run into the limit on opens in a row.
         if self.open.is_empty() && self.complete.is_empty() && fast_track == 0 {
             *self = Self::new(self.first.clone(), self.tokens, Search { fast_track: 1, ..self.settings });

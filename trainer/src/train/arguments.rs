@@ -82,6 +82,9 @@ pub struct Arguments {
     /// Pad a Transformer's batches to a few shapes, and replay their passes as CUDA graphs. A CPU only rehearses this
     #[arg(long, switch())]
     pub cuda_graphs: Option<bool>,
+    /// Train nothing, and end with status 3 unless the run is finished
+    #[arg(long)]
+    pub check: bool,
     /// Write a trace of the last three steps, for Perfetto or chrome://tracing
     #[arg(long, value_name = "FILE")]
     pub profile: Option<PathBuf>,

@@ -29,7 +29,7 @@ impl Claim {
     /// `None` if the run is finished. Otherwise `run` learns how its earlier steps were carried out.
     pub fn new(folder: &Path, run: &mut Run) -> Result<Option<Self>> {
         // A finished or foreign folder may be read-only, so it needs no lock.
-        if is_finished(folder, earlier(folder, run)?.as_ref())? {
+        if holds_finished(folder, run)? {
             // Its process may have been killed while it tidied up.
             let lock = folder.join(LOCK_FILE);
             if lock.exists()
@@ -118,6 +118,10 @@ fn peculiar(run: &Run, other: &Run) -> String {
         parts.push(format!("another dataset ({}, {})", path.display(), hash::short(hash)));
     }
     if parts.is_empty() { "none of that".to_owned() } else { parts.join(", ") }
+}
+
+pub fn holds_finished(folder: &Path, run: &Run) -> Result<bool> {
+    is_finished(folder, earlier(folder, run)?.as_ref())
 }
 
 fn is_finished(folder: &Path, earlier: Option<&Run>) -> Result<bool> {

@@ -1,4 +1,4 @@
-//! `metrics.jsonl` and the progress bar. Reading a loss waits for the device, so it is done on a thread of its own.
+//! `metrics.jsonl`, TensorBoard's events and the progress bar. Reading a loss waits for the device, so it is done on a thread of its own.
 
 use std::{
     fs::{self, File},
@@ -15,7 +15,11 @@ use indicatif::FormattedDuration;
 use serde::{Deserialize, Serialize};
 use tch::Tensor;
 
-use super::{losses::LossSums, state::Place};
+use super::{
+    events::{EVENTS_FILE, Events},
+    losses::LossSums,
+    state::Place,
+};
 use crate::{progress::Progress, team};
 
 /// How far the steps may run ahead of the thread that reads their losses.
@@ -89,8 +93,8 @@ fn ensure_finite(step: usize, losses: [Option<f64>; 3], gradient_norm: f64) -> R
     Ok(())
 }
 
-/// Keeps the lines up to a step. What follows was written after the checkpoint, and will be again.
-fn cut_after(step: usize, path: &Path) -> Result<()> {
+/// The lines up to a step. What follows was written after the checkpoint, and will be again.
+fn lines_up_to(step: usize, path: &Path) -> Result<Vec<Vec<u8>>> {
     #[derive(Deserialize)]
     struct Line {
         #[serde(alias = "after_step")]
@@ -109,10 +113,34 @@ fn cut_after(step: usize, path: &Path) -> Result<()> {
             path.display()
         ));
     }
-    files::write(
-        path,
-        whole().filter(|line| step_of(line).is_some_and(|own| step > 0 && own <= step)).collect::<Vec<_>>().concat(),
-    )
+    Ok(whole().filter(|line| step_of(line).is_some_and(|own| step > 0 && own <= step)).map(<[u8]>::to_vec).collect())
+}
+
+/// A file that grows as the steps go.
+struct Log {
+    path: PathBuf,
+    file: File,
+}
+
+impl Log {
+    fn starting_with(bytes: &[u8], path: PathBuf) -> Result<Self> {
+        files::write(&path, bytes)?;
+        let file =
+            File::options().append(true).open(&path).with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(Self { path, file })
+    }
+
+    fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        self.file.write_all(bytes).with_context(|| self.failure())
+    }
+
+    fn sync(&self) -> Result<()> {
+        self.file.sync_data().with_context(|| self.failure())
+    }
+
+    fn failure(&self) -> String {
+        format!("cannot write {}. Once there is room, give the same command to go on", self.path.display())
+    }
 }
 
 /// The way to the recorder's thread, which only the leader has.
@@ -123,12 +151,12 @@ impl<'scope> Recording<'scope> {
         if !team::is_leader() {
             return Ok(Self(None));
         }
-        let path = folder.join(METRICS_FILE);
-        cut_after(place.step, &path)?;
-        let file =
-            File::options().append(true).open(&path).with_context(|| format!("cannot write {}", path.display()))?;
+        let (lines, mut events) = (lines_up_to(place.step, &folder.join(METRICS_FILE))?, Events::new(place.seconds));
+        let records = lines.iter().map(|line| events.of_line(line)).collect::<Result<Vec<_>>>()?;
+        let metrics = Log::starting_with(&lines.concat(), folder.join(METRICS_FILE))?;
+        let board = Log::starting_with(&[events.header(), records.concat()].concat(), folder.join(EVENTS_FILE))?;
         let progress = Progress::new("step", plan.steps).starting_at(place.step);
-        let recorder = Recorder { path, file, progress, plan, seconds: place.seconds };
+        let recorder = Recorder { metrics, board, events, progress, plan, seconds: place.seconds };
         let (events, inbox) = mpsc::sync_channel(UNREAD_STEPS);
         Ok(Self(Some((events, scope.spawn(move || recorder.record(inbox))))))
     }
@@ -156,8 +184,9 @@ impl<'scope> Recording<'scope> {
 }
 
 struct Recorder {
-    path: PathBuf,
-    file: File,
+    metrics: Log,
+    board: Log,
+    events: Events,
     progress: Progress,
     plan: Plan,
     seconds: f64,
@@ -212,7 +241,7 @@ impl Recorder {
                     ));
                 }
                 Event::Flush { seconds } => {
-                    self.sync()?;
+                    self.metrics.sync()?;
                     seconds.send(self.seconds)?;
                 }
                 Event::Saved => {}
@@ -220,19 +249,12 @@ impl Recorder {
             // The time spent on the dev split and on checkpoints is not time spent training.
             last_event = Instant::now();
         }
-        self.sync().map(|()| self.seconds)
+        self.metrics.sync().and_then(|()| self.board.sync()).map(|()| self.seconds)
     }
 
     fn write(&mut self, line: &impl Serialize) -> Result<()> {
         let line = serde_json::to_string(line)? + "\n";
-        self.file.write_all(line.as_bytes()).with_context(|| self.failure())
-    }
-
-    fn sync(&self) -> Result<()> {
-        self.file.sync_data().with_context(|| self.failure())
-    }
-
-    fn failure(&self) -> String {
-        format!("cannot write {}. Once there is room, give the same command to go on", self.path.display())
+        self.metrics.append(line.as_bytes())?;
+        self.board.append(&self.events.of_line(line.as_bytes())?)
     }
 }

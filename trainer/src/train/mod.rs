@@ -3,6 +3,7 @@
 mod arguments;
 mod census;
 mod checkpoints;
+mod events;
 mod folder;
 mod losses;
 mod metrics;
@@ -32,6 +33,7 @@ use crate::models::{
     gpt2, rnng,
 };
 use crate::{
+    check::WorkLeft,
     signals::{self, Stopped},
     team,
     torch::Work,
@@ -78,6 +80,10 @@ pub fn run(arguments: &Arguments) -> Result<PathBuf> {
         .clone()
         .unwrap_or_else(|| files::hashed_entry(&arguments.out_in.clone().unwrap_or_default(), &run.folder_name()));
     team::agree_on("their run", format!("{} in {}", run.folder_name(), folder.display()))?;
+    if arguments.check {
+        ensure!(folder::holds_finished(&folder, &run)?, WorkLeft);
+        return Ok(folder);
+    }
     let claim = if team::is_leader() { Claim::new(&folder, &mut run)? } else { None };
     if team::leaders(|| Ok(claim.is_none()))? {
         let untraced = if arguments.profile.is_some() { ", so there are no steps to trace" } else { "" };

@@ -13,7 +13,7 @@ pub fn make(scratch: &Scratch, arguments: &[&str]) -> Outcome {
     Outcome::of(&mut command(scratch, arguments))
 }
 
-fn command(scratch: &Scratch, arguments: &[&str]) -> Command {
+pub fn command(scratch: &Scratch, arguments: &[&str]) -> Command {
     if fs::create_dir(scratch.path("target")).is_ok() {
         symlink(programs(), scratch.path("target/release")).unwrap();
     }

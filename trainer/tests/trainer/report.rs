@@ -37,7 +37,7 @@ fn seeds_are_averaged_other_words_stand_apart_and_bad_runs_are_named() {
     scratch.run("pipeline report o/runs").fails_with("the folder above runs/");
 
     let page = page(&scratch);
-    let [head, own, synthetic] = page.split("<section>").collect::<Vec<_>>()[..] else { panic!("{page}") };
+    let [head, own, synthetic] = page.split("<section id=\"words-").collect::<Vec<_>>()[..] else { panic!("{page}") };
     assert!(head.contains("junk is left out") && head.contains("cut is left out"), "{head}");
     let spread = format!("<td>2</td><td>{:.1} ± {:.1}</td>", (a + b) / 2.0, (a - b).abs() / 2f64.sqrt());
     assert!(synthetic.contains(&spread), "{spread}");

@@ -52,12 +52,31 @@ pub struct DatasetUsed {
     pub tokenizer: String,
     pub synthetic: bool,
     pub words_hashes: BTreeMap<Split, String>,
+    /// A run of an earlier release has only its dataset to tell.
+    #[serde(default)]
+    pub train: Option<TrainSize>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct TrainSize {
+    pub sentences: usize,
+    pub words: usize,
+}
+
+impl TrainSize {
+    fn of(manifest: &Manifest) -> Option<Self> {
+        manifest.splits.get(&Split::Train).map(|train| Self { sentences: train.sentences, words: train.words })
+    }
 }
 
 impl DatasetUsed {
     /// `None` if it has moved or changed.
     pub fn open(&self) -> Option<Dataset> {
         Dataset::open(&self.path).ok().filter(|found| found.manifest.hash == self.hash)
+    }
+
+    pub fn train_size(&self) -> Option<TrainSize> {
+        self.train.or_else(|| TrainSize::of(&self.open()?.manifest))
     }
 
     pub fn new(path: PathBuf, manifest: &Manifest) -> Self {
@@ -72,6 +91,7 @@ impl DatasetUsed {
             tokenizer: settings.tokenizer,
             synthetic,
             words_hashes,
+            train: TrainSize::of(manifest),
         }
     }
 }

@@ -280,6 +280,10 @@ const CIRCUITS: [(&str, &[&str]); 6] = [
 ];
 
 impl SyntaxGym {
+    pub fn circuit_names() -> [&'static str; 6] {
+        CIRCUITS.map(|(name, _)| name)
+    }
+
     pub fn circuit_of(suite: &str) -> Option<&'static str> {
         CIRCUITS
             .into_iter()

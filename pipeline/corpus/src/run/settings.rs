@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
-use crate::hash;
+use crate::{hash, tree::Structure};
 
 /// Declares a choice that is spelled alike in flags, in JSON and in messages.
 macro_rules! choice {
@@ -51,6 +51,16 @@ impl ModelKind {
             Self::Plm => "PLM",
             Self::PlmMask => "PLM-mask",
             Self::Tg => "TG",
+        }
+    }
+}
+
+impl Size {
+    /// A Transformer's layers, heads and width.
+    pub fn shape(self) -> [usize; 3] {
+        match self {
+            Self::Small => [4, 4, 256],
+            Self::Base => [12, 12, 768],
         }
     }
 }
@@ -143,6 +153,19 @@ pub struct Planting {
     pub distances: Distances,
     pub temperature: f64,
     pub rows: Rows,
+}
+
+impl Planting {
+    /// The paper's, for a model with so many layers and heads. `None` without trees.
+    pub fn recipe(structure: Structure, layers: usize, heads: usize) -> Option<Self> {
+        let (reduce, lambda) = match structure {
+            Structure::None => return None,
+            Structure::Dependency => (Reduce::LayerSum, 0.05),
+            Structure::Constituency | Structure::Binary | Structure::Converted(..) => (Reduce::Pooled, 0.1),
+        };
+        let (layers, heads) = ((layers.saturating_sub(3)..layers).collect(), (0..heads).collect());
+        Some(Self { lambda, layers, heads, reduce, distances: Distances::Tree, temperature: 1.0, rows: Rows::All })
+    }
 }
 
 impl Settings {

@@ -49,7 +49,7 @@ impl ConversionOptions {
 }
 
 impl Structure {
-    fn all() -> impl Iterator<Item = Self> {
+    pub fn all() -> impl Iterator<Item = Self> {
         let converted =
             Shape::ALL.into_iter().flat_map(|shape| Labelling::ALL.map(|labels| Self::Converted(shape, labels)));
         [Self::Dependency, Self::Constituency, Self::Binary].into_iter().chain(converted).chain([Self::None])

@@ -1,8 +1,8 @@
-//! Learning curves, accuracy as bars and against cost, and surprisal by region.
+//! Learning curves, scores as bars and against cost, and surprisal by region.
 
 use super::{
     colour,
-    svg::{Point, Svg, text_width},
+    svg::{Picture, Point, Svg, text_width},
 };
 use crate::report::bootstrap::Interval;
 
@@ -59,7 +59,7 @@ impl Axis {
 }
 
 /// Each line is an experiment's index with one run's steps and losses. `None` if there is nothing to draw.
-pub fn curves(lines: &[(usize, &[Point])]) -> Option<String> {
+pub fn curves(lines: &[(usize, &[Point])]) -> Option<Picture> {
     const MOST_DOTS: usize = 25;
     let points = || lines.iter().flat_map(|(_, points)| points.iter());
     points().next()?;
@@ -76,31 +76,51 @@ pub fn curves(lines: &[(usize, &[Point])]) -> Option<String> {
     Some(svg.finish((right + 20.0, bottom + 36.0), "Loss by step"))
 }
 
-/// Each row is a name with each model's accuracy. Whiskers span its interval.
-pub fn bars(rows: &[(&str, Vec<Option<Interval>>)]) -> String {
-    const BAR: f64 = 13.0;
-    let left = 12.0 + rows.iter().map(|(name, _)| text_width(name)).fold(0.0, f64::max);
-    let row_height = 12.0 + BAR * rows.first().map_or(0, |(_, spreads)| spreads.len()) as f64;
-    let (mut svg, bottom) = (Svg::default(), row_height * rows.len() as f64);
-    let axis = Axis::new([0.0, 100.0].into_iter(), (left, left + 400.0));
-    axis.draw_across(&mut svg, (0.0, bottom), "accuracy (%)");
-    for (row, (name, spreads)) in rows.iter().enumerate() {
-        let top = row as f64 * row_height;
-        svg.text((left - 8.0, top + row_height / 2.0), "end", name);
-        for (experiment, spread) in spreads.iter().enumerate() {
-            let Some(Interval { mean, ends }) = *spread else { continue };
-            let (y, label) = (top + 6.0 + BAR * (experiment as f64 + 0.5), format!("{mean:.1}"));
-            svg.rectangle((left, y - BAR / 2.0 + 1.0), (axis.at(mean) - left, BAR - 2.0), colour(experiment), &label);
-            let [low, high] = ends.unwrap_or([mean; 2]).map(|end| axis.at(end));
+/// A title, with a value for each row.
+pub type Panel = (String, Vec<Option<Interval>>);
+
+/// Each bar has its row's name beside it, so that any number of rows needs no colours. Whiskers span intervals.
+/// Bars start at 0, and a panel's width is `full`, or else its own largest value.
+pub fn bars(rows: &[String], panels: &[Panel], full: Option<f64>) -> Picture {
+    const BAR: f64 = 14.0;
+    const PANELS_ACROSS: usize = 4;
+    const LONGEST_NAME: usize = 52;
+    let shortened = |name: &String| match name.chars().count().saturating_sub(LONGEST_NAME) {
+        0 => name.clone(),
+        cut => name.chars().take(12).chain(['…']).chain(name.chars().skip(13 + cut)).collect(),
+    };
+    let rows: Vec<String> = rows.iter().map(shortened).collect();
+    let left = 10.0 + rows.iter().map(|name| text_width(name)).fold(0.0, f64::max);
+    let step = panels.iter().map(|(title, _)| text_width(title)).fold(140.0, f64::max).min(260.0) + 6.0;
+    let (mut svg, span, band) = (Svg::default(), step - 48.0, 28.0 + BAR * rows.len() as f64);
+    for (index, (title, values)) in panels.iter().enumerate() {
+        let (x, top) = (left + step * (index % PANELS_ACROSS) as f64, band * (index / PANELS_ACROSS) as f64 + 18.0);
+        let most = full.unwrap_or_else(|| values.iter().flatten().map(|value| value.mean).fold(1e-9, f64::max));
+        let at = |value: f64| x + span * value / most;
+        svg.text((x, top - 9.0), "start muted", title);
+        for share in [0.0, 0.5, 1.0].into_iter().take(if full.is_some() { 3 } else { 1 }) {
+            svg.line(&[top, top + band - 28.0].map(|y| (at(share * most), y)), "thin", GRID);
+        }
+        for (row, (name, value)) in rows.iter().zip(values).enumerate() {
+            let y = top + BAR * (row as f64 + 0.5);
+            if index % PANELS_ACROSS == 0 {
+                svg.text((left - 8.0, y), "end", name);
+            }
+            let Some(Interval { mean, ends }) = *value else { continue };
+            svg.rectangle((x, y - BAR / 2.0 + 1.5), (at(mean) - x, BAR - 3.0), "#88ccee", name);
+            let [low, high] = ends.unwrap_or([mean; 2]).map(at);
             svg.line(&[(low, y), (high, y)], "thin", "#222");
-            svg.text((high + 4.0, y), "start", &label);
+            svg.text((high + 4.0, y), "start", &format!("{mean:.1}"));
         }
     }
-    svg.finish((left + 440.0, bottom + 36.0), "Accuracy by circuit or phenomenon")
+    svg.finish(
+        (left + step * panels.len().min(PANELS_ACROSS) as f64, band * panels.len().div_ceil(PANELS_ACROSS) as f64),
+        "Bar chart",
+    )
 }
 
 /// Each point is a row's index, its milliseconds a word and its accuracy. `None` if there is nothing to compare.
-pub fn against_cost(points: &[(usize, f64, Interval)]) -> Option<String> {
+pub fn against_cost(points: &[(usize, f64, Interval)]) -> Option<Picture> {
     points.get(1)?;
     let (mut svg, (left, right, top, bottom)) = (Svg::default(), (42.0, 460.0, 22.0, 230.0));
     let powers = || points.iter().map(|(_, cost, _)| cost.max(1e-6).log10());
@@ -122,7 +142,7 @@ pub fn against_cost(points: &[(usize, f64, Interval)]) -> Option<String> {
 }
 
 /// Each line is a condition's mean surprisal in each region. `None` if there is nothing to draw.
-pub fn regions(names: &[&str], lines: &[Vec<Option<f64>>]) -> Option<String> {
+pub fn regions(names: &[&str], lines: &[Vec<Option<f64>>]) -> Option<Picture> {
     const STEP: f64 = 34.0;
     let values = || lines.iter().flatten().flatten().copied();
     values().next()?;

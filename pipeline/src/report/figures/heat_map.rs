@@ -2,7 +2,7 @@
 
 use espalier_corpus::run::{ProbedHead, Rows};
 
-use super::svg::{Svg, text_width};
+use super::svg::{Picture, Svg, text_width};
 
 const CELL: f64 = 17.0;
 /// The colours of 0 and 1, which the page's scale repeats.
@@ -14,7 +14,7 @@ fn shade(share: f32) -> String {
 }
 
 /// A row is the word to be predicted, and a column a word before it.
-pub fn heat_map(words: &[&str], rows: Rows, cells: &[f32]) -> String {
+pub fn heat_map(words: &[&str], rows: Rows, cells: &[f32]) -> Picture {
     let positions: Vec<&str> = ["‹start›"].into_iter().chain(words.iter().copied()).chain(["‹end›"]).collect();
     let margin = 8.0 + positions.iter().map(|word| text_width(word)).fold(0.0, f64::max);
     let counted = rows.counted(words.len());
@@ -25,7 +25,8 @@ pub fn heat_map(words: &[&str], rows: Rows, cells: &[f32]) -> String {
         svg.text((margin - 5.0, offset(i) + CELL / 2.0), "end", positions[i + 1]);
         svg.slanted_text((margin + offset(i) + CELL / 2.0, side + 5.0), positions[i]);
         for (j, share) in (first..=i).zip(&mut cells) {
-            let hint = format!("{} → {}: {share:.2}", positions[i + 1], positions[j]);
+            // The marks isolate each word, or two Hebrew ones would change places.
+            let hint = format!("\u{2068}{}\u{2069} → \u{2068}{}\u{2069}: {share:.2}", positions[i + 1], positions[j]);
             svg.rectangle((margin + offset(j), offset(i)), (CELL - 1.0, CELL - 1.0), &shade(*share), &hint);
         }
     }
@@ -33,7 +34,7 @@ pub fn heat_map(words: &[&str], rows: Rows, cells: &[f32]) -> String {
 }
 
 /// A row is a layer, with the last on top. `cell` gives a head's shade, from 0 to 1, and its text.
-pub fn heads(heads: &[ProbedHead], cell: &dyn Fn(&ProbedHead) -> (f64, String)) -> String {
+pub fn heads(heads: &[ProbedHead], cell: &dyn Fn(&ProbedHead) -> (f64, String)) -> Picture {
     const LEFT: f64 = 48.0;
     let ((wide, high), mut svg) = ((34.0, 22.0), Svg::default());
     let (layers, columns) =

@@ -1,26 +1,40 @@
-//! Inline SVG. The page's style sheet gives the classes their look.
+//! SVG, for the page and as files. `figure.css` gives the classes their look.
 
 mod charts;
 mod heat_map;
 mod svg;
 mod trees;
 
-pub use charts::{against_cost, bars, curves, regions};
+pub use charts::{Panel, against_cost, bars, curves, regions};
 pub use heat_map::{heads, heat_map};
+pub use svg::Picture;
 pub use trees::tree;
+
+/// Each label with its colour.
+pub type Legend = Vec<(String, &'static str)>;
 
 pub struct Figure {
     pub caption: String,
     pub detail: String,
-    pub svg: String,
+    pub picture: Picture,
+    /// The page shows it once for several figures, and a file shows its own.
+    pub legend: Legend,
 }
 
-/// Okabe and Ito's colours and then some of Tol's, which colour-blind readers tell apart.
-const COLOURS: [&str; 11] = [
-    "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#882255", "#999933", "#332288",
-    "#888888",
-];
+impl Figure {
+    pub fn new(caption: impl ToString, detail: impl ToString, picture: Picture) -> Self {
+        Self { caption: caption.to_string(), detail: detail.to_string(), picture, legend: Legend::new() }
+    }
+}
 
-pub fn colour(experiment: usize) -> &'static str {
-    COLOURS[experiment % COLOURS.len()]
+/// Paul Tol's muted scheme and black, which colour-blind readers tell apart.
+pub const COLOURS: [&str; 10] =
+    ["#332288", "#cc6677", "#117733", "#88ccee", "#882255", "#ddcc77", "#44aa99", "#aa4499", "#999933", "#000000"];
+
+pub fn colour(index: usize) -> &'static str {
+    COLOURS[index % COLOURS.len()]
+}
+
+pub fn legend(labels: impl IntoIterator<Item = String>) -> Legend {
+    labels.into_iter().zip((0..).map(colour)).collect()
 }

@@ -1,9 +1,11 @@
 //! The few shapes that the figures need. All text passes through `escaped`.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 
 use askama::filters::{Html, escape};
 use unicode_width::UnicodeWidthStr;
+
+use super::Legend;
 
 pub type Point = (f64, f64);
 
@@ -13,7 +15,8 @@ pub fn text_width(text: &str) -> f64 {
 }
 
 fn escaped(text: &str) -> impl Display {
-    let Ok(text) = escape(text, Html);
+    // XML has no way to write most control characters.
+    let Ok(text) = escape(text.replace(char::is_control, " "), Html);
     text
 }
 
@@ -45,8 +48,45 @@ impl Svg {
         self.0 += &format!("<rect {shape}><title>{}</title></rect>", escaped(hint));
     }
 
-    pub fn finish(self, (width, height): Point, description: &str) -> String {
+    pub fn finish(self, size: Point, description: &'static str) -> Picture {
+        Picture { shapes: self.0, size, description }
+    }
+}
+
+#[derive(Default)]
+pub struct Picture {
+    shapes: String,
+    size: Point,
+    description: &'static str,
+}
+
+impl Picture {
+    fn attributes(&self, (width, height): Point) -> String {
         let size = format!(r#"width="{width:.0}" height="{height:.0}" viewBox="0 0 {width:.0} {height:.0}""#);
-        format!(r#"<svg {size} role="img" aria-label="{}">{}</svg>"#, escaped(description), self.0)
+        format!(r#"{size} role="img" aria-label="{}""#, self.description)
+    }
+
+    /// With its style, and the legend below it.
+    pub fn file(&self, legend: &Legend) -> String {
+        const STYLE: &str = include_str!("../../../templates/figure.css");
+        let (mut key, (mut width, mut height)) = (Svg::default(), self.size);
+        for (label, colour) in legend {
+            key.rectangle((8.0, height + 2.0), (10.0, 10.0), colour, label);
+            key.text((24.0, height + 7.0), "start", label);
+            (width, height) = (width.max(28.0 + text_width(label)), height + 15.0);
+        }
+        let (attributes, shapes) = (self.attributes((width, height)), &self.shapes);
+        let paper = r##"<rect width="100%" height="100%" fill="#fff"/>"##;
+        format!(
+            "<svg xmlns=\"http://www.w3.org/2000/svg\" {attributes}><style>{STYLE}</style>{paper}{shapes}{}</svg>\n",
+            key.0
+        )
+    }
+}
+
+/// As it stands in the page.
+impl Display for Picture {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "<svg {}>{}</svg>", self.attributes(self.size), self.shapes)
     }
 }

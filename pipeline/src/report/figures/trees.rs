@@ -2,17 +2,17 @@
 
 use espalier_corpus::tree::{DependencyTree, Item, PhraseTree, Tree};
 
-use super::svg::{Svg, text_width};
+use super::svg::{Picture, Svg, text_width};
 
 const INK: &str = "#555";
 const BOLD: f64 = 1.15;
 const GAP: f64 = 10.0;
 
-pub fn tree(tree: &Tree) -> String {
+pub fn tree(tree: &Tree) -> Picture {
     match tree {
         Tree::Dependency(tree) => arcs(tree),
         Tree::Phrase(tree) => phrases(tree),
-        Tree::Words(_) => String::new(),
+        Tree::Words(_) => Picture::default(),
     }
 }
 
@@ -27,7 +27,7 @@ fn columns<'a>(labelled: impl Iterator<Item = (&'a str, &'a str)>) -> (Vec<f64>,
     (labelled.map(middle).collect(), right + GAP)
 }
 
-fn arcs(tree: &DependencyTree) -> String {
+fn arcs(tree: &DependencyTree) -> Picture {
     const LEVEL: f64 = 19.0;
     let (xs, width) = columns(tree.words.iter().zip(&tree.relations).map(|(word, relation)| (&**word, &**relation)));
     let mut spans: Vec<(usize, usize)> =
@@ -59,7 +59,7 @@ fn arcs(tree: &DependencyTree) -> String {
     svg.finish((width, base + 20.0), "Dependency tree")
 }
 
-fn phrases(tree: &PhraseTree) -> String {
+fn phrases(tree: &PhraseTree) -> Picture {
     const LEVEL: f64 = 27.0;
     struct Node<'a> {
         text: &'a str,

@@ -59,15 +59,15 @@ impl Default for Config {
 
 impl Config {
     pub fn new(size: Size, tokenizer: &Tokenizer) -> Self {
-        let base = Self {
+        let [n_layer, heads, width] = size.shape();
+        Self {
+            n_layer,
+            n_head: heads as _,
+            n_embd: width as _,
             vocab_size: tokenizer.vocabulary_size() as i64,
             bos_token_id: Some(tokenizer.start_id),
             eos_token_id: Some(tokenizer.end_id),
             ..Self::default()
-        };
-        match size {
-            Size::Small => Self { n_layer: 4, n_head: 4, n_embd: 256, ..base },
-            Size::Base => base,
         }
     }
 

@@ -8,7 +8,7 @@ use std::path::Path;
 use anyhow::Result;
 use espalier_corpus::{
     dataset::{Columns, Row},
-    run::{Distances, Planting, Reduce, Rows},
+    run::Planting,
     tree::Structure,
 };
 use tch::{Device, Tensor};
@@ -26,14 +26,7 @@ pub use teacher::Teacher;
 
 /// The paper's recipe for a structure. `None` without trees.
 pub fn recipe(structure: Structure, config: &Config) -> Option<Planting> {
-    let (reduce, lambda) = match structure {
-        Structure::None => return None,
-        Structure::Dependency => (Reduce::LayerSum, 0.05),
-        Structure::Constituency | Structure::Binary | Structure::Converted(..) => (Reduce::Pooled, 0.1),
-    };
-    let (layers, heads) =
-        ((config.n_layer.saturating_sub(3)..config.n_layer).collect(), (0..config.n_head as usize).collect());
-    Some(Planting { lambda, layers, heads, reduce, distances: Distances::Tree, temperature: 1.0, rows: Rows::All })
+    Planting::recipe(structure, config.n_layer, config.n_head as usize)
 }
 
 pub struct Tpt {

@@ -1,5 +1,7 @@
 //! Getting libtorch out of PyTorch's wheel, and what else an offline machine needs.
 
+mod cargo_install;
+
 use std::{
     fs, io,
     path::{Path, PathBuf},
@@ -65,6 +67,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     if changed || !arguments.keep {
         eprintln!("Using libtorch {VERSION}, {} CUDA:", if libtorch.has_cuda() { "with" } else { "without" });
         files::print(libtorch.root.display())?;
+    }
+    if let Some(command) = cargo_install::trainer_command(&libtorch.root) {
+        eprintln!("Now install the trainer, which needs a C++17 compiler:\n\n    {command}\n");
     }
     Ok(())
 }

@@ -1,0 +1,105 @@
+# The targets that need the source: building, testing, timing and packing. The Makefile includes this file.
+
+define CHECKOUT_HELP
+
+In a checkout
+  make build            build target/release/espalier-pipeline and espalier-trainer
+  make dist             pack both programs, the Makefile and the docs into dist/espalier-VERSION-TARGET.tar.gz
+  make test             run the tests
+  make test-reference   check against independently computed values: REFERENCE=FOLDER
+  make test-mpi         check several processes against one; test-hosts checks two hosts, and needs root
+  make test-report      check the report in Chromium, and the events with TensorBoard's reader
+  make test-tutorial    follow docs/tutorial.md from the archive, outside the checkout: REFERENCE=FOLDER
+  make stress           kill training KILLS=200 times, and compare its weights with an unbroken run's
+  make test-transformers
+                        check that Transformers loads a run folder and gives the same surprisals
+  make fuzz             fuzz both treebank readers and the formula parser: SECONDS=600 each
+  make bench            time preprocessing, training, search and scoring, beside their baselines: CORPUS=FOLDER REFERENCE=FOLDER
+  make bench-preprocess the first of those alone
+  make gpu-check        compare a GPU with the CPU, and time it beside PyTorch; DEVICE=cpu rehearses
+  make gpu-kit          pack what gpu-check needs on a machine without Rust or a network
+
+endef
+
+CARGO ?= cargo
+TARGET := $(call escape,$(or $(CARGO_TARGET_DIR),target))
+BIN := $(TARGET)/release
+# Naming the whole workspace every time keeps the crates' features alike, so that nothing is built twice.
+WORKSPACE := --release --locked --workspace
+GET_LIBTORCH = $(PIPELINE) setup --cargo-config .cargo/libtorch.toml $(call flag,TORCH,torch)
+
+.PHONY: dist test test-reference test-mpi test-hosts test-transformers test-report test-tutorial stress fuzz bench \
+  bench-preprocess gpu-kit gpu-check
+
+pipeline:
+	@$(CARGO) build $(WORKSPACE) --bin espalier-pipeline
+
+build: pipeline
+	@$(GET_LIBTORCH) $(if $(call typed,TORCH),,--keep) >&2
+	@$(CARGO) build $(WORKSPACE)
+
+setup: pipeline
+	@$(CARGO) fetch --locked
+	@$(GET_LIBTORCH) --tokenizer gpt2
+
+DIST_NAME = espalier-$$($(PIPELINE) --version | cut -d' ' -f2)-$$(rustc --print host-tuple)
+
+dist: build
+	@set -e; name=$(DIST_NAME); mkdir -p dist; staging=$$(mktemp -d dist/.partial-XXXXXX); trap 'rm -rf "$$staging"' EXIT; \
+	mkdir -p "$$staging/$$name/bin" "$$staging/$$name/data/raw"; \
+	for program in pipeline trainer trainer-engine; do strip -o "$$staging/$$name/bin/espalier-$$program" $(BIN)/espalier-$$program; done; \
+	echo "This file makes espalier-trainer pass over the libtorch that it was built with." > "$$staging/$$name/bin/PORTABLE"; \
+	cp -R Makefile README.md LICENSE CITATION.cff docs "$$staging/$$name"; \
+	tar -C "$$staging" -czf "$$staging/archive" "$$name"; mv "$$staging/archive" "dist/$$name.tar.gz"; echo "dist/$$name.tar.gz"
+
+test: build
+	$(CARGO) test $(WORKSPACE)
+
+test-reference: build
+	ESPALIER_REFERENCE=$$(cd $(call setting,REFERENCE,../shared) && pwd) $(CARGO) test $(WORKSPACE) -- --ignored --skip processes:: --skip hosts::
+
+test-mpi: build
+	$(CARGO) test $(WORKSPACE) --test trainer -- --ignored processes::
+
+test-hosts: build
+	$(CARGO) test $(WORKSPACE) --test trainer -- --ignored hosts::
+
+stress: build
+	ESPALIER_KILLS=$(call setting,KILLS,200) $(CARGO) test $(WORKSPACE) --test trainer -- --nocapture stress::
+
+fuzz:
+	fuzz/run $(call setting,SECONDS,600)
+
+PYTORCH := $(if $(call typed,PYTHON),$(call setting,PYTHON),bench/python)
+
+test-transformers: build
+	$(PYTORCH) bench/check_transformers.py $(BIN)
+
+test-report: build
+	$(call setting,PYTHON,python3) bench/check_report.py $(BIN)
+
+test-tutorial: dist
+	bench/check_tutorial dist/$(DIST_NAME).tar.gz $(call setting,REFERENCE,../shared)
+
+TIMED_CORPUS := $(call setting,CORPUS,$(or $(call typed,REFERENCE),../shared)/data/ud-english-ewt)
+
+bench-preprocess: build
+	python3 bench/preprocess_speed.py $(BIN) $(call setting,REFERENCE,../shared)
+
+bench: bench-preprocess
+	$(PYTORCH) bench/train_speed.py $(BIN) $(TIMED_CORPUS)
+	$(PYTORCH) bench/rnng_speed.py $(BIN) $(TIMED_CORPUS)
+	$(PYTORCH) bench/scoring_speed.py $(BIN) $(call setting,SYNTAXGYM,$(or $(call typed,REFERENCE),../shared)/data/syntaxgym)
+	$(PYTORCH) bench/action_speed.py $(BIN) $(call setting,REFERENCE,../shared)
+	python3 bench/scaffold_speed.py $(BIN) $(call setting,REFERENCE,../shared)
+
+gpu-kit: build
+	@python3 bench/gpu_kit.py $(BIN) $(TIMED_CORPUS)
+
+# Without Rust it takes the kit that was brought along, and this machine's own Python.
+HAS_RUST = $(shell command -v $(CARGO))
+gpu-check: $(if $(HAS_RUST),gpu-kit)
+	@[ -f $(TARGET)/gpu-kit.tar.xz ] || { echo "Run 'make gpu-kit' where there is Rust, and bring target/gpu-kit.tar.xz here." >&2; exit 1; }
+	@set -e; unpacked=$$(mktemp -d); trap 'rm -rf "$$unpacked"' EXIT; \
+	python3 -W ignore -m tarfile --extract $(TARGET)/gpu-kit.tar.xz "$$unpacked"; \
+	$(if $(HAS_RUST),$(PYTORCH),$(call setting,PYTHON,python3)) "$$unpacked/gpu-kit/gpu_check.py" $(call flag,DEVICE,device)

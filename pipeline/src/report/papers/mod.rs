@@ -1,0 +1,120 @@
+//! The two papers: their results redrawn from our runs, and a verdict on each of their claims.
+
+mod claims;
+mod cohort;
+mod evidence;
+mod observed;
+mod published;
+mod results;
+mod verdict;
+
+use anyhow::Result;
+use espalier_corpus::{run::TrainSize, tree::Structure};
+
+use super::{
+    groups::Experiment,
+    tables::{Cell, Column, Table},
+};
+use claims::Claim;
+use cohort::{Cohort, Role};
+use evidence::Evidence;
+use results::Drawn;
+use verdict::Verdict;
+
+pub struct Paper {
+    pub title: &'static str,
+    pub source: &'static str,
+    /// The make target that runs its grid.
+    pub target: &'static str,
+    pub scale_note: Option<String>,
+    pub verdicts: Table,
+    /// Of the claims that were run.
+    pub evidence: Vec<Evidence>,
+    pub results: Vec<Drawn>,
+}
+
+struct Outline {
+    title: &'static str,
+    source: &'static str,
+    target: &'static str,
+    roles: Vec<Role>,
+    claims: Vec<Claim>,
+    scale: &'static str,
+    epochs: usize,
+    /// Whether a train split has a tenth of the paper's.
+    has_enough: fn(TrainSize) -> bool,
+    results: fn(&Cohort, &[Role]) -> Result<Vec<Drawn>>,
+}
+
+pub fn both(tables: &[Vec<Experiment>]) -> Result<Vec<Paper>> {
+    let planting = Outline {
+        title: "Tree planting",
+        source: "Yoshida, Someya and Oseki, Tree-Planted Transformers. Columns marked “quoted” are that paper's, which itself quotes \
+                 TG and the searched PLMs. Its perplexities do not compare with ours, and ours by search are upper bounds.",
+        target: "experiment-tpt",
+        roles: published::PLANTING.map(|(role, ..)| role).into(),
+        claims: claims::of_tree_planting(),
+        scale: published::PLANTING_SCALE,
+        epochs: 10,
+        has_enough: |size| size.words >= 4_200_000,
+        results: results::of_tree_planting,
+    };
+    let conversions = Outline {
+        title: "Conversions for RNNGs",
+        source: "Kando, Noji and Miyao, on converting dependency trees for RNNGs. Columns marked “quoted” are that paper's, and do not \
+                 compare with ours. Its last three claims are about the Penn Treebank, and any English treebank stands in for it here.",
+        target: "experiment-rnng",
+        roles: Structure::all()
+            .filter(|structure| structure.is_converted())
+            .chain([Structure::Constituency])
+            .map(Role::Rnng)
+            .collect(),
+        claims: claims::of_conversions(),
+        scale: published::CONVERSION_SCALE,
+        epochs: 18,
+        has_enough: |size| size.sentences >= 700,
+        results: results::of_conversions,
+    };
+    let mut papers = [planting, conversions].iter().map(|outline| outline.paper(tables)).collect::<Result<Vec<_>>>()?;
+    papers.sort_by_key(|paper| paper.results.is_empty());
+    Ok(papers)
+}
+
+impl Outline {
+    fn paper(&self, tables: &[Vec<Experiment>]) -> Result<Paper> {
+        let Self { title, source, target, scale, .. } = *self;
+        let cohorts = Cohort::chosen(tables, &self.roles);
+        let evidence = (1..)
+            .zip(&self.claims)
+            .map(|(number, claim)| Evidence::new(format!("{title}: Claim {number}"), claim, &cohorts));
+        let mut evidence = evidence.collect::<Result<Vec<_>>>()?;
+        let small: Vec<&Cohort> =
+            cohorts.iter().filter(|cohort| cohort.is_far_below(self.has_enough, self.epochs)).collect();
+        let ours = |cohort: &Cohort| format!("{}: {}", cohort.corpus(), cohort.scale());
+        let caveat = if small.is_empty() { "" } else { ", at a scale far below the paper's" };
+        let column =
+            |index: usize, heading| Column::new(heading, "", evidence.iter().map(|one| one.summary()[index].clone()));
+        let claims = (1..).zip(&self.claims).map(|(number, claim)| Cell::text(format!("{number}. {}", claim.text)));
+        let verdicts = Table {
+            title: format!("{title}: Verdicts{caveat}"),
+            labels: Column::new("Claim", Vec::from_iter(cohorts.iter().map(ours)).join("; "), claims),
+            columns: vec![column(0, "Verdict"), column(1, "Comparisons")],
+        };
+        evidence.retain(|one| Verdict::of_all(&one.verdicts) != Verdict::NotRun);
+        let results = cohorts.iter().map(|cohort| (self.results)(cohort, &self.roles)).collect::<Result<Vec<_>>>()?;
+        let note = format!(
+            "Our scale is far below the paper's, so these verdicts are about our runs, and neither confirm nor refute it. Ours: {}. The paper's: {scale}.",
+            Vec::from_iter(small.iter().map(|cohort| ours(cohort))).join("; ")
+        );
+        let scale_note = (!small.is_empty()).then_some(note);
+        Ok(Paper {
+            title,
+            source,
+            target,
+            scale_note,
+            verdicts,
+            evidence,
+            results: results.into_iter().flatten().collect(),
+        })
+    }
+}

@@ -1,0 +1,199 @@
+//! An experiment's results unit by unit, so that two can be paired on the items or sentences that both have.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    path::Path,
+};
+
+use anyhow::Result;
+use espalier_corpus::{
+    dataset::Split,
+    run::{Scoring, Stored, WORDS_FILE},
+};
+
+use crate::report::{
+    bootstrap::{self, Interval, Resampled, Unit},
+    groups::{Experiment, group_by},
+    runs::{RunFolder, reading, table},
+    scores::Spread,
+    verdicts::{Verdicts, texts},
+};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Metric {
+    /// The score over the 31 suites.
+    SyntaxGym,
+    /// Over those of the 31, or of all 34, that belong to it.
+    Circuit {
+        name: &'static str,
+        of_all: bool,
+    },
+    Perplexity(Split),
+}
+
+/// A suite and an item's number, or no group and a sentence's words, with how often they came before.
+type Key = (String, String);
+type Units = BTreeMap<Key, Unit>;
+
+/// One experiment, scored in one way.
+#[derive(Clone)]
+pub struct Observed<'a> {
+    metric: Metric,
+    /// Of the suites. The dataset's differs between structures, whose sentences are the same.
+    data_hash: Option<&'a str>,
+    pub scoring: &'a Scoring,
+    pub seeds: Vec<(&'a RunFolder, Units)>,
+}
+
+fn items(verdicts: &Verdicts, metric: Metric) -> Units {
+    let mut units = Units::new();
+    for (suite, group) in &verdicts.groups {
+        let belongs = match metric {
+            Metric::Circuit { name, of_all } => group.category.as_deref() == Some(name) && (of_all || group.counts),
+            _ => group.counts,
+        };
+        let unit = |(number, &correct): (&i64, &bool)| {
+            ((suite.clone(), number.to_string()), Unit { total: 100.0 * f64::from(correct), weight: 1.0 })
+        };
+        units.extend(group.numbers.iter().zip(&group.correct).filter(|_| belongs).map(unit));
+    }
+    units
+}
+
+/// Brackets and CoNLL-U give a sentence different ids, so its words name it.
+fn sentences(folder: &Path) -> Result<Units> {
+    reading(folder.join(WORDS_FILE), |file| {
+        let table = table(file)?;
+        let (numbers, bits) = (table.column("token_id")?.i64()?, table.column("surprisal")?.f64()?);
+        let words: Vec<_> = texts(&table, "token")?.into_iter().zip(numbers.iter().zip(bits.iter())).collect();
+        let mut seen = HashMap::<String, usize>::new();
+        let unit = |sentence: &[(&str, (Option<i64>, Option<f64>))]| {
+            let text = Vec::from_iter(sentence.iter().map(|(word, _)| *word)).join("\t");
+            let count = *seen.entry(text.clone()).and_modify(|count| *count += 1).or_default();
+            let total = sentence.iter().filter_map(|(_, (_, bits))| *bits).sum();
+            ((String::new(), format!("{count} {text}")), Unit { total, weight: sentence.len() as f64 })
+        };
+        Ok(words.chunk_by(|_, (_, (number, _))| *number != Some(1)).map(unit).collect())
+    })
+}
+
+impl<'a> Observed<'a> {
+    /// Every way of scoring that the papers would take, with the fullest first.
+    pub fn all(experiment: &Experiment<'a>, is_searched: bool, metric: Metric) -> Result<Vec<Self>> {
+        let suits = |scoring: &Scoring| {
+            let is_plain = scoring.start_token
+                && scoring.context_tokens.is_none()
+                && scoring.search.is_none_or(|search| !search.renormalize);
+            is_plain && scoring.search.is_some() == is_searched
+        };
+        let mut found = Vec::new();
+        for &folder in &experiment.runs {
+            if let Metric::Perplexity(split) = metric {
+                for (stored, path) in folder.perplexities.iter().zip(&folder.perplexity_folders) {
+                    if stored.basis.split == Some(split) && suits(&stored.basis.scoring) {
+                        found.push(((None, &stored.basis.scoring), (folder, sentences(path)?)));
+                    }
+                }
+            } else {
+                let of_suites = folder.verdicts.iter().filter(|one| one.ties.is_none() && suits(&one.basis.scoring));
+                found.extend(of_suites.map(|one| ((Some(one.way().0), one.way().1), (folder, items(one, metric)))));
+            }
+        }
+        found.retain(|(_, (_, units))| !units.is_empty());
+        let observed = |alike: Vec<((_, _), _)>| {
+            let (data_hash, scoring) = alike[0].0;
+            Self { metric, data_hash, scoring, seeds: alike.into_iter().map(|(_, seed)| seed).collect() }
+        };
+        let mut all: Vec<Self> = group_by(found, |(way, _)| *way).into_iter().map(observed).collect();
+        all.sort_by_key(|one| {
+            std::cmp::Reverse((one.seeds.len(), one.count(), one.scoring.search, one.scoring.split_words))
+        });
+        Ok(all)
+    }
+
+    pub fn count(&self) -> usize {
+        self.seeds[0].1.len()
+    }
+
+    pub fn suites(&self) -> Vec<&str> {
+        let mut suites: Vec<&str> =
+            self.seeds[0].1.keys().map(|(suite, _)| suite.as_str()).filter(|suite| !suite.is_empty()).collect();
+        suites.dedup();
+        suites
+    }
+
+    /// What it covers.
+    pub fn extent(&self) -> String {
+        match self.metric {
+            Metric::Perplexity(split) => format!("{} {split} sentences", self.count()),
+            _ => format!("{} items of {} suite(s)", self.count(), self.suites().len()),
+        }
+    }
+
+    /// Each on the units that all have. `None` if they were scored on other data, or by different searches.
+    pub fn on_shared_units(all: &[&Self]) -> Option<Vec<Self>> {
+        let ways = group_by(all, |one| (one.data_hash, one.scoring.split_words)).len();
+        let searches = group_by(all.iter().filter_map(|one| one.scoring.search), |search| *search).len();
+        let is_shared = |key: &Key| all.iter().flat_map(|one| &one.seeds).all(|(_, units)| units.contains_key(key));
+        let mut shared: Vec<Self> = all.iter().map(|&one| one.clone()).collect();
+        shared.iter_mut().flat_map(|one| &mut one.seeds).for_each(|(_, units)| units.retain(|key, _| is_shared(key)));
+        (ways == 1 && searches <= 1 && shared[0].count() > 0).then_some(shared)
+    }
+
+    fn as_score(&self, mean: f64) -> f64 {
+        if let Metric::Perplexity(_) = self.metric { mean.exp2() } else { mean }
+    }
+
+    /// Over the seeds.
+    pub fn spread(&self) -> Option<Spread> {
+        let score = |(_, units): &(_, Units)| {
+            let means: Vec<f64> = grouped(units.iter().map(|(key, unit)| (key, *unit)))
+                .into_iter()
+                .map(|units| bootstrap::mean(units.into_iter()))
+                .collect();
+            self.as_score(means.iter().sum::<f64>() / means.len() as f64)
+        };
+        Spread::of(&Vec::from_iter(self.seeds.iter().map(score)))
+    }
+
+    /// In percent of the sentences.
+    pub fn search_errors(&self) -> Option<Spread> {
+        let share = |(folder, _): &(&RunFolder, _)| {
+            let is_own = |stored: &&Stored<_>| {
+                stored.basis.split.map(Metric::Perplexity) == Some(self.metric) && stored.basis.scoring == *self.scoring
+            };
+            Some(100.0 * folder.perplexities.iter().find(is_own)?.result.parsing.as_ref()?.search_error_share)
+        };
+        Spread::of(&Vec::from_iter(self.seeds.iter().filter_map(share)))
+    }
+
+    fn mean_total(&self, key: &Key) -> f64 {
+        self.seeds.iter().filter_map(|(_, units)| units.get(key)).map(|unit| unit.total).sum::<f64>()
+            / self.seeds.len() as f64
+    }
+
+    fn resampled(&self, total: impl Fn(&Key) -> f64) -> Option<Interval> {
+        let groups = grouped(self.seeds[0].1.iter().map(|(key, unit)| (key, Unit { total: total(key), ..*unit })));
+        bootstrap::interval(&Vec::from_iter(groups.iter().enumerate().map(|(seed, units)| Resampled::new(units, seed))))
+    }
+
+    /// Of the mean over seeds.
+    pub fn interval(&self) -> Option<Interval> {
+        Some(self.resampled(|key| self.mean_total(key))?.map(|mean| self.as_score(mean)))
+    }
+
+    /// In points of accuracy, or in percent of the other's perplexity. The two must have the same units.
+    pub fn minus(&self, other: &Self) -> Option<Interval> {
+        let difference = self.resampled(|key| self.mean_total(key) - other.mean_total(key))?;
+        Some(if let Metric::Perplexity(_) = self.metric {
+            difference.map(|bits| 100.0 * (bits.exp2() - 1.0))
+        } else {
+            difference
+        })
+    }
+}
+
+fn grouped<'k>(units: impl Iterator<Item = (&'k Key, Unit)>) -> Vec<Vec<Unit>> {
+    let groups = group_by(units, |(key, _)| &key.0);
+    groups.into_iter().map(|group| group.into_iter().map(|(_, unit)| unit).collect()).collect()
+}
