@@ -43,10 +43,12 @@ mod tests {
 
     #[test]
     fn the_trainer_is_due_until_it_has_the_pipelines_commit() {
-        let key = |program, commit| (format!("espalier-{program} 0.1.0 (git+file:///a?branch=main#{commit})"), IgnoredAny);
+        let key =
+            |program, commit| (format!("espalier-{program} 0.1.0 (git+file:///a?branch=main#{commit})"), IgnoredAny);
         let due = Some(["--git", "file:///a", "--rev", "new"]);
         for (trainer, due) in [(None, due), (Some("old"), due), (Some("new"), None)] {
-            let installs = trainer.map(|commit| key("trainer", commit)).into_iter().chain([key("pipeline", "new")]).collect();
+            let installs =
+                trainer.map(|commit| key("trainer", commit)).into_iter().chain([key("pipeline", "new")]).collect();
             assert_eq!(Installed { installs }.trainer_source(), due);
         }
     }

@@ -17,7 +17,7 @@ use crate::{
         rnng::{Rnng, RnngStepper},
         tpt::{Teacher, Tpt},
     },
-    search::SearchScorer,
+    search::{SearchScorer, ThreadedScorer},
     torch::{Hardware, HardwareArguments, MicroBatch, Work},
 };
 
@@ -111,19 +111,22 @@ impl<'a> LazyModel<'a> {
         match model {
             Loaded::Tpt(model) => of_words(&model.gpt2),
             Loaded::Actions(model) if scoring.no_search => of_words(&model.gpt2),
-            Loaded::Actions(model) => Box::new(SearchScorer {
-                model: ActionStepper::new(model, tokenizer.start_id),
-                grammar: &model.config.grammar,
-                tokenizer,
-                vocabulary: Vocabulary::whole(tokenizer),
-                search: scoring.search.unwrap_or_default(),
+            Loaded::Actions(model) => {
+                let search = scoring.search.unwrap_or_default();
+                let holding = move |hypotheses_at_a_time| SearchScorer {
+                    model: ActionStepper::new(model, tokenizer.start_id),
+                    grammar: &model.config.grammar,
+                    tokenizer,
+                    vocabulary: Vocabulary::whole(tokenizer),
+                    search,
+                    hypotheses_at_a_time,
+                };
+                if model.gpt2.parameters.device() != Device::Cpu {
+                    return Box::new(holding(limit));
+                }
                 // Most of its passes serve a few hypotheses of each word, and each pass reads all the weights.
-                hypotheses_at_a_time: limit.saturating_mul(if model.gpt2.parameters.device() == Device::Cpu {
-                    4
-                } else {
-                    1
-                }),
-            }),
+                Box::new(ThreadedScorer::new(move |threads| holding(limit.saturating_mul(4).div_ceil(threads))))
+            }
             Loaded::Rnng(model) => Box::new(SearchScorer {
                 model: RnngStepper::new(model),
                 vocabulary: Vocabulary::new(tokenizer),

@@ -8,12 +8,14 @@ mod sentences;
 mod slots;
 #[cfg(test)]
 mod tests;
+mod threads;
 mod word;
 
 use crate::models::actions::Action;
 pub use arguments::SearchArguments;
 pub use scorer::SearchScorer;
 pub use slots::{Slot, Slots, distinct};
+pub use threads::ThreadedScorer;
 
 /// Bounds the memory of a step's softmax over the vocabulary.
 pub const LOGITS_AT_A_TIME: usize = 1 << 22;

@@ -1,4 +1,4 @@
-//! Devices, and what libtorch has but tch lacks. All unsafe code is here.
+//! Devices, and what libtorch has but tch lacks.
 
 mod device;
 pub mod doctor;

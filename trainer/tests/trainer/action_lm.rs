@@ -137,3 +137,14 @@ fn the_report_has_the_joint_perplexity_and_each_scores_cost() {
     assert_eq!(parts.len(), 7);
     parts.iter().for_each(|part| assert!(page.contains(part), "{part}"));
 }
+
+#[test]
+fn threads_that_search_apart_give_one_threads_surprisals() {
+    let scratch = crate::with_both_datasets();
+    scratch.run("trainer train tg --data c --steps 2 --out r").ok();
+    let [one, three] = [1, 3].map(|threads| {
+        scratch.run(&format!("trainer evaluate r --beam 8 --threads {threads} --out {threads}")).ok();
+        crate::numbers(crate::column(&scratch, &threads.to_string(), "words.parquet", "surprisal"))
+    });
+    assert!(one.len() == three.len() && one.iter().zip(three).all(|(one, three)| (one - three).abs() < 1e-3));
+}

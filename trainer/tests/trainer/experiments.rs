@@ -33,9 +33,15 @@ fn exported(scratch: &Scratch, start: &str) -> Vec<BTreeMap<String, String>> {
 fn each_set_of_words_gets_one_baseline_and_a_missing_format_is_not_run() {
     let scratch = with_brackets();
     scratch.write("other words/train.conllu", conllu(&["Just", "these"]));
-    let listed = make(&scratch, &["experiment-tpt", "CORPORA=t b 'other words'", "SEEDS=3", "BEAM=4", "LAYERS=3", "LIST=1"]).ok().out;
+    let listed =
+        make(&scratch, &["experiment-tpt", "CORPORA=t b 'other words'", "SEEDS=3", "BEAM=4", "LAYERS=3", "LIST=1"])
+            .ok()
+            .out;
     let baselines = Vec::from_iter(listed.lines().filter(|line| line.contains("LAMBDA=0")));
-    assert!(listed.lines().count() == 9 && baselines.len() == 2 && baselines[1].contains("CORPUS='other words'"), "{listed}");
+    assert!(
+        listed.lines().count() == 9 && baselines.len() == 2 && baselines[1].contains("CORPUS='other words'"),
+        "{listed}"
+    );
     for line in listed.lines() {
         let (is_tpt, is_plm) = (line.contains("train-tpt"), line.contains("train-plm"));
         let found = ["BEAM=4", "LAYERS=3", "NO_SEARCH=1"].map(|variable| line.contains(variable));
@@ -60,7 +66,9 @@ fn failed_runs_fail_a_sweep_without_stopping_it_and_its_verdict_is_right() {
     let first = make(&scratch, &sweep).fails_with("3 of 5 runs failed");
     assert!(first.err.contains("diverged") && first.err.contains("--layers names 9"), "{first:?}");
     let runs = |part: &str| {
-        let mut names = fs::read_dir(scratch.path("outputs/runs")).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
+        let mut names = fs::read_dir(scratch.path("outputs/runs"))
+            .unwrap()
+            .map(|entry| entry.unwrap().file_name().into_string().unwrap());
         format!("outputs/runs/{}", names.find(|name| name.contains(part)).unwrap())
     };
     let before = scratch.contents(&runs("lambda5-"));
@@ -69,26 +77,54 @@ fn failed_runs_fail_a_sweep_without_stopping_it_and_its_verdict_is_right() {
 
     let [planted, baseline] = ["lambda5-", "lambda0-"].map(|part| {
         let dev = fs::read_dir(scratch.path(&runs(part)).join("eval")).unwrap().map(|entry| entry.unwrap().path());
-        dev.filter(|path| path.to_string_lossy().contains("perplexity-dev")).for_each(|path| fs::remove_dir_all(path).unwrap());
+        dev.filter(|path| path.to_string_lossy().contains("perplexity-dev"))
+            .for_each(|path| fs::remove_dir_all(path).unwrap());
         let bits = numbers(column(&scratch, &runs(part), "words.parquet", "surprisal"));
         (bits.iter().sum::<f64>() / bits.len() as f64).exp2()
     });
     let row = exported(&scratch, "tree-planting-claim-4").remove(0);
-    let [difference, low, high] = ["", ": low", ": high"].map(|end| row[&format!("Difference (with its 95% interval){end}")].parse::<f64>().unwrap());
-    assert!((difference - 100.0 * (planted / baseline - 1.0)).abs() < 1e-6 && low < difference && difference < high, "{row:?}");
-    assert_eq!(row["Verdict"], if high < 3.0 { "supported" } else if low > 3.0 { "contradicted" } else { "undecided" });
+    let [difference, low, high] = ["", ": low", ": high"]
+        .map(|end| row[&format!("Difference (with its 95% interval){end}")].parse::<f64>().unwrap());
+    assert!(
+        (difference - 100.0 * (planted / baseline - 1.0)).abs() < 1e-6 && low < difference && difference < high,
+        "{row:?}"
+    );
+    assert_eq!(
+        row["Verdict"],
+        if high < 3.0 {
+            "supported"
+        } else if low > 3.0 {
+            "contradicted"
+        } else {
+            "undecided"
+        }
+    );
     let verdicts = exported(&scratch, "tree-planting-verdicts");
-    assert_eq!(Vec::from_iter(verdicts.iter().map(|row| &row["Verdict"])), ["not run", "not run", "not run", &row["Verdict"]]);
+    assert_eq!(
+        Vec::from_iter(verdicts.iter().map(|row| &row["Verdict"])),
+        ["not run", "not run", "not run", &row["Verdict"]]
+    );
 }
 
 #[test]
 fn a_stopped_sweep_saves_starts_nothing_more_and_goes_on() {
     let scratch = with_dataset();
     let sweep = ["sweep", "CORPUS=t", "STEPS=25", "BATCH_SIZE=4", "LAMBDAS=0 1"];
-    let runs = || Vec::from_iter(fs::read_dir(scratch.path("outputs/runs")).into_iter().flatten().map(|entry| entry.unwrap().path().display().to_string()));
-    let making = Background::start(command(&scratch, &sweep)).until(|| runs().first().is_some_and(|run| lines(&scratch, run) > 0));
+    let runs = || {
+        Vec::from_iter(
+            fs::read_dir(scratch.path("outputs/runs"))
+                .into_iter()
+                .flatten()
+                .map(|entry| entry.unwrap().path().display().to_string()),
+        )
+    };
+    let making = Background::start(command(&scratch, &sweep))
+        .until(|| runs().first().is_some_and(|run| lines(&scratch, run) > 0));
     let stopped = making.stopped_by(libc::SIGTERM);
-    assert!(stopped.err.contains("same command again") && runs().len() == 1 && checkpoints(&scratch, &runs()[0]).len() == 1, "{stopped:?}");
+    assert!(
+        stopped.err.contains("same command again") && runs().len() == 1 && checkpoints(&scratch, &runs()[0]).len() == 1,
+        "{stopped:?}"
+    );
     make(&scratch, &sweep).ok();
     assert!(scratch.read("outputs/report/index.html").contains("2 runs"));
 }

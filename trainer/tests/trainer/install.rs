@@ -13,7 +13,9 @@ fn a_folder_from_init_reaches_a_report_and_keeps_a_users_makefile() {
     scratch.run("pipeline init w").ok();
     scratch.run("pipeline init w").ok();
     let mut make = Command::new("make");
-    make.args(["preprocess", "train-tpt", "report", "CORPUS=../t", "STEPS=1"]).env_remove("MAKEFLAGS").env("OMP_NUM_THREADS", "1");
+    make.args(["preprocess", "train-tpt", "report", "CORPUS=../t", "STEPS=1"])
+        .env_remove("MAKEFLAGS")
+        .env("OMP_NUM_THREADS", "1");
     Outcome::of(make.current_dir(scratch.path("w"))).ok();
     assert!(scratch.read("w/outputs/report/index.html").contains("1 run"));
     scratch.write("w/Makefile", "mine");
@@ -30,7 +32,14 @@ fn a_missing_or_broken_libtorch_gets_advice() {
     symlink(programs().join("espalier-trainer-engine"), scratch.path("bin/espalier-trainer-engine")).unwrap();
     let trainer = |argument: &str, libtorch: &str| {
         let mut command = Command::new(scratch.path("bin/espalier-trainer"));
-        Outcome::of(command.arg(argument).env_clear().env("HOME", scratch.path("")).env("LIBTORCH", libtorch).current_dir(scratch.path("")))
+        Outcome::of(
+            command
+                .arg(argument)
+                .env_clear()
+                .env("HOME", scratch.path(""))
+                .env("LIBTORCH", libtorch)
+                .current_dir(scratch.path("")),
+        )
     };
     trainer("doctor", "").fails_with("libtorch is missing");
     assert_eq!(trainer("--version", "").ok().out, concat!("espalier-trainer ", env!("CARGO_PKG_VERSION")));
@@ -48,7 +57,8 @@ fn bash_completes_both_programs_commands() {
     for (program, typed, due) in [("pipeline", "prepr", "preprocess"), ("trainer", "surp", "surprisal")] {
         let script = scratch.run(&format!("{program} completions bash")).ok().out;
         let name = format!("espalier-{program}");
-        let completing = format!("COMP_WORDS=({name} {typed}); COMP_CWORD=1; _{name} {name} {typed} {name}; echo $COMPREPLY");
+        let completing =
+            format!("COMP_WORDS=({name} {typed}); COMP_CWORD=1; _{name} {name} {typed} {name}; echo $COMPREPLY");
         scratch.write("complete", format!("{script}\n{completing}"));
         assert_eq!(Outcome::of(Command::new("bash").arg(scratch.path("complete"))).ok().out, due);
     }

@@ -118,6 +118,11 @@ pub struct ActionLm {
     steering: Option<Steering>,
 }
 
+// SAFETY: it holds nothing but its configuration and tensors, those in `Steering` included. libtorch lets threads read a
+// tensor together, and only training, which has one such thread, changes them.
+#[allow(unsafe_code)]
+unsafe impl Sync for ActionLm {}
+
 impl ActionLm {
     pub fn new(config: Config, parameters: Parameters) -> Self {
         let family = config.family();
