@@ -95,6 +95,9 @@ $(if $(and $(call typed,RUN),$(if $(filter continue,$(MAKECMDGOALS)),,other)),$(
 
 EXPERIMENTS := experiment-tpt experiment-rnng sweep
 TRAININGS := $(addprefix train-,tpt rnng plm plm-mask tg)
+NOT_FOR_PROBE := $(filter TEXT SAMPLE $(filter-out SIZE,$(call names,$(MODEL_FLAGS) $(SEARCH_FLAGS))),$(TYPED))
+$(if $(and $(filter probe,$(MAKECMDGOALS)),$(NOT_FOR_PROBE)),$(error The probe reads every head on a treebank's sentences. Leave out $(NOT_FOR_PROBE)))
+$(foreach pair,SEED:SEEDS DEVICE:DEVICES CORPUS:CORPORA,$(if $(word 2,$(filter $(subst :, ,$(pair)),$(TYPED))),$(error Give only one of $(subst :, and ,$(pair)))))
 FOR_GRIDS := $(filter $(call names,$(GRID_FLAGS)),$(TYPED))
 $(if $(and $(FOR_GRIDS),$(if $(filter $(EXPERIMENTS),$(MAKECMDGOALS)),,other)),$(error Only $(EXPERIMENTS) take $(FOR_GRIDS)))
 $(if $(and $(call typed,STATUS),$(filter-out $(TRAININGS) continue,$(MAKECMDGOALS))),$(error STATUS is for a target that trains one run))

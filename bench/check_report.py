@@ -40,13 +40,25 @@ def train(pipeline: Path, trainer: Path, scratch: Path) -> Path:
     for name, weight in (("baseline", "0"), (RUN, "0.05")):
         folder = scratch / "outputs/runs" / name
         run(trainer, "train", "tpt", "--data", dataset, "--out", folder, "--epochs", "3", "--lambda", weight)
-        run(trainer, "evaluate", folder, "--data", dataset, "--syntaxgym", scratch / "sample/syntaxgym", "--sample", "12")
+        run(
+            trainer,
+            "evaluate",
+            folder,
+            "--data",
+            dataset,
+            "--syntaxgym",
+            scratch / "sample/syntaxgym",
+            "--sample",
+            "12",
+        )
     return folder
 
 
 def imitate_a_sweep(folder: Path) -> None:
     for number in range(2, RUNS):
-        copy = shutil.copytree(folder, folder.with_name(f"copy {number}"), ignore=shutil.ignore_patterns("*.safetensors"))
+        copy = shutil.copytree(
+            folder, folder.with_name(f"copy {number}"), ignore=shutil.ignore_patterns("*.safetensors")
+        )
         described = json.loads((copy / "run.json").read_text())
         described["hash"], described["settings"]["planting"]["lambda"] = f"{number:064}", number / 10
         (copy / "run.json").write_text(json.dumps(described))

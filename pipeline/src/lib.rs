@@ -17,7 +17,7 @@ use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
-use espalier_corpus::{files, treebank::sample};
+use espalier_corpus::{completions, files, treebank::sample};
 
 /// Turns treebanks into Parquet datasets, and runs into a report.
 #[derive(Parser)]
@@ -42,7 +42,7 @@ enum Command {
     /// Write OUTPUTS/report/index.html from the runs in OUTPUTS/runs
     Report { outputs: PathBuf },
     /// Print the script that completes this program's arguments in a shell
-    Completions { shell: clap_complete::Shell },
+    Completions { shell: completions::Shell },
     /// For make's experiments, and no part of the interface
     #[command(hide = true)]
     Experiment(experiment::Arguments),
@@ -59,11 +59,7 @@ impl Command {
             Self::Download(arguments) => print_path(download::run(arguments)?),
             Self::Init { folder } => init::run(&folder).and_then(|()| print_path(folder)),
             Self::Experiment(arguments) => experiment::run(arguments),
-            Self::Completions { shell } => {
-                let mut script = Vec::new();
-                clap_complete::generate(shell, &mut Self::command(), "espalier-pipeline", &mut script);
-                files::print(String::from_utf8(script)?)
-            }
+            Self::Completions { shell } => completions::print(shell, Self::command()),
             Self::Setup(arguments) => setup::run(&arguments),
             Self::Report { outputs } => print_path(report::run(&outputs)?),
         }

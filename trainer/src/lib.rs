@@ -20,7 +20,7 @@ use std::{num::NonZeroUsize, path::PathBuf, process::ExitCode, thread, time::Dur
 
 use anyhow::{Result, anyhow};
 use clap::{CommandFactory, Parser};
-use espalier_corpus::files;
+use espalier_corpus::{completions, files};
 
 /// Trains and evaluates language models along syntax trees.
 #[derive(Parser)]
@@ -41,7 +41,7 @@ enum Command {
     /// Print the libtorch, the devices and the kernels that a run would use
     Doctor(torch::HardwareArguments),
     /// Print the script that completes this program's arguments in a shell
-    Completions { shell: clap_complete::Shell },
+    Completions { shell: completions::Shell },
     /// For `make bench`, and no part of the interface
     #[command(hide = true)]
     Batches { dataset: PathBuf, batch_size: NonZeroUsize, steps: usize },
@@ -67,11 +67,7 @@ impl Command {
             Self::Parse(arguments) => eval::parse::run(&arguments),
             Self::Probe(arguments) => eval::probe::run(&arguments),
             Self::Batches { dataset, batch_size, steps } => data::print_batches(&dataset, batch_size.get(), steps),
-            Self::Completions { shell } => {
-                let mut script = Vec::new();
-                clap_complete::generate(shell, &mut Self::command(), "espalier-trainer", &mut script);
-                files::print(String::from_utf8(script)?)
-            }
+            Self::Completions { shell } => completions::print(shell, Self::command()),
             Self::Doctor(arguments) => torch::doctor::run(&arguments),
             Self::Suites(arguments) => eval::targeted::list(arguments),
             Self::Surprisal(arguments) => eval::surprisal::run(&arguments),

@@ -1,6 +1,7 @@
 //! What Espalier's two programs share. This crate is internal: the stable interfaces are the commands and the files.
 #![doc(hidden)]
 
+pub mod completions;
 pub mod dataset;
 pub mod encoding;
 pub mod files;

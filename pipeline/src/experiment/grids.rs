@@ -79,7 +79,7 @@ pub fn jobs(arguments: &Arguments) -> Result<Vec<Job>> {
     };
     let cells = match arguments.grid {
         Grid::Tpt => of_tree_planting(having, arguments),
-        Grid::Rnng => of_conversions(having),
+        Grid::Rnng => of_conversions(having, arguments),
         Grid::Sweep => of_sweep(&corpora, arguments)?,
     };
     let mut jobs = Vec::new();
@@ -139,7 +139,14 @@ fn of_tree_planting<'a>(having: impl Fn(Structure) -> Vec<&'a Path>, arguments: 
     [baselines, cells].concat()
 }
 
-fn of_conversions<'a>(having: impl Fn(Structure) -> Vec<&'a Path>) -> Vec<Cell<'a>> {
+fn of_conversions<'a>(having: impl Fn(Structure) -> Vec<&'a Path>, arguments: &Arguments) -> Vec<Cell<'a>> {
+    let has_both =
+        [Structure::Dependency, Structure::Constituency].iter().all(|&structure| !having(structure).is_empty());
+    if has_both && arguments.converted.iter().all(|variable| variable.name != "PROJECTIVIZE") {
+        eprintln!(
+            "warning: conversions skip sentences with crossing arcs, and then do not compare with the native trees. PROJECTIVIZE=1 keeps them."
+        );
+    }
     let structures = Structure::all().filter(|structure| structure.is_converted()).chain([Structure::Constituency]);
     let mut cells = rows(having, structures.map(|structure| (ModelKind::Rnng, structure)));
     cells.sort_by_key(|cell| cell.corpus);

@@ -6,7 +6,7 @@ mod workers;
 
 use std::{collections::BTreeSet, env, path::PathBuf, thread};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, ValueEnum};
 use espalier_corpus::{files, switch::Switch};
 
@@ -98,6 +98,11 @@ pub fn run(arguments: Arguments) -> Result<()> {
         !is_listing || hardware.len() == 1,
         "with LIST=1 the scheduler gives out the devices. Leave out DEVICES, or give DEVICE=cuda."
     );
+    if let Some(device) = listed(&arguments.devices)
+        .find(|device| !["auto", "cpu", "cuda", "mps"].iter().any(|kind| device.starts_with(kind)))
+    {
+        bail!("there is no device {device}. Name devices as in DEVICES=\"cuda:0 cuda:1\".");
+    }
     let jobs = grids::jobs(&arguments)?;
     let (mut due, mut faults, mut warnings) = (Vec::new(), Vec::new(), BTreeSet::new());
     for job in &jobs {

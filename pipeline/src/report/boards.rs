@@ -8,8 +8,8 @@ use super::{
     bootstrap::{self, Interval, Resampled, Unit},
     figures::{self, Figure},
     groups::group_by,
+    items::{Group, ItemResults},
     tables::{Cell, Column, Table},
-    verdicts::{Group, Verdicts},
 };
 
 const WALL_CLOCK: &str = "Numbers are the table's rows. Costs are wall-clock times, so they compare only on the same, otherwise idle, hardware.";
@@ -18,7 +18,7 @@ const WALL_CLOCK: &str = "Numbers are the table's rows. Costs are wall-clock tim
 pub struct Contestant<'a> {
     pub label: String,
     /// Of all its seeds.
-    pub verdicts: Vec<&'a Verdicts>,
+    pub verdicts: Vec<&'a ItemResults>,
 }
 
 /// The results on the same items.
@@ -36,7 +36,7 @@ pub struct Board {
 /// One contestant's seeds, scored in one way.
 struct Entry<'a> {
     label: &'a str,
-    seeds: Vec<&'a Verdicts>,
+    seeds: Vec<&'a ItemResults>,
     resampled: Vec<(&'a Group, Resampled)>,
 }
 
@@ -46,16 +46,16 @@ fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
 }
 
 impl<'a> Entry<'a> {
-    fn new(label: &'a str, seeds: Vec<&'a Verdicts>) -> Self {
-        let resample = |(index, (name, group)): (usize, (&String, &'a Group))| {
+    fn new(label: &'a str, seeds: Vec<&'a ItemResults>) -> Self {
+        let resample = |(name, group): (&String, &'a Group)| {
             let share = |item| {
                 mean(seeds.iter().filter_map(|seed| Some(f64::from(*seed.groups.get(name)?.correct.get(item)?))))
             };
             let units =
                 (0..group.correct.len()).filter_map(share).map(|share| Unit { total: 100.0 * share, weight: 1.0 });
-            (group, Resampled::new(&Vec::from_iter(units), index))
+            (group, Resampled::new(name, &Vec::from_iter(units)))
         };
-        Self { label, resampled: seeds[0].groups.iter().enumerate().map(resample).collect(), seeds }
+        Self { label, resampled: seeds[0].groups.iter().map(resample).collect(), seeds }
     }
 
     /// Of a circuit or phenomenon, or else of all that counts.
@@ -96,19 +96,20 @@ impl<'a> Entry<'a> {
 }
 
 /// Tells apart different items that have one title.
-pub fn title(of: &Verdicts, among: &[&Verdicts]) -> String {
+pub fn title(of: &ItemResults, among: &[&ItemResults]) -> String {
     let has_a_namesake =
         among.iter().any(|other| other.title == of.title && other.basis.data_hash != of.basis.data_hash);
     if has_a_namesake { format!("{} ({})", of.title, hash::short(&of.basis.data_hash)) } else { of.title.clone() }
 }
 
 pub fn boards(contestants: &[Contestant]) -> Vec<Board> {
-    let all: Vec<&Verdicts> = contestants.iter().flat_map(|contestant| contestant.verdicts.clone()).collect();
-    let items = |one: &Verdicts| (one.basis.data_hash.clone(), one.basis.scoring.start_token, one.basis.scoring.sample);
-    let mut examples: Vec<&Verdicts> =
+    let all: Vec<&ItemResults> = contestants.iter().flat_map(|contestant| contestant.verdicts.clone()).collect();
+    let items =
+        |one: &ItemResults| (one.basis.data_hash.clone(), one.basis.scoring.start_token, one.basis.scoring.sample);
+    let mut examples: Vec<&ItemResults> =
         group_by(all.clone(), |one| items(one)).into_iter().map(|alike| alike[0]).collect();
     examples.sort_by_key(|one| (one.ties.is_some(), &one.title, one.basis.scoring.sample));
-    let board = |example: &Verdicts| {
+    let board = |example: &ItemResults| {
         let mut entries = Vec::new();
         for Contestant { label, verdicts } in contestants {
             let alike = verdicts.iter().copied().filter(|one| items(one) == items(example));
@@ -124,7 +125,7 @@ pub fn boards(contestants: &[Contestant]) -> Vec<Board> {
 }
 
 impl Board {
-    fn new(title: String, example: &Verdicts, entries: &[Entry]) -> Self {
+    fn new(title: String, example: &ItemResults, entries: &[Entry]) -> Self {
         let categories: BTreeSet<&str> = example
             .groups
             .values()

@@ -1,5 +1,6 @@
 //! Percentile intervals, from resampling the units inside each group: a suite's items, or a split's sentences.
 
+use espalier_corpus::hash;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -39,9 +40,12 @@ pub struct Resampled {
 }
 
 impl Resampled {
-    /// Groups that are averaged need different seeds.
-    pub fn new(units: &[Unit], seed: usize) -> Self {
-        let mut random = ChaCha8Rng::seed_from_u64(seed as u64);
+    /// The group's name seeds its draws, so that a score has one interval wherever it is shown.
+    pub fn new(name: &str, units: &[Unit]) -> Self {
+        let mut random = ChaCha8Rng::from_seed(std::array::from_fn({
+            let hash = hash::of_bytes(name.as_bytes()).into_bytes();
+            move |at| hash[at]
+        }));
         // Drawing n of n would give (n - 1) / n of the variance, which is half of it in a sample of two items a suite.
         let draw = |_| mean((1..units.len()).map(|_| units[random.random_range(0..units.len())]));
         Self {
@@ -75,7 +79,7 @@ mod tests {
         let units = Vec::from_iter(
             (0..items).map(|item| Unit { total: 100.0 * f64::from(item % wrong_every > 0), weight: 1.0 }),
         );
-        (0..count).map(|seed| Resampled::new(&units, seed)).collect()
+        (0..count).map(|seed| Resampled::new(&seed.to_string(), &units)).collect()
     }
 
     #[test]

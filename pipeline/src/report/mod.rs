@@ -8,6 +8,7 @@ mod exports;
 mod figures;
 mod groups;
 mod heads;
+mod items;
 mod papers;
 mod perplexities;
 mod pretrained;
@@ -15,7 +16,6 @@ mod runs;
 mod scores;
 mod section;
 mod tables;
-mod verdicts;
 
 use std::path::{Path, PathBuf};
 

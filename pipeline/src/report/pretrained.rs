@@ -9,15 +9,15 @@ use espalier_corpus::{
 };
 
 use super::{
+    items::{self, ItemResults},
     runs::{entries, results},
-    verdicts::{self, Verdicts},
 };
 
 pub struct PretrainedFolder {
     pub name: String,
     /// A sentence on each.
     pub perplexities: Vec<String>,
-    pub verdicts: Vec<Verdicts>,
+    pub verdicts: Vec<ItemResults>,
     pub probes: Vec<Stored<Probe>>,
 }
 
@@ -39,7 +39,7 @@ pub fn read_all(folder: &Path, notes: &mut Vec<String>) -> Result<Vec<Pretrained
         let (Pretrained { name, model_hash, .. }, mut scored_earlier) = (Pretrained::read(path)?, false);
         let perplexities =
             results(path, &model_hash, &mut scored_earlier)?.into_iter().map(|(_, stored)| described(stored)).collect();
-        let verdicts = verdicts::read_all(path, &model_hash, &mut scored_earlier)?;
+        let verdicts = items::read_all(path, &model_hash, &mut scored_earlier)?;
         let probes = results(path, &model_hash, &mut scored_earlier)?.into_iter().map(|(_, stored)| stored).collect();
         notes
             .extend(scored_earlier.then(|| {

@@ -18,7 +18,7 @@ use espalier_corpus::{
 };
 use polars::prelude::*;
 
-use super::verdicts::{self, Verdicts};
+use super::items::{self, ItemResults};
 
 /// Each curve's title, and its columns of steps and values in `metrics.jsonl`.
 pub const CURVES: [(&str, [&str; 2]); 6] = [
@@ -54,7 +54,7 @@ pub struct RunFolder {
     pub maps: Vec<AttentionMap>,
     /// The treebank's trees of a few dev sentences, with their ids.
     pub trees: Vec<(String, Tree)>,
-    pub verdicts: Vec<Verdicts>,
+    pub verdicts: Vec<ItemResults>,
     pub probes: Vec<Stored<Probe>>,
     scored_earlier: bool,
 }
@@ -111,7 +111,7 @@ impl RunFolder {
         let mut scored_earlier = false;
         let mut perplexities = results::<Perplexity>(folder, model_hash, &mut scored_earlier)?;
         perplexities.retain(|(_, stored)| is_own(&stored.basis));
-        let verdicts = verdicts::read_all(folder, model_hash, &mut scored_earlier)?;
+        let verdicts = items::read_all(folder, model_hash, &mut scored_earlier)?;
         let mut attention = results::<Attention>(folder, model_hash, &mut scored_earlier)?.into_iter();
         let attention = attention.find(|(_, Stored { basis, .. })| {
             let as_trained = basis.scoring.context_tokens == run.settings.context_tokens;

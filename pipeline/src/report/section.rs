@@ -10,11 +10,11 @@ use super::{
     boards, conversions,
     figures::{self, COLOURS, Figure},
     groups::{Experiment, group_by},
+    items::ItemResults,
     perplexities::{MEASURED_SPLITS, Measurement},
     runs::{CURVES, RunFolder},
     scores,
     tables::{Cell, Column, Table},
-    verdicts::Verdicts,
 };
 
 pub struct Section {
@@ -166,7 +166,7 @@ fn curves(experiments: &[Experiment]) -> Vec<Figure> {
 fn accuracy_columns(experiments: &[Experiment]) -> Vec<Column> {
     let all: Vec<_> =
         experiments.iter().flat_map(|experiment| &experiment.runs).flat_map(|folder| &folder.verdicts).collect();
-    let column = |example: &Verdicts| {
+    let column = |example: &ItemResults| {
         let score = |folder: &RunFolder| folder.verdicts.iter().find(|one| one.way() == example.way())?.score;
         Column::new(
             boards::title(example, &all),

@@ -83,6 +83,10 @@ impl Scratch {
         let mut command = Command::new(programs().join(format!("espalier-{}", words.next().unwrap())));
         // Tests run side by side, and OpenMP's threads spin while they wait for a core.
         command.args(words).current_dir(&self.0).env("OMP_NUM_THREADS", "1");
+        // Some processors train in bf16 unless they are told otherwise, and tests compare losses to 1e-4.
+        if line.starts_with("trainer train ") && !line.contains("--precision") {
+            command.args(["--precision", "f32"]);
+        }
         command
     }
 

@@ -5,7 +5,10 @@
 #include <ATen/ops/empty.h>
 #include <torch/csrc/autograd/custom_function.h>
 
+#include <sys/mman.h>
+
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #ifdef __x86_64__
 #include <cpuid.h>
@@ -87,6 +90,27 @@ struct Conv1d : torch::autograd::Function<Conv1d> {
   }
 };
 
+void* mapped(size_t bytes) { return mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0); }
+
+// oneDNN crashes if it cannot map memory for a new shape's kernel, as under a `ulimit` that the heap has used up.
+// A piece of an untouched reserve is then given back first.
+void ensure_room_to_compile(int64_t rows, int64_t depth, bool adds) {
+  constexpr size_t PIECE = 1 << 20, PIECES = 32;
+  static void* const reserve = mapped(PIECES * PIECE);
+  static std::atomic<size_t> given = 0;
+  static thread_local bool compiled[ROWS / ROW_STEP + 1][DEPTH / DEPTH_STEP + 1][2];
+  bool& is_compiled = compiled[rows / ROW_STEP][depth / DEPTH_STEP][adds];
+  if (is_compiled) return;
+  void* room = mapped(PIECE);
+  if (room == MAP_FAILED) {
+    const size_t piece = given++;
+    if (reserve == MAP_FAILED || piece >= PIECES) throw std::bad_alloc();
+    room = static_cast<char*>(reserve) + piece * PIECE;
+  }
+  munmap(room, PIECE);
+  is_compiled = true;
+}
+
 // Gives `visit` each stretch of a row of the product, while it is in the cache: its row, first column, length and values.
 template <typename Visit>
 void for_each_stretch(const Tensor& left, const Tensor& right, int64_t columns, Visit visit) {
@@ -100,6 +124,7 @@ void for_each_stretch(const Tensor& left, const Tensor& right, int64_t columns, 
     for (int64_t task = begin; task < end; ++task) {
       const int64_t top = task / panel_count * ROWS, panel = task % panel_count, first = panel * WIDTH;
       for (int64_t k = 0; k < inner; k += DEPTH) {
+        ensure_room_to_compile(std::min(ROWS, height - top), std::min(DEPTH, inner - k), k > 0);
         at::native::cpublas::brgemm(std::min(ROWS, height - top), WIDTH, std::min(DEPTH, inner - k), DEPTH, WIDTH, WIDTH,
                                     /*add_C=*/k > 0, a + k * height + top * DEPTH, b + (panel * inner + k) * WIDTH, tile,
                                     /*is_vnni=*/false);

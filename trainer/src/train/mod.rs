@@ -88,6 +88,14 @@ pub fn run(arguments: &Arguments) -> Result<PathBuf> {
     if team::leaders(|| Ok(claim.is_none()))? {
         let untraced = if arguments.profile.is_some() { ", so there are no steps to trace" } else { "" };
         team::say(format!("The run {} is up to date{untraced}.", folder.display()));
+        if let Some(given) =
+            run.treebank.filter(|given| Run::read(&folder).is_ok_and(|stored| stored.trees().hash != given.hash))
+        {
+            team::say(format!(
+                "warning: it was trained without {0}, so its attention loss is not that treebank's. For that, evaluate it with --data {0}.",
+                given.path.display()
+            ));
+        }
         return Ok(folder);
     }
     announce(&run, &defaults, &architecture);

@@ -72,7 +72,7 @@ impl ScaffoldArguments {
         let first = start.and_then(|start| start.run.as_ref());
         let treebank =
             match (&self.treebank, first.map(|run| run.trees()).filter(|used| used.structure != Structure::None)) {
-                (Some(folder), _) => Some(Dataset::open(folder)?),
+                (Some(folder), _) => Some(Dataset::open(folder).context("--treebank takes a dataset that has the run's tokenizer: `make preprocess CORPUS=... TOKENIZER=RUN` prints one")?),
                 (None, used) => used.and_then(|used| used.open()),
             };
         if let Some(treebank) = &treebank {

@@ -52,13 +52,16 @@ fn a_missing_or_broken_libtorch_gets_advice() {
 }
 
 #[test]
-fn bash_completes_both_programs_commands() {
+fn bash_completes_both_programs_flags() {
     let scratch = Scratch::new();
-    for (program, typed, due) in [("pipeline", "prepr", "preprocess"), ("trainer", "surp", "surprisal")] {
+    for (program, command, typed, due) in
+        [("pipeline", "preprocess", "--str", "--structure"), ("trainer", "train", "--lam", "--lambda")]
+    {
         let script = scratch.run(&format!("{program} completions bash")).ok().out;
         let name = format!("espalier-{program}");
-        let completing =
-            format!("COMP_WORDS=({name} {typed}); COMP_CWORD=1; _{name} {name} {typed} {name}; echo $COMPREPLY");
+        let completing = format!(
+            "COMP_WORDS=({name} {command} {typed}); COMP_CWORD=2; _{name} {name} {typed} {command}; echo $COMPREPLY"
+        );
         scratch.write("complete", format!("{script}\n{completing}"));
         assert_eq!(Outcome::of(Command::new("bash").arg(scratch.path("complete"))).ok().out, due);
     }

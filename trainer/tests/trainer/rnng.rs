@@ -46,7 +46,7 @@ fn the_kept_models_dev_loss_is_the_lowest_and_is_what_its_actions_give_one_at_a_
             .run(&format!("pipeline preprocess t --structure {structure} --tokenizer {tokenizer} --out {data}"))
             .ok();
         let trained = scratch
-            .run(&format!("trainer train rnng --data {data} --out {run} --order {order} --epochs 8 --lr 0.05"))
+            .run(&format!("trainer train rnng --data {data} --out {run} --order {order} --epochs 24 --lr 0.05"))
             .ok();
         kept_an_earlier_one |= trained.err.contains("Keeping the model of epoch");
         assert!(evaluation(&scratch, &format!("{run} {NARROW}"))["parsing"]["f1"].is_f64());
@@ -187,5 +187,5 @@ fn the_report_has_each_conversions_perplexity_f1_and_tree() {
     ] {
         assert!(page.contains(&part), "{part}");
     }
-    assert_eq!([page.matches("<section>").count(), page.matches("Phrase structure").count()], [1, 2]);
+    assert_eq!([page.matches("id=\"words-").count(), page.matches("Phrase structure").count()], [1, 2]);
 }

@@ -60,6 +60,7 @@ pub(super) fn files_of(folder: &Path, format: Format, is_wanted: impl Fn(&Path) 
             _ if path.exists() && format.is_that_of(&path) && is_wanted(&path) => files.push(path),
             None if !path.exists() => eprintln!("warning: the link {} leads nowhere", path.display()),
             None if format.is_that_of(&path.with_extension("")) && is_wanted(&path) => unread.push(path),
+            None if format == Format::Text && !super::plain::is_note(&path) && is_wanted(&path) => unread.push(path),
             _ => {}
         }
     }

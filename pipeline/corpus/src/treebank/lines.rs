@@ -60,7 +60,7 @@ impl Lines {
         let read = limited.read_line(&mut self.buffer);
         ensure!(
             limited.limit() > 0,
-            "{}: the line is over {} MB long. If this is a treebank, give each sentence lines of its own.",
+            "{}: the line is over {} MB long. Give each sentence or paragraph lines of its own.",
             place(),
             MAX_BYTES >> 20
         );

@@ -28,10 +28,16 @@ pub struct Assertion {
 pub struct Claim {
     pub text: &'static str,
     pub assertions: Vec<Assertion>,
+    /// Whether a treebank that has some of its runs must have all. Otherwise each comparison may be on another.
+    pub is_of_every_treebank: bool,
 }
 
 fn claim(text: &'static str, assertions: impl IntoIterator<Item = Assertion>) -> Claim {
-    Claim { text, assertions: Vec::from_iter(assertions) }
+    Claim { text, assertions: Vec::from_iter(assertions), is_of_every_treebank: false }
+}
+
+fn of_every_treebank(text: &'static str, assertions: impl IntoIterator<Item = Assertion>) -> Claim {
+    Claim { is_of_every_treebank: true, ..claim(text, assertions) }
 }
 
 pub fn of_tree_planting() -> Vec<Claim> {
@@ -87,11 +93,11 @@ pub fn of_conversions() -> Vec<Claim> {
     let but_garden_paths =
         SyntaxGym::circuit_names().into_iter().filter(|name| Some(*name) != SyntaxGym::circuit_of("npz"));
     vec![
-        claim(
+        of_every_treebank(
             "In dev perplexity, flat < left-first < right-first on every treebank.",
             Labelling::ALL.into_iter().flat_map(shapes),
         ),
-        claim(
+        of_every_treebank(
             "For flat, labels make no difference to perplexity in English, and x < pos < dep in Japanese.",
             english.into_iter().chain(japanese),
         ),
@@ -103,7 +109,7 @@ pub fn of_conversions() -> Vec<Claim> {
             "On SyntaxGym, flat-pos equals or beats the native trees in every circuit.",
             SyntaxGym::circuit_names().map(|name| circuit(flat(Pos), NoWorse, Constituency, name)),
         ),
-        claim(
+        of_every_treebank(
             "On SyntaxGym, flat-pos and flat-dep beat flat-x in every circuit but garden paths.",
             but_garden_paths.flat_map(|name| [Pos, Dep].map(|labels| circuit(flat(labels), Beats, flat(X), name))),
         ),

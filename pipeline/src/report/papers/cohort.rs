@@ -4,7 +4,7 @@ use std::fmt;
 
 use espalier_corpus::{
     dataset::Split,
-    run::{Distances, Length, ModelKind, Planting, Run, Settings, Size, TrainSize},
+    run::{Distances, Length, ModelKind, Order, Planting, Run, Settings, Size, TrainSize},
     tree::Structure,
 };
 use indicatif::HumanCount;
@@ -41,29 +41,38 @@ impl Role {
         matches!(self, Self::Searched(_) | Self::Rnng(_))
     }
 
-    /// In how many settings a run departs from the paper's recipe. `None` if it cannot stand for this model.
-    fn departures(self, Run { settings, dataset, .. }: &Run) -> Option<usize> {
+    fn suits(self, Run { settings, dataset, .. }: &Run) -> bool {
         let planting = settings.planting.as_ref().filter(|planting| planting.lambda > 0.0);
         match self {
-            Self::Baseline => (settings.model == ModelKind::Tpt && planting.is_none()).then_some(0),
-            Self::Searched(model) | Self::Unsearched(model) => {
-                (settings.model == model && dataset.structure == Structure::Constituency).then_some(0)
-            }
-            Self::Rnng(structure) => (settings.model == ModelKind::Rnng && dataset.structure == structure).then_some(0),
+            Self::Baseline => settings.planting.is_some() && planting.is_none(),
             Self::Planted(structure) => {
-                planting.filter(|own| own.distances == Distances::Tree && dataset.structure == structure)?;
-                let [layers, heads, _] = settings.size.shape();
-                Some(
-                    settings
-                        .flags_unlike(&Settings {
-                            planting: Planting::recipe(structure, layers, heads),
-                            ..settings.clone()
-                        })
-                        .len(),
-                )
+                planting.is_some_and(|own| own.distances == Distances::Tree) && dataset.structure == structure
             }
+            Self::Searched(model) | Self::Unsearched(model) => {
+                settings.model == model && dataset.structure == Structure::Constituency
+            }
+            Self::Rnng(structure) => settings.model == ModelKind::Rnng && dataset.structure == structure,
         }
     }
+}
+
+/// The flags in which a planted run departs from its recipe, and how far its lambda is from the recipe's.
+pub fn departures(Run { settings, dataset, .. }: &Run) -> (Vec<String>, f64) {
+    let [layers, heads, _] = settings.size.shape();
+    let own = settings.planting.as_ref().filter(|own| own.lambda > 0.0);
+    let Some((own, recipe)) = own.zip(Planting::recipe(dataset.structure, layers, heads)) else {
+        return Default::default();
+    };
+    let distance = (own.lambda / recipe.lambda).ln().abs();
+    (settings.flags_unlike(&Settings { planting: Some(recipe), ..settings.clone() }), distance)
+}
+
+/// What a paper trained on.
+pub struct Scale {
+    pub text: &'static str,
+    pub epochs: usize,
+    /// Whether a train split has a tenth of the paper's.
+    pub has_enough: fn(TrainSize) -> bool,
 }
 
 /// Experiments that were trained and measured on the same words, with the same settings but for their models.
@@ -71,39 +80,69 @@ pub struct Cohort<'a>(Vec<&'a Experiment<'a>>);
 
 fn training(Run { settings, dataset, .. }: &Run) -> impl PartialEq + use<'_> {
     let order = settings.order.filter(|_| settings.model == ModelKind::Rnng);
-    let shared = Settings { model: ModelKind::Tpt, seed: 0, planting: None, order, ..settings.clone() };
-    (shared, &dataset.tokenizer, dataset.words_hashes.get(&Split::Train), dataset.conversion.leaf_phrases)
+    (
+        Settings { model: ModelKind::Tpt, seed: 0, planting: None, order, ..settings.clone() },
+        &dataset.tokenizer,
+        dataset.conversion.leaf_phrases,
+    )
 }
 
 impl<'a> Cohort<'a> {
-    /// One for each table that has any of the roles: the largest and then the fullest. Synthetic ones
-    /// count only where there is no other.
-    pub fn chosen(tables: &'a [Vec<Experiment<'a>>], roles: &[Role]) -> Vec<Self> {
+    /// The best of each table, so that a trial run changes no verdict: all at the paper's scale if there is one, and
+    /// else all with the settings of the very best.
+    pub fn chosen(tables: &'a [Vec<Experiment<'a>>], roles: &[Role], scale: &Scale) -> Vec<Self> {
         let takes_part = |experiment: &&Experiment| {
             let run @ Run { settings, .. } = &experiment.first().run;
             let is_plain =
                 settings.init.is_none() && settings.scaffolding.is_none() && settings.context_tokens.is_none();
-            is_plain && roles.iter().any(|role| role.departures(run).is_some())
+            is_plain && roles.iter().any(|role| role.suits(run))
         };
+        let standing =
+            |cohort: &Self| (!cohort.run().dataset.synthetic, cohort.0.len() > 1 && !cohort.is_far_below(scale));
         let rank = |cohort: &Self| {
-            let (run, filled) = (cohort.run(), roles.iter().filter(|role| cohort.playing(**role).is_some()).count());
-            let read = run.finished.as_ref().map(|finished| finished.steps * run.settings.batch_size);
-            (cohort.0.len() > 1, run.settings.size == Size::Base, filled, read)
+            let filled = roles.iter().filter(|role| cohort.playing(**role).is_some()).count();
+            (
+                standing(cohort),
+                filled,
+                cohort.variants().is_empty(),
+                cohort.run().settings.size == Size::Base,
+                cohort.sentences_read(),
+            )
         };
-        let best = |table: &'a Vec<Experiment<'a>>| {
-            group_by(table.iter().filter(takes_part), |one| training(&one.first().run))
-                .into_iter()
-                .map(Self)
-                .max_by_key(rank)
+        let of_table = |table: &'a Vec<Experiment<'a>>| {
+            let key = |one: &&'a Experiment<'a>| {
+                (training(&one.first().run), one.first().run.dataset.words_hashes.get(&Split::Train))
+            };
+            group_by(table.iter().filter(takes_part), key).into_iter().map(Self).max_by_key(rank)
         };
-        let (synthetic, real): (Vec<_>, Vec<_>) =
-            tables.iter().filter_map(best).partition(|cohort| cohort.run().dataset.synthetic);
-        if real.is_empty() { synthetic } else { real }
+        let mut cohorts: Vec<Self> = tables.iter().filter_map(of_table).collect();
+        if let Some((due, best)) =
+            cohorts.iter().max_by_key(|cohort| rank(cohort)).map(|best| (standing(best), best.run()))
+        {
+            cohorts.retain(|cohort| standing(cohort) == due && (due.1 || training(cohort.run()) == training(best)));
+        }
+        cohorts
     }
 
     pub fn playing(&self, role: Role) -> Option<&'a Experiment<'a>> {
-        let candidates = self.0.iter().filter_map(|&one| Some((role.departures(&one.first().run)?, one)));
-        candidates.min_by_key(|(departures, one)| (*departures, std::cmp::Reverse(one.runs.len()))).map(|(_, one)| one)
+        self.0.iter().copied().filter(|one| role.suits(&one.first().run)).min_by_key(|one| {
+            let (flags, distance) = departures(&one.first().run);
+            (flags.len(), distance.to_bits(), std::cmp::Reverse(one.runs.len()))
+        })
+    }
+
+    /// What neither paper's models had.
+    fn variants(&self) -> String {
+        let Run { settings, dataset, .. } = self.run();
+        let variants = [
+            (settings.order == Some(Order::InOrder), ", in-order"),
+            (dataset.conversion.leaf_phrases, ", with leaf phrases"),
+        ];
+        variants.into_iter().filter_map(|(holds, text)| holds.then_some(text)).collect()
+    }
+
+    fn sentences_read(&self) -> usize {
+        self.run().finished.as_ref().map_or(0, |finished| finished.steps * self.run().settings.batch_size)
     }
 
     pub fn run(&self) -> &'a Run {
@@ -129,18 +168,14 @@ impl<'a> Cohort<'a> {
             Length::Epochs(epochs) => format!("{epochs} epoch(s)"),
             Length::Steps(steps) => format!("{steps} step(s)"),
         };
-        format!(
-            "{}, {length} on {}",
-            settings.size,
-            dataset.train_size().map_or("a dataset that has moved".to_owned(), counted)
-        )
+        let data = dataset.train_size().map_or("a dataset that has moved".to_owned(), counted);
+        format!("{}{}, {length} at lr {} on {data}", settings.size, self.variants(), settings.lr)
     }
 
-    /// Whether it is smaller than `base`, or has a tenth of the paper's data, or under half of its epochs.
-    pub fn is_far_below(&self, has_enough: fn(TrainSize) -> bool, epochs: usize) -> bool {
-        let Run { settings, dataset, finished, .. } = self.run();
-        let read = finished.as_ref().map_or(0, |finished| finished.steps * settings.batch_size);
-        settings.size != Size::Base
-            || dataset.train_size().is_some_and(|size| !has_enough(size) || 2 * read < epochs * size.sentences)
+    /// Whether it is smaller than `base`, or has under a tenth of the paper's data or half of its epochs.
+    pub fn is_far_below(&self, paper: &Scale) -> bool {
+        let is_short =
+            |size: TrainSize| !(paper.has_enough)(size) || 2 * self.sentences_read() < paper.epochs * size.sentences;
+        self.run().settings.size != Size::Base || self.run().dataset.train_size().is_some_and(is_short)
     }
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::{
     claims::{Assertion, Claim},
-    cohort::Cohort,
+    cohort::{Cohort, Role, departures},
     observed::{Metric, Observed},
     verdict::Verdict,
 };
@@ -14,13 +14,14 @@ use crate::report::tables::{Cell, Column, Table};
 
 pub struct Evidence {
     pub verdicts: Vec<Verdict>,
+    is_of_samples: bool,
     pub table: Table,
     /// The run folders of each model, and the suites of each measure.
     pub sources: BTreeSet<(String, String)>,
 }
 
 /// Of the ways in which both were scored, the one with the most seeds and then the most units.
-fn paired<'a>(assertion: &Assertion, cohort: &Cohort<'a>) -> Result<Option<(Metric, Vec<Observed<'a>>)>> {
+fn paired<'a>(assertion: &Assertion, cohort: &Cohort<'a>) -> Result<Option<Pair<'a>>> {
     let [Some(first), Some(second)] = assertion.roles.map(|role| cohort.playing(role)) else { return Ok(None) };
     for &metric in &assertion.metrics {
         let firsts = Observed::all(first, assertion.roles[0].is_searched(), metric)?;
@@ -45,57 +46,79 @@ fn title(metric: Metric) -> &'static str {
     }
 }
 
+type Pair<'a> = (Metric, Vec<Observed<'a>>);
+type Row = (Verdict, [Cell; 5]);
+
+fn said(Assertion { roles, relation, .. }: &Assertion) -> Cell {
+    Cell::text(format!("{} {relation} {}", roles[0], roles[1]))
+}
+
+fn not_run(assertion: &Assertion, cohort: Option<&Cohort>) -> Row {
+    let place = cohort.map(Cohort::corpus).or(assertion.language.map(|code| format!("in the language {code}")));
+    let how = Vec::from_iter(place.into_iter().chain([title(assertion.metrics[0]).to_owned()])).join("; ");
+    (
+        Verdict::NotRun,
+        [said(assertion).noting(how), Cell::missing(), Cell::missing(), Cell::missing(), Cell::text(Verdict::NotRun)],
+    )
+}
+
+fn compared(assertion: &Assertion, cohort: &Cohort, (metric, pair): &Pair) -> Option<Row> {
+    let difference = pair[0].minus(&pair[1])?;
+    let verdict = Verdict::of(assertion.relation, *metric, difference);
+    let mut how = format!("{}; {} on {}", cohort.corpus(), title(*metric), pair[0].extent());
+    how.extend(pair[1].search_note().map(|search| format!("; {search}")));
+    let [first, second] = [&pair[0], &pair[1]].map(|one| {
+        let seeds = format!("{} seed{}", one.seeds.len(), if one.seeds.len() == 1 { "" } else { "s" });
+        Cell::spread(one.spread(), 1).noting([vec![seeds], departures(&one.seeds[0].0.run).0].concat().join(" "))
+    });
+    let unit = if let Metric::Perplexity(_) = metric { "percent" } else { "points" };
+    let why = if difference.ends.is_none() { "too few items for an interval" } else { "" };
+    Some((
+        verdict,
+        [
+            said(assertion).noting(how),
+            first,
+            second,
+            Cell::interval(Some(difference)).noting(unit),
+            Cell::text(verdict).noting(why),
+        ],
+    ))
+}
+
+fn sources(assertion: &Assertion, cohort: &Cohort, (metric, pair): &Pair) -> Vec<(String, String)> {
+    let folders = |one: &Observed| Vec::from_iter(one.seeds.iter().map(|(folder, _)| folder.name.as_str())).join(", ");
+    let runs =
+        assertion.roles.iter().zip(pair).map(|(role, one)| (format!("{}: {role}", cohort.corpus()), folders(one)));
+    let suites = (format!("Suites: {}", title(*metric)), pair[0].suites().join(", "));
+    runs.chain([suites]).filter(|(_, members)| !members.is_empty()).collect()
+}
+
 impl Evidence {
     pub fn new(title_of_table: String, claim: &Claim, cohorts: &[Cohort]) -> Result<Self> {
-        let (mut rows, mut verdicts, mut sources) = (Vec::<[Cell; 5]>::new(), Vec::new(), BTreeSet::new());
-        for assertion @ Assertion { roles, relation, metrics, language } in &claim.assertions {
-            let (said, earlier) = (Cell::text(format!("{} {relation} {}", roles[0], roles[1])), rows.len());
-            for cohort in cohorts.iter().filter(|cohort| language.is_none() || cohort.language() == *language) {
-                let Some((metric, pair)) = paired(assertion, cohort)? else { continue };
-                let Some(difference) = pair[0].minus(&pair[1]) else { continue };
-                let (corpus, verdict) = (cohort.corpus(), Verdict::of(*relation, metric, difference));
-                let mut how = format!("{corpus}; {} on {}", title(metric), pair[0].extent());
-                how.extend(pair[1].scoring.search.map(|search| format!("; {search}")));
-                let [first, second] = [0, 1].map(|side| {
-                    let (one, seeds) = (&pair[side], pair[side].seeds.len());
-                    let folders = Vec::from_iter(one.seeds.iter().map(|(folder, _)| folder.name.as_str()));
-                    sources.insert((format!("{corpus}: {}", roles[side]), folders.join(", ")));
-                    let planted = Some(one.seeds[0].0.lambda()).filter(|&lambda| lambda > 0.0);
-                    let lambda = planted.map(|lambda| format!("λ = {lambda}, ")).unwrap_or_default();
-                    Cell::spread(one.spread(), 1)
-                        .noting(format!("{lambda}{seeds} seed{}", if seeds == 1 { "" } else { "s" }))
-                });
-                sources.extend(
-                    Some((format!("Suites: {}", title(metric)), pair[0].suites().join(", ")))
-                        .filter(|(_, suites)| !suites.is_empty()),
-                );
-                let unit = if let Metric::Perplexity(_) = metric { "percent" } else { "points" };
-                let why = if difference.ends.is_none() { "too few items for an interval" } else { "" };
-                rows.push([
-                    said.clone().noting(how),
-                    first,
-                    second,
-                    Cell::interval(Some(difference)).noting(unit),
-                    Cell::text(verdict).noting(why),
-                ]);
-                verdicts.push(verdict);
+        let (mut rows, mut named, mut is_of_samples) = (Vec::<Row>::new(), BTreeSet::new(), false);
+        for assertion in &claim.assertions {
+            let earlier = rows.len();
+            for cohort in
+                cohorts.iter().filter(|cohort| assertion.language.is_none() || cohort.language() == assertion.language)
+            {
+                let is_due = |role: &Role| cohort.playing(*role).is_some();
+                match paired(assertion, cohort)? {
+                    Some(pair) => {
+                        rows.extend(compared(assertion, cohort, &pair));
+                        named.extend(sources(assertion, cohort, &pair));
+                        is_of_samples |= pair.1.iter().any(|one| one.scoring.sample.is_some());
+                    }
+                    None if claim.is_of_every_treebank
+                        && claim.assertions.iter().flat_map(|any| &any.roles).any(is_due) =>
+                    {
+                        rows.push(not_run(assertion, Some(cohort)));
+                    }
+                    None => {}
+                }
             }
-            if rows.len() == earlier {
-                let how = format!(
-                    "{}{}",
-                    title(metrics[0]),
-                    language.map(|code| format!(", in the language {code}")).unwrap_or_default()
-                );
-                rows.push([
-                    said.noting(how),
-                    Cell::missing(),
-                    Cell::missing(),
-                    Cell::missing(),
-                    Cell::text(Verdict::NotRun),
-                ]);
-                verdicts.push(Verdict::NotRun);
-            }
+            rows.extend((rows.len() == earlier).then(|| not_run(assertion, None)));
         }
+        let (verdicts, rows): (Vec<_>, Vec<_>) = rows.into_iter().unzip();
         let column =
             |index: usize, heading, note| Column::new(heading, note, rows.iter().map(|row| row[index].clone()));
         let over_seeds = "mean ± sd over seeds";
@@ -108,7 +131,8 @@ impl Evidence {
         Ok(Self {
             verdicts,
             table: Table { title: title_of_table, labels: column(0, "Comparison", ""), columns },
-            sources,
+            is_of_samples,
+            sources: named,
         })
     }
 
@@ -119,6 +143,13 @@ impl Evidence {
             .into_iter()
             .filter(|&verdict| count(verdict) > 0)
             .map(|verdict| format!("{} {verdict}", count(verdict)));
-        [Cell::text(Verdict::of_all(&self.verdicts)), Cell::text(Vec::from_iter(counts).join(", "))]
+        let lack = if count(Verdict::NotRun) > 0 {
+            "a comparison needs both runs, scored, with the same words and settings"
+        } else {
+            ""
+        };
+        let verdict =
+            Cell::text(Verdict::of_all(&self.verdicts)).noting(if self.is_of_samples { "on a sample" } else { "" });
+        [verdict, Cell::text(Vec::from_iter(counts).join(", ")).noting(lack)]
     }
 }

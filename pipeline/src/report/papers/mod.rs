@@ -9,14 +9,14 @@ mod results;
 mod verdict;
 
 use anyhow::Result;
-use espalier_corpus::{run::TrainSize, tree::Structure};
+use espalier_corpus::tree::Structure;
 
 use super::{
     groups::Experiment,
     tables::{Cell, Column, Table},
 };
 use claims::Claim;
-use cohort::{Cohort, Role};
+use cohort::{Cohort, Role, Scale};
 use evidence::Evidence;
 use results::Drawn;
 use verdict::Verdict;
@@ -39,10 +39,7 @@ struct Outline {
     target: &'static str,
     roles: Vec<Role>,
     claims: Vec<Claim>,
-    scale: &'static str,
-    epochs: usize,
-    /// Whether a train split has a tenth of the paper's.
-    has_enough: fn(TrainSize) -> bool,
+    scale: Scale,
     results: fn(&Cohort, &[Role]) -> Result<Vec<Drawn>>,
 }
 
@@ -50,13 +47,12 @@ pub fn both(tables: &[Vec<Experiment>]) -> Result<Vec<Paper>> {
     let planting = Outline {
         title: "Tree planting",
         source: "Yoshida, Someya and Oseki, Tree-Planted Transformers. Columns marked “quoted” are that paper's, which itself quotes \
-                 TG and the searched PLMs. Its perplexities do not compare with ours, and ours by search are upper bounds.",
+                 TG and the searched PLMs. Its perplexities do not compare with ours, and ours by search are upper bounds. \
+                 It also quotes SyntaxGym scores after far more text: 78.4 for GPT-2, 79.5 for Gopher and 79.7 for Chinchilla.",
         target: "experiment-tpt",
         roles: published::PLANTING.map(|(role, ..)| role).into(),
         claims: claims::of_tree_planting(),
         scale: published::PLANTING_SCALE,
-        epochs: 10,
-        has_enough: |size| size.words >= 4_200_000,
         results: results::of_tree_planting,
     };
     let conversions = Outline {
@@ -71,8 +67,6 @@ pub fn both(tables: &[Vec<Experiment>]) -> Result<Vec<Paper>> {
             .collect(),
         claims: claims::of_conversions(),
         scale: published::CONVERSION_SCALE,
-        epochs: 18,
-        has_enough: |size| size.sentences >= 700,
         results: results::of_conversions,
     };
     let mut papers = [planting, conversions].iter().map(|outline| outline.paper(tables)).collect::<Result<Vec<_>>>()?;
@@ -82,14 +76,13 @@ pub fn both(tables: &[Vec<Experiment>]) -> Result<Vec<Paper>> {
 
 impl Outline {
     fn paper(&self, tables: &[Vec<Experiment>]) -> Result<Paper> {
-        let Self { title, source, target, scale, .. } = *self;
-        let cohorts = Cohort::chosen(tables, &self.roles);
+        let Self { title, source, target, scale: Scale { text: scale, .. }, .. } = *self;
+        let cohorts = Cohort::chosen(tables, &self.roles, &self.scale);
         let evidence = (1..)
             .zip(&self.claims)
             .map(|(number, claim)| Evidence::new(format!("{title}: Claim {number}"), claim, &cohorts));
         let mut evidence = evidence.collect::<Result<Vec<_>>>()?;
-        let small: Vec<&Cohort> =
-            cohorts.iter().filter(|cohort| cohort.is_far_below(self.has_enough, self.epochs)).collect();
+        let small: Vec<&Cohort> = cohorts.iter().filter(|cohort| cohort.is_far_below(&self.scale)).collect();
         let ours = |cohort: &Cohort| format!("{}: {}", cohort.corpus(), cohort.scale());
         let caveat = if small.is_empty() { "" } else { ", at a scale far below the paper's" };
         let column =

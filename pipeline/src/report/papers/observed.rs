@@ -8,15 +8,15 @@ use std::{
 use anyhow::Result;
 use espalier_corpus::{
     dataset::Split,
-    run::{Scoring, Stored, WORDS_FILE},
+    run::{Parsing, Scoring, Stored, WORDS_FILE},
 };
 
 use crate::report::{
     bootstrap::{self, Interval, Resampled, Unit},
     groups::{Experiment, group_by},
+    items::{ItemResults, texts},
     runs::{RunFolder, reading, table},
     scores::Spread,
-    verdicts::{Verdicts, texts},
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -45,7 +45,7 @@ pub struct Observed<'a> {
     pub seeds: Vec<(&'a RunFolder, Units)>,
 }
 
-fn items(verdicts: &Verdicts, metric: Metric) -> Units {
+fn items(verdicts: &ItemResults, metric: Metric) -> Units {
     let mut units = Units::new();
     for (suite, group) in &verdicts.groups {
         let belongs = match metric {
@@ -53,7 +53,7 @@ fn items(verdicts: &Verdicts, metric: Metric) -> Units {
             _ => group.counts,
         };
         let unit = |(number, &correct): (&i64, &bool)| {
-            ((suite.clone(), number.to_string()), Unit { total: 100.0 * f64::from(correct), weight: 1.0 })
+            ((suite.clone(), format!("{number:09}")), Unit { total: 100.0 * f64::from(correct), weight: 1.0 })
         };
         units.extend(group.numbers.iter().zip(&group.correct).filter(|_| belongs).map(unit));
     }
@@ -149,22 +149,28 @@ impl<'a> Observed<'a> {
         let score = |(_, units): &(_, Units)| {
             let means: Vec<f64> = grouped(units.iter().map(|(key, unit)| (key, *unit)))
                 .into_iter()
-                .map(|units| bootstrap::mean(units.into_iter()))
+                .map(|(_, units)| bootstrap::mean(units.into_iter()))
                 .collect();
             self.as_score(means.iter().sum::<f64>() / means.len() as f64)
         };
         Spread::of(&Vec::from_iter(self.seeds.iter().map(score)))
     }
 
-    /// In percent of the sentences.
-    pub fn search_errors(&self) -> Option<Spread> {
-        let share = |(folder, _): &(&RunFolder, _)| {
+    /// Over the seeds, of something that came from the same search.
+    pub fn of_parsing(&self, number: fn(&Parsing) -> Option<f64>) -> Option<Spread> {
+        let of_seed = |(folder, _): &(&RunFolder, _)| {
             let is_own = |stored: &&Stored<_>| {
                 stored.basis.split.map(Metric::Perplexity) == Some(self.metric) && stored.basis.scoring == *self.scoring
             };
-            Some(100.0 * folder.perplexities.iter().find(is_own)?.result.parsing.as_ref()?.search_error_share)
+            number(folder.perplexities.iter().find(is_own)?.result.parsing.as_ref()?)
         };
-        Spread::of(&Vec::from_iter(self.seeds.iter().filter_map(share)))
+        Spread::of(&Vec::from_iter(self.seeds.iter().filter_map(of_seed)))
+    }
+
+    /// Its search, if it had one.
+    pub fn search_note(&self) -> Option<String> {
+        let search = self.scoring.search?;
+        Some(if let Metric::Perplexity(_) = self.metric { search.perplexity_label() } else { search.to_string() })
     }
 
     fn mean_total(&self, key: &Key) -> f64 {
@@ -174,7 +180,7 @@ impl<'a> Observed<'a> {
 
     fn resampled(&self, total: impl Fn(&Key) -> f64) -> Option<Interval> {
         let groups = grouped(self.seeds[0].1.iter().map(|(key, unit)| (key, Unit { total: total(key), ..*unit })));
-        bootstrap::interval(&Vec::from_iter(groups.iter().enumerate().map(|(seed, units)| Resampled::new(units, seed))))
+        bootstrap::interval(&Vec::from_iter(groups.iter().map(|(name, units)| Resampled::new(name, units))))
     }
 
     /// Of the mean over seeds.
@@ -185,15 +191,19 @@ impl<'a> Observed<'a> {
     /// In points of accuracy, or in percent of the other's perplexity. The two must have the same units.
     pub fn minus(&self, other: &Self) -> Option<Interval> {
         let difference = self.resampled(|key| self.mean_total(key) - other.mean_total(key))?;
-        Some(if let Metric::Perplexity(_) = self.metric {
-            difference.map(|bits| 100.0 * (bits.exp2() - 1.0))
-        } else {
-            difference
+        if let Metric::Perplexity(_) = self.metric {
+            return Some(difference.map(|bits| 100.0 * (bits.exp2() - 1.0)));
+        }
+        // No resample shows a difference that the items happen to lack. Up to 3 in n could have one: the rule of three.
+        let (mean, least) = (difference.mean, 300.0 / self.count() as f64);
+        Some(Interval {
+            mean,
+            ends: difference.ends.map(|[low, high]| [low.min(mean - least), high.max(mean + least)]),
         })
     }
 }
 
-fn grouped<'k>(units: impl Iterator<Item = (&'k Key, Unit)>) -> Vec<Vec<Unit>> {
+fn grouped<'k>(units: impl Iterator<Item = (&'k Key, Unit)>) -> Vec<(&'k str, Vec<Unit>)> {
     let groups = group_by(units, |(key, _)| &key.0);
-    groups.into_iter().map(|group| group.into_iter().map(|(_, unit)| unit).collect()).collect()
+    groups.into_iter().map(|group| (group[0].0.0.as_str(), group.into_iter().map(|(_, unit)| unit).collect())).collect()
 }

@@ -5,15 +5,23 @@ use espalier_corpus::{
     tree::{Shape, Structure},
 };
 
-use super::cohort::Role::{self, Baseline, Planted, Searched, Unsearched};
+use super::cohort::{
+    Role::{self, Baseline, Planted, Searched, Unsearched},
+    Scale,
+};
 use crate::report::{
     scores::Spread,
     tables::{Cell, Column},
 };
 
-pub const PLANTING_SCALE: &str = "base, 10 epochs on 42M words of BLLIP";
-pub const CONVERSION_SCALE: &str = "base, 18 epochs on 11,945 sentences of English-EWT or 7,006 of Japanese-GSD, and 40 epochs on \
-                                    39,712 of PTB-to-UD or 39,832 of the Penn Treebank";
+pub const PLANTING_SCALE: Scale =
+    Scale { text: "base, 10 epochs on 42M words of BLLIP", epochs: 10, has_enough: |size| size.words >= 4_200_000 };
+pub const CONVERSION_SCALE: Scale = Scale {
+    text: "base, 18 epochs on 11,945 sentences of English-EWT or 7,006 of Japanese-GSD, and 40 epochs on 39,712 of \
+           PTB-to-UD or 39,832 of the Penn Treebank",
+    epochs: 18,
+    has_enough: |size| size.sentences >= 700,
+};
 
 const PARSERS_WORDS: &str = "on the dependency parser's words";
 const BRACKETS_WORDS: &str = "on the brackets' words";
@@ -39,10 +47,10 @@ pub fn planting_columns() -> [Column; 2] {
         Cell::spread(pair.map(|[mean, deviation]| Spread { mean, deviation: Some(deviation) }), 1)
     };
     [
-        Column::new("Quoted SyntaxGym", PLANTING_SCALE, PLANTING.map(|(_, score, ..)| cell(Some(score)))),
+        Column::new("Quoted SyntaxGym", PLANTING_SCALE.text, PLANTING.map(|(_, score, ..)| cell(Some(score)))),
         Column::new(
             "Quoted perplexity",
-            PLANTING_SCALE,
+            PLANTING_SCALE.text,
             PLANTING.map(|(.., perplexity, note)| cell(perplexity).noting(note)),
         ),
     ]

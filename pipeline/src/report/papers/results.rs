@@ -8,7 +8,7 @@ use espalier_corpus::{
 };
 
 use super::{
-    cohort::{Cohort, Role},
+    cohort::{Cohort, Role, departures},
     observed::{Metric, Observed},
     published,
 };
@@ -32,8 +32,8 @@ fn results<'a>(cohort: &Cohort<'a>, roles: &[Role], metric: Metric) -> Result<Re
 
 fn labels(roles: &[Role], cohort: &Cohort) -> Column {
     let cell = |role: &Role| {
-        let planted = cohort.playing(*role).map(|one| one.first().lambda()).filter(|&lambda| lambda > 0.0);
-        Cell::text(role).noting(planted.map(|lambda| format!("ours at λ = {lambda}")).unwrap_or_default())
+        let flags = cohort.playing(*role).map(|one| departures(&one.first().run).0).filter(|flags| !flags.is_empty());
+        Cell::text(role).noting(flags.map(|flags| format!("ours with {}", flags.join(" "))).unwrap_or_default())
     };
     Column::new("Model", format!("ours: {}", cohort.scale()), roles.iter().map(cell))
 }
@@ -43,10 +43,7 @@ fn columns(heading: &str, results: &Results) -> Vec<Column> {
     let column = |note: String, results: Vec<Option<&Observed>>| {
         let cell = |one: Option<&Observed>| {
             let Some(one) = one else { return Cell::text("not run") };
-            let notes = [
-                Some(one.extent()).filter(|extent| !note.contains(extent)),
-                one.scoring.search.map(|search| search.to_string()),
-            ];
+            let notes = [Some(one.extent()).filter(|extent| !note.contains(extent)), one.search_note()];
             Cell::spread(one.spread(), 1).noting(Vec::from_iter(notes.into_iter().flatten()).join("; "))
         };
         Column::new(heading, &note, results.into_iter().map(cell))
@@ -94,7 +91,18 @@ pub fn of_tree_planting(cohort: &Cohort, roles: &[Role]) -> Result<Vec<Drawn>> {
     let perplexities = if test.iter().flatten().count() < dev.iter().flatten().count() { dev } else { test };
     let [quoted_score, quoted_perplexity] = published::planting_columns();
     let mut all = columns("SyntaxGym", &results(cohort, roles, Metric::SyntaxGym)?);
-    all.extend([quoted_score].into_iter().chain(columns("Perplexity", &perplexities)).chain([quoted_perplexity]));
+    let joint = |one: &Option<Observed>| {
+        Cell::spread(one.as_ref().and_then(|one| one.of_parsing(|parsing| parsing.joint_perplexity)), 1)
+    };
+    let joint = Column::new(
+        "Joint perplexity",
+        "of the searched sentences' words and trees together",
+        perplexities.iter().map(joint),
+    );
+    let joint = Some(joint).filter(|column| !column.cells.iter().all(Cell::is_missing));
+    all.extend(
+        [quoted_score].into_iter().chain(columns("Perplexity", &perplexities)).chain(joint).chain([quoted_perplexity]),
+    );
     let table = Table {
         title: format!("{}: SyntaxGym and perplexity", cohort.corpus()),
         labels: labels(roles, cohort),
@@ -105,7 +113,9 @@ pub fn of_tree_planting(cohort: &Cohort, roles: &[Role]) -> Result<Vec<Drawn>> {
 
 pub fn of_conversions(cohort: &Cohort, roles: &[Role]) -> Result<Vec<Drawn>> {
     let perplexities = results(cohort, roles, Metric::Perplexity(Split::Dev))?;
-    let errors = |one: &Option<Observed>| Cell::spread(one.as_ref().and_then(Observed::search_errors), 1);
+    let errors = |one: &Option<Observed>| {
+        Cell::spread(one.as_ref().and_then(|one| one.of_parsing(|parsing| Some(100.0 * parsing.search_error_share))), 1)
+    };
     let mut all = columns("Perplexity", &perplexities);
     all.extend([
         Column::new("Search errors", "% of the sentences", perplexities.iter().map(errors)),

@@ -29,11 +29,14 @@ pub struct Plain {
     pub splitting: Splitting,
 }
 
-/// Whether a folder's file is taken for text, and not for a note about the text.
-pub(super) fn is_text(path: &Path) -> bool {
+/// Whether a folder's file is about the text, and no part of it.
+pub(super) fn is_note(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    let is_note = ["readme", "license", "licence", "copying", "dataset_info"].iter().any(|note| name.starts_with(note));
-    !is_note && EXTENSIONS.contains(&text::extension(path).as_str())
+    ["readme", "license", "licence", "copying", "dataset_info"].iter().any(|note| name.starts_with(note))
+}
+
+pub(super) fn is_text(path: &Path) -> bool {
+    !is_note(path) && EXTENSIONS.contains(&text::extension(path).as_str())
 }
 
 pub(super) fn words(block: &Block) -> Vec<String> {

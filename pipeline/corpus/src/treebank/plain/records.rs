@@ -2,7 +2,7 @@
 
 use std::{fs::File, iter, path::Path};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use arrow_array::cast::AsArray;
 use parquet::arrow::{
     ProjectionMask,
@@ -37,6 +37,13 @@ pub fn open(source: &Source) -> Result<Lines> {
     let (path, lines) = (source.path.clone(), || lines::Lines::open(&source.path, source.encoding));
     let records: Texts = match text::extension(&path).as_str() {
         "parquet" => of_parquet(&path).with_context(|| format!("cannot read {} as Parquet", path.display()))?,
+        "csv" | "tsv" | "xlsx" => bail!(
+            "{} is a table. Save its text alone, or as JSON Lines or Parquet with a `{COLUMN}` column.",
+            path.display()
+        ),
+        "bz2" | "zst" | "zip" => {
+            bail!("{} is packed in a way that Espalier cannot read. Unpack it, or use gzip or xz.", path.display())
+        }
         _ if source.has_records() => Box::new(numbered(lines()?).map(move |line| of_json(&path, line?))),
         _ => {
             let line = |(number, text)| Line { number, text, starts_record: false };
@@ -69,7 +76,11 @@ fn of_json(path: &Path, (number, line): (usize, String)) -> Result<(usize, Strin
         return Ok((number, String::new()));
     }
     let record = serde_json::from_str::<Record>(&line).map_err(|cause| {
-        let cause = cause.to_string().replace(" at line 1 ", " at ");
+        let cause = if line.trim_start().starts_with('[') {
+            "this is an array".to_owned()
+        } else {
+            cause.to_string().replace(" at line 1 ", " at ")
+        };
         anyhow::anyhow!(
             "{}:{number}: {cause}. JSON Lines needs one object a line, with its text under \"{COLUMN}\".",
             path.display()

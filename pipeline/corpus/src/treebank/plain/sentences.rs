@@ -5,6 +5,10 @@ use unicode_segmentation::UnicodeSegmentation;
 use super::UNKNOWN;
 use crate::splitting::Splitting;
 
+/// As in `No. 5`. Before a capital, some of them are whole words.
+const BEFORE_A_NUMBER: &str = "no nos nr fig figs tab eq vol ch sec art op p pp c ca b d approx \
+                               jan feb mar apr jun jul aug sep sept oct nov dec";
+
 /// Whether it ends as a sentence does, but for any closing marks.
 pub fn has_end(text: &str) -> bool {
     text.trim_end_matches([' ', '"', '\'', ')', ']', '”', '’', '»', '“', '_'])
@@ -21,11 +25,9 @@ pub fn starts(paragraph: &str, splitting: &Splitting) -> Vec<usize> {
         let closes_quotation = text[at..].starts_with("\" ") && before.matches('"').count() % 2 == 1;
         let at = at + if closes_quotation { 2 } else { 0 };
         let (last_word, rest) = (before.split_whitespace().next_back().unwrap_or_default(), &text[at..]);
-        // `No. 5`, `Fig. 2`
-        let is_numbered = last_word.len() <= 4
-            && last_word.starts_with(char::is_alphabetic)
-            && last_word.ends_with('.')
-            && rest.starts_with(char::is_numeric);
+        let shortened = last_word.trim_start_matches(['(', '[']).strip_suffix('.').map(str::to_lowercase);
+        let is_numbered = rest.starts_with(char::is_numeric)
+            && BEFORE_A_NUMBER.split(' ').any(|word| Some(word) == shortened.as_deref());
         let goes_on = is_numbered
             || !before.ends_with(char::is_whitespace)
             || rest.starts_with(char::is_lowercase)
@@ -35,4 +37,14 @@ pub fn starts(paragraph: &str, splitting: &Splitting) -> Vec<usize> {
         }
     }
     starts
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_number_starts_a_sentence_after_any_whole_word() {
+        assert_eq!(starts("He won. 20 saw Fig. 2 in May. 1945 came.", &Splitting::penn(None)), [0, 8, 30]);
+    }
 }

@@ -30,7 +30,7 @@ pub struct Regions {
 }
 
 /// One model on all suites, or on one set of pairs.
-pub struct Verdicts {
+pub struct ItemResults {
     pub basis: Basis,
     pub title: String,
     pub notes: String,
@@ -42,7 +42,7 @@ pub struct Verdicts {
     pub groups: BTreeMap<String, Group>,
 }
 
-impl Verdicts {
+impl ItemResults {
     /// What was scored, and how.
     pub fn way(&self) -> (&str, &Scoring) {
         (&self.basis.data_hash, &self.basis.scoring)
@@ -53,7 +53,7 @@ pub fn texts<'a>(table: &'a DataFrame, column: &str) -> Result<Vec<&'a str>> {
     table.column(column)?.str()?.iter().collect::<Option<_>>().context("a text is null")
 }
 
-fn suites(folder: &Path, Stored { basis, result, cost, .. }: Stored<SyntaxGym>) -> Result<Verdicts> {
+fn suites(folder: &Path, Stored { basis, result, cost, .. }: Stored<SyntaxGym>) -> Result<ItemResults> {
     let mut groups = BTreeMap::<String, Group>::new();
     reading(folder.join(ITEMS_FILE), |file| {
         let items = table(file)?;
@@ -97,10 +97,10 @@ fn suites(folder: &Path, Stored { basis, result, cost, .. }: Stored<SyntaxGym>) 
         if result.scored_suites == 1 { "" } else { "s" }
     );
     let notes = basis.scoring.notes(result.sampled_items, result.unknown_share).collect::<Vec<_>>().join("; ");
-    Ok(Verdicts { basis, title, notes, cost, score: result.score, ties: None, groups })
+    Ok(ItemResults { basis, title, notes, cost, score: result.score, ties: None, groups })
 }
 
-fn pairs(folder: &Path, Stored { basis, result, cost, .. }: Stored<Pairs>) -> Result<Verdicts> {
+fn pairs(folder: &Path, Stored { basis, result, cost, .. }: Stored<Pairs>) -> Result<ItemResults> {
     let mut groups = BTreeMap::<String, Group>::new();
     reading(folder.join(PAIRS_FILE), |file| {
         let pairs = table(file)?;
@@ -116,7 +116,7 @@ fn pairs(folder: &Path, Stored { basis, result, cost, .. }: Stored<Pairs>) -> Re
         .notes(basis.scoring.sample.map(|_| result.all.pairs), result.unknown_share)
         .collect::<Vec<_>>()
         .join("; ");
-    Ok(Verdicts {
+    Ok(ItemResults {
         basis,
         title: format!("Pairs, {}", result.name),
         notes,
@@ -128,7 +128,7 @@ fn pairs(folder: &Path, Stored { basis, result, cost, .. }: Stored<Pairs>) -> Re
 }
 
 /// Suites come before pairs.
-pub fn read_all(model_folder: &Path, model_hash: &str, scored_earlier: &mut bool) -> Result<Vec<Verdicts>> {
+pub fn read_all(model_folder: &Path, model_hash: &str, scored_earlier: &mut bool) -> Result<Vec<ItemResults>> {
     let of_suites =
         results(model_folder, model_hash, scored_earlier)?.into_iter().map(|(folder, stored)| suites(&folder, stored));
     let of_pairs =
