@@ -12,7 +12,7 @@ use super::{
     tables::{Cell, Column, Table},
 };
 
-const WALL_CLOCK: &str = "Numbers are the table's rows. Costs are wall-clock times, so they compare only on the same, otherwise idle, hardware.";
+const WALL_CLOCK: &str = "Costs are wall-clock times, so they compare only on the same, otherwise idle, hardware.";
 
 /// An experiment or a pretrained model.
 pub struct Contestant<'a> {
@@ -156,14 +156,12 @@ impl Board {
             (category.unwrap_or("All").to_owned(), entries.iter().map(|entry| entry.interval(category)).collect())
         };
         let panels: Vec<_> = [None].into_iter().chain(categories.into_iter().map(Some)).map(panel).collect();
-        let point = |(index, entry): (usize, &Entry)| Some((index, entry.cost()?, entry.interval(None)?));
-        let costs =
-            figures::against_cost(&entries.iter().enumerate().filter_map(point).collect::<Vec<_>>()).map(|picture| {
-                Figure {
-                    legend: figures::legend(numbered.clone()),
-                    ..Figure::new("Accuracy against the cost of scoring a word", WALL_CLOCK, picture)
-                }
-            });
+        let points = numbered
+            .iter()
+            .zip(entries)
+            .filter_map(|(name, entry)| Some((name.as_str(), entry.cost()?, entry.interval(None)?)));
+        let costs = figures::against_cost(&Vec::from_iter(points))
+            .map(|picture| Figure::new("Accuracy against the cost of scoring a word", WALL_CLOCK, picture));
         let (group, category) = if is_of_pairs { ("paradigm", "phenomenon") } else { ("suite", "circuit") };
         let bars = Figure::new(
             format!("Accuracy by {category}"),

@@ -20,7 +20,7 @@ struct Axis {
 impl Axis {
     fn new(values: impl Iterator<Item = f64>, pixels: Point) -> Self {
         let (low, high) = values.fold((f64::MAX, f64::MIN), |(low, high), value| (low.min(value), high.max(value)));
-        let rough = (high - low).max(high.abs() * 0.01).max(1e-6) / 5.0;
+        let rough = (high - low).max(high.abs() * 0.01).max(0.005) / 5.0;
         let power = 10f64.powf(rough.log10().floor());
         let step = power * [1.0, 2.0, 5.0].into_iter().find(|factor| power * factor >= rough).unwrap_or(10.0);
         let first = (low / step).floor() as i64;
@@ -119,8 +119,8 @@ pub fn bars(rows: &[String], panels: &[Panel], full: Option<f64>) -> Picture {
     )
 }
 
-/// Each point is a row's index, its milliseconds a word and its accuracy. `None` if there is nothing to compare.
-pub fn against_cost(points: &[(usize, f64, Interval)]) -> Option<Picture> {
+/// Each point is a name, its milliseconds a word and its accuracy. `None` if there is nothing to compare.
+pub fn against_cost(points: &[(&str, f64, Interval)]) -> Option<Picture> {
     points.get(1)?;
     let (mut svg, (left, right, top, bottom)) = (Svg::default(), (42.0, 460.0, 22.0, 230.0));
     let powers = || points.iter().map(|(_, cost, _)| cost.max(1e-6).log10());
@@ -132,13 +132,26 @@ pub fn against_cost(points: &[(usize, f64, Interval)]) -> Option<Picture> {
     let accuracies = Axis::new(points.iter().flat_map(|(.., interval)| ends(interval)), (bottom, top));
     costs.draw_across(&mut svg, (top, bottom), "milliseconds a word");
     accuracies.draw_upward(&mut svg, (left, right), "%");
-    for ((row, _, interval), x) in points.iter().zip(powers().map(|power| costs.at(power))) {
+    // Points of one family lie close together, so their names stand in a column, each tied to its own.
+    let mut placed = Vec::from_iter(
+        points.iter().zip(powers()).map(|((name, _, interval), power)| (costs.at(power), name, interval)),
+    );
+    placed.sort_by(|a, b| b.2.mean.total_cmp(&a.2.mean));
+    let (mut name_at, mut widest) = (f64::MIN, 0f64);
+    for (index, (x, name, interval)) in placed.into_iter().enumerate() {
         let y = accuracies.at(interval.mean);
-        svg.line(&ends(interval).map(|end| (x, accuracies.at(end))), "curve", colour(*row));
-        svg.rectangle((x - 4.0, y - 4.0), (8.0, 8.0), colour(*row), &format!("row {}: {:.1}", row + 1, interval.mean));
-        svg.text((x + 6.0, y), "start", &(row + 1).to_string());
+        (name_at, widest) = (y.max(name_at + 13.0), widest.max(text_width(name)));
+        svg.line(&[(x, y), (right, y), (right + 16.0, name_at)], "thin dotted", colour(index));
+        svg.line(&ends(interval).map(|end| (x, accuracies.at(end))), "curve", colour(index));
+        svg.rectangle((x - 4.0, y - 4.0), (8.0, 8.0), colour(index), &format!("{name}: {:.1}", interval.mean));
+        svg.text((right + 20.0, name_at), "start", name);
     }
-    Some(svg.finish((right + 24.0, bottom + 36.0), "Accuracy against the cost of scoring"))
+    Some(
+        svg.finish(
+            (right + 24.0 + widest, (bottom + 36.0).max(name_at + 10.0)),
+            "Accuracy against the cost of scoring",
+        ),
+    )
 }
 
 /// Each line is a condition's mean surprisal in each region. `None` if there is nothing to draw.

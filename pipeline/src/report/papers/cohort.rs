@@ -7,8 +7,8 @@ use espalier_corpus::{
     run::{Distances, Length, ModelKind, Order, Planting, Run, Settings, Size, TrainSize},
     tree::Structure,
 };
-use indicatif::HumanCount;
 
+use super::counted;
 use crate::report::{
     groups::{Experiment, group_by},
     section,
@@ -161,14 +161,14 @@ impl<'a> Cohort<'a> {
     /// Its size and all that it was trained on.
     pub fn scale(&self) -> String {
         let Run { settings, dataset, .. } = self.run();
-        let counted = |TrainSize { sentences, words }| {
-            format!("{} words in {} sentences", HumanCount(words as u64), HumanCount(sentences as u64))
+        let sized = |TrainSize { sentences, words }| {
+            format!("{} in {}", counted(words, "word"), counted(sentences, "sentence"))
         };
         let length = match settings.length {
-            Length::Epochs(epochs) => format!("{epochs} epoch(s)"),
-            Length::Steps(steps) => format!("{steps} step(s)"),
+            Length::Epochs(epochs) => counted(epochs, "epoch"),
+            Length::Steps(steps) => counted(steps, "step"),
         };
-        let data = dataset.train_size().map_or("a dataset that has moved".to_owned(), counted);
+        let data = dataset.train_size().map_or("a dataset that has moved".to_owned(), sized);
         format!("{}{}, {length} at lr {} on {data}", settings.size, self.variants(), settings.lr)
     }
 

@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::{
     claims::{Assertion, Claim},
     cohort::{Cohort, Role, departures},
+    counted,
     observed::{Metric, Observed},
     verdict::Verdict,
 };
@@ -68,11 +69,19 @@ fn compared(assertion: &Assertion, cohort: &Cohort, (metric, pair): &Pair) -> Op
     let mut how = format!("{}; {} on {}", cohort.corpus(), title(*metric), pair[0].extent());
     how.extend(pair[1].search_note().map(|search| format!("; {search}")));
     let [first, second] = [&pair[0], &pair[1]].map(|one| {
-        let seeds = format!("{} seed{}", one.seeds.len(), if one.seeds.len() == 1 { "" } else { "s" });
-        Cell::spread(one.spread(), 1).noting([vec![seeds], departures(&one.seeds[0].0.run).0].concat().join(" "))
+        let seeds = counted(one.seeds.len(), "seed");
+        Cell::score(one.spread()).noting([vec![seeds], departures(&one.seeds[0].0.run).0].concat().join(" "))
     });
     let unit = if let Metric::Perplexity(_) = metric { "percent" } else { "points" };
-    let why = if difference.ends.is_none() { "too few items for an interval" } else { "" };
+    let gap = pair[0].spread()?.mean - pair[1].spread()?.mean;
+    let is_within_seeds = pair
+        .iter()
+        .any(|one| one.spread().and_then(|spread| spread.deviation).is_some_and(|deviation| deviation > gap.abs()));
+    let why = match difference.ends {
+        None => "too few items for an interval",
+        Some(_) if is_within_seeds && verdict != Verdict::Undecided => "but seeds differ by more",
+        Some(_) => "",
+    };
     Some((
         verdict,
         [

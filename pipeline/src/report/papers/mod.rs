@@ -10,6 +10,7 @@ mod verdict;
 
 use anyhow::Result;
 use espalier_corpus::tree::Structure;
+use indicatif::HumanCount;
 
 use super::{
     groups::Experiment,
@@ -20,6 +21,10 @@ use cohort::{Cohort, Role, Scale};
 use evidence::Evidence;
 use results::Drawn;
 use verdict::Verdict;
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{} {noun}{}", HumanCount(count as u64), if count == 1 { "" } else { "s" })
+}
 
 pub struct Paper {
     pub title: &'static str,
@@ -83,7 +88,7 @@ impl Outline {
             .map(|(number, claim)| Evidence::new(format!("{title}: Claim {number}"), claim, &cohorts));
         let mut evidence = evidence.collect::<Result<Vec<_>>>()?;
         let small: Vec<&Cohort> = cohorts.iter().filter(|cohort| cohort.is_far_below(&self.scale)).collect();
-        let ours = |cohort: &Cohort| format!("{}: {}", cohort.corpus(), cohort.scale());
+        let ours = |cohort: &Cohort| format!("{} of {}", cohort.scale(), cohort.corpus());
         let caveat = if small.is_empty() { "" } else { ", at a scale far below the paper's" };
         let column =
             |index: usize, heading| Column::new(heading, "", evidence.iter().map(|one| one.summary()[index].clone()));
@@ -96,7 +101,7 @@ impl Outline {
         evidence.retain(|one| Verdict::of_all(&one.verdicts) != Verdict::NotRun);
         let results = cohorts.iter().map(|cohort| (self.results)(cohort, &self.roles)).collect::<Result<Vec<_>>>()?;
         let note = format!(
-            "Our scale is far below the paper's, so these verdicts are about our runs, and neither confirm nor refute it. Ours: {}. The paper's: {scale}.",
+            "Our scale is far below the paper's, so these verdicts are about our runs, and neither confirm nor refute it. We have {}. The paper has {scale}.",
             Vec::from_iter(small.iter().map(|cohort| ours(cohort))).join("; ")
         );
         let scale_note = (!small.is_empty()).then_some(note);

@@ -11,6 +11,7 @@ use espalier_corpus::{
     run::{Parsing, Scoring, Stored, WORDS_FILE},
 };
 
+use super::counted;
 use crate::report::{
     bootstrap::{self, Interval, Resampled, Unit},
     groups::{Experiment, group_by},
@@ -125,8 +126,8 @@ impl<'a> Observed<'a> {
     /// What it covers.
     pub fn extent(&self) -> String {
         match self.metric {
-            Metric::Perplexity(split) => format!("{} {split} sentences", self.count()),
-            _ => format!("{} items of {} suite(s)", self.count(), self.suites().len()),
+            Metric::Perplexity(split) => counted(self.count(), &format!("{split} sentence")),
+            _ => format!("{} of {}", counted(self.count(), "item"), counted(self.suites().len(), "suite")),
         }
     }
 

@@ -44,7 +44,7 @@ fn columns(heading: &str, results: &Results) -> Vec<Column> {
         let cell = |one: Option<&Observed>| {
             let Some(one) = one else { return Cell::text("not run") };
             let notes = [Some(one.extent()).filter(|extent| !note.contains(extent)), one.search_note()];
-            Cell::spread(one.spread(), 1).noting(Vec::from_iter(notes.into_iter().flatten()).join("; "))
+            Cell::score(one.spread()).noting(Vec::from_iter(notes.into_iter().flatten()).join("; "))
         };
         Column::new(heading, &note, results.into_iter().map(cell))
     };
@@ -92,7 +92,7 @@ pub fn of_tree_planting(cohort: &Cohort, roles: &[Role]) -> Result<Vec<Drawn>> {
     let [quoted_score, quoted_perplexity] = published::planting_columns();
     let mut all = columns("SyntaxGym", &results(cohort, roles, Metric::SyntaxGym)?);
     let joint = |one: &Option<Observed>| {
-        Cell::spread(one.as_ref().and_then(|one| one.of_parsing(|parsing| parsing.joint_perplexity)), 1)
+        Cell::score(one.as_ref().and_then(|one| one.of_parsing(|parsing| parsing.joint_perplexity)))
     };
     let joint = Column::new(
         "Joint perplexity",
@@ -114,7 +114,7 @@ pub fn of_tree_planting(cohort: &Cohort, roles: &[Role]) -> Result<Vec<Drawn>> {
 pub fn of_conversions(cohort: &Cohort, roles: &[Role]) -> Result<Vec<Drawn>> {
     let perplexities = results(cohort, roles, Metric::Perplexity(Split::Dev))?;
     let errors = |one: &Option<Observed>| {
-        Cell::spread(one.as_ref().and_then(|one| one.of_parsing(|parsing| Some(100.0 * parsing.search_error_share))), 1)
+        Cell::score(one.as_ref().and_then(|one| one.of_parsing(|parsing| Some(100.0 * parsing.search_error_share))))
     };
     let mut all = columns("Perplexity", &perplexities);
     all.extend([

@@ -8,7 +8,7 @@ use std::ops::Range;
 use super::{bootstrap::Interval, scores::Spread};
 
 /// As many as fit a printed page, beside the labels.
-const COLUMNS_SIDE_BY_SIDE: usize = 8;
+const CHARACTERS_ACROSS: usize = 98;
 const MISSING: &str = "–";
 
 /// A heading, a row's label or a value.
@@ -52,6 +52,11 @@ impl Cell {
         cell
     }
 
+    /// With one decimal, or none from 1,000 on.
+    pub fn score(spread: Option<Spread>) -> Self {
+        Self::spread(spread, usize::from(spread.is_some_and(|spread| spread.mean < 1000.0)))
+    }
+
     pub fn interval(interval: Option<Interval>) -> Self {
         let mut cell = Self::number(interval.map(|interval| interval.mean), 1);
         if let Some([low, high]) = interval.and_then(|interval| interval.ends) {
@@ -87,6 +92,18 @@ impl Column {
         Self { heading: Cell::text(heading).noting(note), cells: Vec::from_iter(cells), continues: false }
     }
 
+    /// In characters, with the gap. Headings and prose wrap at their spaces.
+    fn width(&self) -> usize {
+        let wrapping = self
+            .cells
+            .iter()
+            .filter(|cell| cell.is_prose())
+            .chain([&self.heading])
+            .flat_map(|cell| cell.text.split(' '));
+        let whole = self.cells.iter().filter(|cell| !cell.is_prose()).map(|cell| cell.text.as_str());
+        2 + wrapping.chain(whole).map(|text| text.chars().count()).fold(9, usize::max)
+    }
+
     pub fn continuing(self) -> Self {
         Self { continues: true, ..self }
     }
@@ -109,7 +126,9 @@ impl Table {
         let (mut ranges, mut end) = (Vec::<Range<usize>>::new(), 0);
         for together in self.columns.chunk_by(|_, next| next.continues) {
             end += together.len();
-            match ranges.last_mut().filter(|last| end - last.start <= COLUMNS_SIDE_BY_SIDE) {
+            match ranges.last_mut().filter(|last| {
+                self.columns[last.start..end].iter().map(Column::width).sum::<usize>() <= CHARACTERS_ACROSS
+            }) {
                 Some(last) => last.end = end,
                 None => ranges.push(end - together.len()..end),
             }
