@@ -12,6 +12,7 @@ pub mod language;
 pub mod lock;
 pub mod run;
 pub mod splitting;
+pub mod spreadsheet;
 pub mod switch;
 pub mod tokenize;
 pub mod tree;

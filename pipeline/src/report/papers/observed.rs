@@ -34,6 +34,8 @@ pub enum Metric {
 
 /// A suite and an item's number, or no group and a sentence's words, with how often they came before.
 type Key = (String, String);
+/// Its text, and then its number in the sentence and its bits.
+type Word<'a> = (&'a str, (Option<i64>, Option<f64>));
 type Units = BTreeMap<Key, Unit>;
 
 /// One experiment, scored in one way.
@@ -68,7 +70,7 @@ fn sentences(folder: &Path) -> Result<Units> {
         let (numbers, bits) = (table.column("token_id")?.i64()?, table.column("surprisal")?.f64()?);
         let words: Vec<_> = texts(&table, "token")?.into_iter().zip(numbers.iter().zip(bits.iter())).collect();
         let mut seen = HashMap::<String, usize>::new();
-        let unit = |sentence: &[(&str, (Option<i64>, Option<f64>))]| {
+        let unit = |sentence: &[Word]| {
             let text = Vec::from_iter(sentence.iter().map(|(word, _)| *word)).join("\t");
             let count = *seen.entry(text.clone()).and_modify(|count| *count += 1).or_default();
             let total = sentence.iter().filter_map(|(_, (_, bits))| *bits).sum();

@@ -1,26 +1,22 @@
 //! A table with each number in a column of its own.
 
 use anyhow::Result;
+use espalier_corpus::spreadsheet::inert;
 
 use super::{Cell, Column, Table};
-
-/// A spreadsheet would take some texts for formulas.
-fn as_text(text: &str) -> String {
-    if text.starts_with(['=', '+', '-', '@', '\t', '\r']) { format!("'{text}") } else { text.to_owned() }
-}
 
 /// Each is a heading and then its values.
 fn split(Column { heading, cells, .. }: &Column) -> Vec<Vec<String>> {
     let value = |cell: &Cell, ending: &str| match (cell.numbers.iter().find(|(own, _)| *own == ending), ending) {
         (Some((_, number)), _) => number.to_string(),
-        (None, "") if !cell.is_missing() => as_text(&cell.text),
-        (None, ": note") => as_text(&cell.note),
+        (None, "") if !cell.is_missing() => inert(&cell.text).into_owned(),
+        (None, ": note") => inert(&cell.note).into_owned(),
         _ => String::new(),
     };
     let column = |ending: &str| {
         let values: Vec<String> = cells.iter().map(|cell| value(cell, ending)).collect();
         let is_kept = ending.is_empty() || values.iter().any(|value| !value.is_empty());
-        is_kept.then(|| [vec![as_text(&heading.with_note()) + ending], values].concat())
+        is_kept.then(|| [vec![inert(&heading.with_note()).into_owned() + ending], values].concat())
     };
     ["", ": sd", ": low", ": high", ": note"].into_iter().filter_map(column).collect()
 }

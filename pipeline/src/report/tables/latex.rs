@@ -1,4 +1,4 @@
-//! A table as floats that fit a page, with its notes numbered below.
+//! A table as floats that fit a page, with its notes below.
 
 use super::{Cell, Table};
 
@@ -28,6 +28,11 @@ fn escaped(text: &str) -> String {
     latex
 }
 
+/// A raised number would read as a power.
+fn letter(note: usize) -> String {
+    format!(r"\textsuperscript{{{}}}", char::from(b'a' + (note % 26) as u8).to_string().repeat(1 + note / 26))
+}
+
 fn float<'a>(caption: &str, headings: &[&'a Cell], rows: &[Vec<&'a Cell>]) -> String {
     let mut notes = Vec::<&str>::new();
     let mut mark = |cell: &'a Cell| {
@@ -36,7 +41,7 @@ fn float<'a>(caption: &str, headings: &[&'a Cell], rows: &[Vec<&'a Cell>]) -> St
         }
         let number = notes.iter().position(|note| *note == cell.note).unwrap_or(notes.len());
         notes.extend((number == notes.len()).then_some(&*cell.note));
-        format!("$^{{{}}}$", number + 1)
+        letter(number)
     };
     let stacked = |cell: &Cell| Vec::from_iter(cell.text.split(' ').map(escaped)).join(r"\\");
     let head = Vec::from_iter(headings.iter().map(|cell| format!(r"\shortstack{{{}{}}}", stacked(cell), mark(cell))))
@@ -54,7 +59,7 @@ fn float<'a>(caption: &str, headings: &[&'a Cell], rows: &[Vec<&'a Cell>]) -> St
     };
     let kinds: String = (0..headings.len()).map(kind).collect();
     let notes: String =
-        (1..).zip(notes).map(|(number, note)| format!("$^{{{number}}}$~{}.\n", escaped(note))).collect();
+        (0..).zip(notes).map(|(number, note)| format!("{}~{}.\n", letter(number), escaped(note))).collect();
     format!(
         "\\begin{{table*}}\n\\footnotesize\\setlength{{\\tabcolsep}}{{3pt}}\n\\begin{{tabularx}}{{\\linewidth}}{{{kinds}}}\n\
          \\toprule\n{head} \\\\\n\\midrule\n{body}\\bottomrule\n\\end{{tabularx}}\n\

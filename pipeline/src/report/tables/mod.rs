@@ -160,9 +160,11 @@ mod tests {
         let header = "Model,Dev loss (nats),Dev loss (nats): sd,Dev loss (nats): note";
         assert_eq!(table.csv().unwrap(), format!("{header}\n'=50%_&,-1.26,0.5,\n[λ]\\,,,\"a, b\"\n"));
         let latex = table.latex();
-        for line in
-            [r"=50\%\_\& & $-$1.3 $\pm$ 0.5 \\", r"{[}$\lambda${]}\textbackslash{} & --$^{2}$ \\", r"\caption{\#1}"]
-        {
+        for line in [
+            r"=50\%\_\& & $-$1.3 $\pm$ 0.5 \\",
+            r"{[}$\lambda${]}\textbackslash{} & --\textsuperscript{b} \\",
+            r"\caption{\#1}",
+        ] {
             assert!(latex.contains(line), "{latex}");
         }
     }

@@ -1,14 +1,13 @@
 //! The table that `surprisal` gives, in each of its formats.
 
 use std::{
-    borrow::Cow,
     io::{self, IsTerminal, Write},
     path::{Path, PathBuf},
 };
 
 use anyhow::{Result, bail, ensure};
 use clap::{Args, ValueEnum};
-use espalier_corpus::{files, treebank::text};
+use espalier_corpus::{files, spreadsheet::inert, treebank::text};
 
 use crate::{
     eval::{delimited::Delimited, table::Table},
@@ -161,14 +160,6 @@ impl OutputArguments {
             added,
         })
     }
-}
-
-/// A leading apostrophe makes a spreadsheet take a cell as text. A number is no formula.
-fn inert(cell: &str) -> Cow<'_, str> {
-    let is_number = cell.replace(',', ".").parse::<f64>().is_ok_and(f64::is_finite);
-    let could_run =
-        cell.starts_with(['\t', '\r']) || cell.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
-    if could_run && !is_number { format!("'{cell}").into() } else { cell.into() }
 }
 
 impl Output<'_> {
