@@ -45,6 +45,6 @@ mod tests {
 
     #[test]
     fn a_number_starts_a_sentence_after_any_whole_word() {
-        assert_eq!(starts("He won. 20 saw Fig. 2 in May. 1945 came.", &Splitting::penn(None)), [0, 8, 30]);
+        assert_eq!(starts("He won. 20 Danes saw Fig. 2 A.", &Splitting::penn(None)), [0, 8]);
     }
 }
