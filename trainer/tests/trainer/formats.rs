@@ -37,6 +37,19 @@ fn datasets_and_runs_of_version_1_give_their_scores_and_a_report() {
 }
 
 #[test]
+fn transformers_over_actions_and_second_stages_of_version_1_do_so_too() {
+    let scratch = with_fixtures();
+    for (run, perplexity) in [("plm-mask", 19.7671), ("tg", 20.3176), ("second-stage", 5.00429)] {
+        let afresh = evaluation(&scratch, &format!("run-1-more/{run} --out afresh"))["perplexity"].as_f64().unwrap();
+        assert!((afresh / perplexity - 1.0).abs() < 1e-4, "{run}: {afresh}");
+    }
+    std::fs::create_dir(scratch.path("outputs")).unwrap();
+    std::fs::rename(scratch.path("run-1-more"), scratch.path("outputs/runs")).unwrap();
+    let report = scratch.read(&scratch.run("pipeline report outputs").ok().out);
+    assert!(report.contains("3 runs") && report.contains("scaffold replay") && !report.contains("left out"));
+}
+
+#[test]
 fn checkpoints_of_version_1_go_on_as_an_unbroken_run_does() {
     let scratch = with_fixtures();
     for model in ["tpt", "rnng"] {
