@@ -44,12 +44,23 @@ setup: pipeline
 
 DIST_NAME = espalier-$$($(PIPELINE) --version | cut -d' ' -f2)-$$(rustc --print host-tuple)
 
+# The programs hold their crates' code, so the licences go with them.
+define copy_notices
+mkdir $1; $(CARGO) tree --locked --edges normal --prefix none --format '{p} {l}' --package espalier-pipeline \
+  --package espalier-trainer > $1/tree; sed -E '/^(espalier-|$$)/d; s/ \((\*|proc-macro)\)//g' $1/tree | sort -u > $1/crates.txt; rm $1/tree; \
+while read -r crate version licence; do folder=$$crate-$${version#v}; \
+  set -- "$${CARGO_HOME:-$$HOME/.cargo}"/registry/src/*/"$$folder"; [ -d "$$1" ] || continue; \
+  (cd "$$1/.." && find "$$folder" -type f \( -iname 'licen[cs]e*' -o -iname 'copying*' -o -iname 'notice*' \) | tar -cT -) | tar -xC $1; \
+done < $1/crates.txt
+endef
+
 dist: build
 	@set -e; name=$(DIST_NAME); mkdir -p dist; staging=$$(mktemp -d dist/.partial-XXXXXX); trap 'rm -rf "$$staging"' EXIT; \
 	mkdir -p "$$staging/$$name/bin" "$$staging/$$name/data/raw"; \
 	for program in pipeline trainer trainer-engine; do strip -o "$$staging/$$name/bin/espalier-$$program" $(BIN)/espalier-$$program; done; \
 	echo "This file makes espalier-trainer pass over the libtorch that it was built with." > "$$staging/$$name/bin/PORTABLE"; \
 	cp -R Makefile README.md LICENSE CITATION.cff docs "$$staging/$$name"; \
+	$(call copy_notices,"$$staging/$$name/notices"); \
 	tar -C "$$staging" -czf "$$staging/archive" "$$name"; mv "$$staging/archive" "dist/$$name.tar.gz"; echo "dist/$$name.tar.gz"
 
 test: build
