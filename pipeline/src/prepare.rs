@@ -128,6 +128,10 @@ fn corpus_folder(corpus: &Path, raw: &Path) -> Result<PathBuf> {
 
 pub fn run(arguments: Arguments) -> Result<PathBuf> {
     let Arguments { data_folder, choices: given, text, dev_text, model, size, remember, fresh } = arguments;
+    ensure!(
+        text.is_none() || !model.generates_trees(),
+        "{model} learns from trees, and plain text has none. Give CORPUS= a treebank in place of TEXT, or use `make train-tpt`."
+    );
     let (raw, processed) = (data_folder.join("raw"), data_folder.join("processed"));
     // Preprocessing a corpus starts afresh, so that no choice made for another lingers.
     let mut remembered =

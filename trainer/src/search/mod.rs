@@ -30,6 +30,11 @@ pub trait Stepper {
     /// The state after each action, which is legal and does not end the sentence.
     fn advance(&self, moves: &[(&Self::State, Action)]) -> Vec<Self::State>;
 
+    /// No tree over more of them fits the model's context.
+    fn most_tokens(&self) -> usize {
+        usize::MAX
+    }
+
     /// False once the actions have outgrown the model's context. Its probabilities then mean nothing.
     fn fits(&self, _: &Self::State) -> bool {
         true

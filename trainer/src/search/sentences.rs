@@ -20,7 +20,7 @@ pub struct Found {
     /// The log probability of each prefix, from the first word's on, and last that of the finished sentence.
     pub prefixes: Vec<f64>,
     pub best: Vec<Action>,
-    /// Whether the search was given up, since a hypothesis that it kept has outgrown the model's context.
+    /// Whether the search was given up, since the words, or a hypothesis that it kept, have outgrown the model's context.
     pub outgrown: bool,
 }
 
@@ -50,8 +50,12 @@ pub fn search<M: Stepper>(
         };
         by_word.into_iter().enumerate().map(branch).collect::<Vec<_>>()
     };
-    let mut found = vec![Found::default(); sentences.len()];
-    let mut waiting = branches((0..sentences.len()).collect(), 0, &[Hypothesis::new(model.begin())]);
+    let is_too_long = |words: &Sentence| words.iter().map(Vec::len).sum::<usize>() > model.most_tokens();
+    let mut found =
+        Vec::from_iter(sentences.iter().map(|words| Found { outgrown: is_too_long(words), ..Found::default() }));
+    let searched = Vec::from_iter((0..sentences.len()).filter(|&member| !found[member].outgrown));
+    advance(sentences.len() - searched.len());
+    let mut waiting = branches(searched, 0, &[Hypothesis::new(model.begin())]);
     let (mut running, mut searches) = (Vec::new(), Vec::new());
     while !(waiting.is_empty() && running.is_empty()) {
         // The newest go first, so that few hypotheses wait.

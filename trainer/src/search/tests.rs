@@ -208,3 +208,17 @@ fn a_long_sentence_gets_a_parse_under_the_narrowest_settings() {
         assert!((joint - found.prefixes[150]).abs() < 1e-2, "{order}, {limit}");
     }
 }
+
+#[test]
+fn only_sentences_whose_words_or_kept_brackets_outgrow_the_context_are_given_up() {
+    let _no_gradients = tch::no_grad_guard();
+    // The context is 256, of which the start and the one open of a flat tree take 2.
+    let sentences = [3, 254, 255].map(|words| vec![vec![7]; words]);
+    for (max_open, due) in [(1, [false, false, true]), (3, [false, true, true])] {
+        let grammar = grammar(Order::TopDown, max_open, max_open);
+        let transformer = tiny(KINDS[0], grammar.clone(), TOKENS);
+        let settings = Search { beam: 6, word_beam: 3, ..Search::default() };
+        let found = searched(&ActionStepper::new(&transformer, 0), &grammar, settings, &sentences, 3);
+        assert_eq!(Vec::from_iter(found.iter().map(|found| found.outgrown)), due);
+    }
+}

@@ -87,6 +87,7 @@ fn mistakes_stop_make_before_it_trains() {
     make(&scratch, &["train-rnng", "CORPUS=t", "BEAM=wide"]).fails_with("--beam");
     make(&scratch, &["train-tpt", "CORPUS=t", "BEAM=5"]).fails_with("needs no search");
     make(&scratch, &["train-rnng", "CORPUS=t", "RENORMALIZE=of"]).fails_with("--renormalize");
+    make(&scratch, &["train-plm", "TEXT=s/syntaxgym"]).fails_with("plain text has none");
     make(&scratch, &["download"]).fails_with("Name what to download");
     make(&scratch, &["download", "CORPUS=ptb"]).fails_with("licensed corpus");
     make(&scratch, &["demo", "SEED=3"]).fails_with("takes no SEED");

@@ -167,6 +167,11 @@ impl Stepper for ActionStepper<'_> {
         places.into_iter().map(|place| states[place].clone()).collect()
     }
 
+    /// The start and one open come before them.
+    fn most_tokens(&self) -> usize {
+        self.model.gpt2.context().saturating_sub(2)
+    }
+
     fn fits(&self, state: &Self::State) -> bool {
         state.context.length <= self.model.gpt2.context()
     }
