@@ -53,7 +53,7 @@ pub fn texts<'a>(table: &'a DataFrame, column: &str) -> Result<Vec<&'a str>> {
     table.column(column)?.str()?.iter().collect::<Option<_>>().context("a text is null")
 }
 
-fn suites(folder: &Path, Stored { basis, result, cost, .. }: Stored<SyntaxGym>) -> Result<ItemResults> {
+fn suites(Stored { folder, basis, result, cost, .. }: Stored<SyntaxGym>) -> Result<ItemResults> {
     let mut groups = BTreeMap::<String, Group>::new();
     reading(folder.join(ITEMS_FILE), |file| {
         let items = table(file)?;
@@ -100,7 +100,7 @@ fn suites(folder: &Path, Stored { basis, result, cost, .. }: Stored<SyntaxGym>) 
     Ok(ItemResults { basis, title, notes, cost, score: result.score, ties: None, groups })
 }
 
-fn pairs(folder: &Path, Stored { basis, result, cost, .. }: Stored<Pairs>) -> Result<ItemResults> {
+fn pairs(Stored { folder, basis, result, cost, .. }: Stored<Pairs>) -> Result<ItemResults> {
     let mut groups = BTreeMap::<String, Group>::new();
     reading(folder.join(PAIRS_FILE), |file| {
         let pairs = table(file)?;
@@ -129,10 +129,8 @@ fn pairs(folder: &Path, Stored { basis, result, cost, .. }: Stored<Pairs>) -> Re
 
 /// Suites come before pairs.
 pub fn read_all(model_folder: &Path, model_hash: &str, scored_earlier: &mut bool) -> Result<Vec<ItemResults>> {
-    let of_suites =
-        results(model_folder, model_hash, scored_earlier)?.into_iter().map(|(folder, stored)| suites(&folder, stored));
-    let of_pairs =
-        results(model_folder, model_hash, scored_earlier)?.into_iter().map(|(folder, stored)| pairs(&folder, stored));
+    let of_suites = results(model_folder, model_hash, scored_earlier)?.into_iter().map(suites);
+    let of_pairs = results(model_folder, model_hash, scored_earlier)?.into_iter().map(pairs);
     let mut all = of_suites.chain(of_pairs).collect::<Result<Vec<_>>>()?;
     all.iter_mut().filter(|one| !one.basis.scoring.start_token).for_each(|one| one.title += ", no start token");
     all.sort_by(|a, b| (a.ties.is_some(), &a.title).cmp(&(b.ties.is_some(), &b.title)));

@@ -37,10 +37,9 @@ fn described(Stored { basis, result, .. }: Stored<Perplexity>) -> String {
 pub fn read_all(folder: &Path, notes: &mut Vec<String>) -> Result<Vec<PretrainedFolder>> {
     let mut read = |path: &Path| -> Result<_> {
         let (Pretrained { name, model_hash, .. }, mut scored_earlier) = (Pretrained::read(path)?, false);
-        let perplexities =
-            results(path, &model_hash, &mut scored_earlier)?.into_iter().map(|(_, stored)| described(stored)).collect();
+        let perplexities = results(path, &model_hash, &mut scored_earlier)?.into_iter().map(described).collect();
         let verdicts = items::read_all(path, &model_hash, &mut scored_earlier)?;
-        let probes = results(path, &model_hash, &mut scored_earlier)?.into_iter().map(|(_, stored)| stored).collect();
+        let probes = results(path, &model_hash, &mut scored_earlier)?;
         notes
             .extend(scored_earlier.then(|| {
                 format!("The model {name} has scores from another version of the scorer. Evaluate it again.")

@@ -47,8 +47,6 @@ pub struct RunFolder {
     pub curves: Vec<Vec<(f64, f64)>>,
     /// Those on the run's own dataset, with the start token.
     pub perplexities: Vec<Stored<Perplexity>>,
-    /// In that order.
-    pub perplexity_folders: Vec<PathBuf>,
     pub language: Option<String>,
     pub dev_attention: Option<Attention>,
     pub maps: Vec<AttentionMap>,
@@ -86,19 +84,12 @@ pub fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
     if folder.exists() { files::list(folder) } else { Ok(Vec::new()) }
 }
 
-pub fn results<M: Measure>(
-    run_folder: &Path,
-    model_hash: &str,
-    scored_earlier: &mut bool,
-) -> Result<Vec<(PathBuf, Stored<M>)>> {
+pub fn results<M: Measure>(run_folder: &Path, model_hash: &str, scored_earlier: &mut bool) -> Result<Vec<Stored<M>>> {
     let mut folders = entries(&run_folder.join(EVAL_FOLDER))?;
     folders.retain(|folder| folder.file_name().is_some_and(|name| name.to_string_lossy().starts_with(M::NAME)));
-    let mut results = folders
-        .into_iter()
-        .map(|folder| Stored::read(&folder).map(|stored| (folder, stored)))
-        .collect::<Result<Vec<_>>>()?;
-    results.retain(|(_, stored)| stored.basis.model_hash == model_hash);
-    *scored_earlier |= results.iter().any(|(_, stored)| !stored.is_current());
+    let mut results = folders.iter().map(|folder| Stored::<M>::read(folder)).collect::<Result<Vec<_>>>()?;
+    results.retain(|stored| stored.basis.model_hash == model_hash);
+    *scored_earlier |= results.iter().any(|stored| !stored.is_current());
     Ok(results)
 }
 
@@ -110,24 +101,24 @@ impl RunFolder {
         let is_own = |basis: &Basis| basis.data_hash == run.dataset.hash && basis.scoring.start_token;
         let mut scored_earlier = false;
         let mut perplexities = results::<Perplexity>(folder, model_hash, &mut scored_earlier)?;
-        perplexities.retain(|(_, stored)| is_own(&stored.basis));
+        perplexities.retain(|stored| is_own(&stored.basis));
         let verdicts = items::read_all(folder, model_hash, &mut scored_earlier)?;
         let mut attention = results::<Attention>(folder, model_hash, &mut scored_earlier)?.into_iter();
-        let attention = attention.find(|(_, Stored { basis, .. })| {
+        let attention = attention.find(|Stored { basis, .. }| {
             let as_trained = basis.scoring.context_tokens == run.settings.context_tokens;
             basis.data_hash == run.trees().hash && basis.split == Some(Split::Dev) && as_trained
         });
         let maps = match &attention {
-            Some((folder, stored)) => {
-                reading(folder.join(ATTENTION_MAPS_FILE), |file| maps(file, stored.result.planting.rows))?
+            Some(Stored { folder, result, .. }) => {
+                reading(folder.join(ATTENTION_MAPS_FILE), |file| maps(file, result.planting.rows))?
             }
             None => Vec::new(),
         };
         let parsed = perplexities
             .iter()
-            .find(|(_, stored)| stored.basis.split == Some(Split::Dev) && stored.result.parsing.is_some());
+            .find(|stored| stored.basis.split == Some(Split::Dev) && stored.result.parsing.is_some());
         let trees = match parsed {
-            Some((folder, _)) => reading(folder.join(DRAWN_TREES_FILE), trees)?,
+            Some(Stored { folder, .. }) => reading(folder.join(DRAWN_TREES_FILE), trees)?,
             None => maps.iter().map(|map| (map.sentence_id.clone(), map.tree.clone())).collect(),
         };
         Ok(Self {
@@ -135,12 +126,11 @@ impl RunFolder {
             trees,
             curves: reading(folder.join(METRICS_FILE), curves)?,
             language: Splitting::read(folder)?.and_then(|splitting| splitting.language),
-            perplexity_folders: perplexities.iter().map(|(folder, _)| folder.clone()).collect(),
-            perplexities: perplexities.into_iter().map(|(_, stored)| stored).collect(),
-            dev_attention: attention.map(|(_, stored)| stored.result),
+            perplexities,
+            dev_attention: attention.map(|stored| stored.result),
             maps,
             verdicts,
-            probes: results(folder, model_hash, &mut scored_earlier)?.into_iter().map(|(_, stored)| stored).collect(),
+            probes: results(folder, model_hash, &mut scored_earlier)?,
             scored_earlier,
             run,
         })

@@ -1,6 +1,10 @@
 //! Stored scores. Each has a folder under `eval/`, with a `result.json` and Parquet tables.
 
-use std::{collections::BTreeMap, fmt, path::Path};
+use std::{
+    collections::BTreeMap,
+    fmt,
+    path::{Path, PathBuf},
+};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -156,13 +160,23 @@ pub struct Stored<M> {
     /// Not given for a measure that scores no words, or by an earlier release.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cost: Option<Cost>,
+    /// Where it was read, beside its tables.
+    #[serde(skip)]
+    pub folder: PathBuf,
 }
 
 impl<M: Measure> Stored<M> {
     const FORMAT_VERSION: u32 = 1;
 
     pub fn new(basis: Basis, result: M, cost: Option<Cost>) -> Self {
-        Self { format_version: Self::FORMAT_VERSION, scorer_version: SCORER_VERSION, basis, result, cost }
+        Self {
+            format_version: Self::FORMAT_VERSION,
+            scorer_version: SCORER_VERSION,
+            basis,
+            result,
+            cost,
+            folder: PathBuf::new(),
+        }
     }
 
     /// Whether this scorer would give the same. Version 2 changed only how text is split into words.
@@ -171,7 +185,10 @@ impl<M: Measure> Stored<M> {
     }
 
     pub fn read(folder: &Path) -> Result<Self> {
-        files::read_versioned(&folder.join(RESULT_FILE), Self::FORMAT_VERSION)
+        Ok(Self {
+            folder: folder.to_owned(),
+            ..files::read_versioned(&folder.join(RESULT_FILE), Self::FORMAT_VERSION)?
+        })
     }
 
     pub fn write(&self, folder: &Path) -> Result<()> {

@@ -92,9 +92,9 @@ impl<'a> Observed<'a> {
         let mut found = Vec::new();
         for &folder in &experiment.runs {
             if let Metric::Perplexity(split) = metric {
-                for (stored, path) in folder.perplexities.iter().zip(&folder.perplexity_folders) {
+                for stored in &folder.perplexities {
                     if stored.basis.split == Some(split) && suits(&stored.basis.scoring) {
-                        found.push(((None, &stored.basis.scoring), (folder, sentences(path)?)));
+                        found.push(((None, &stored.basis.scoring), (folder, sentences(&stored.folder)?)));
                     }
                 }
             } else {
