@@ -107,6 +107,19 @@ fn failed_runs_fail_a_sweep_without_stopping_it_and_its_verdict_is_right() {
 }
 
 #[test]
+fn the_penn_treebanks_perplexity_is_not_quoted_beside_another_language() {
+    let is_quoted = ["en", "ja"].map(|code| {
+        let scratch = with_dataset();
+        for split in ["train", "dev"] {
+            scratch.write(&format!("ud/{code}_t-ud-{split}.conllu"), scratch.read(&format!("t/{split}.conllu")));
+        }
+        make(&scratch, &["train-rnng", "CORPUS=ud", "STEPS=1", "SAMPLE=1", "BEAM=10", "report"]).ok();
+        exported(&scratch, "ud-synthetic-perplexity-by-conversion")[0].values().any(|cell| cell == "about 105")
+    });
+    assert_eq!(is_quoted, [true, false]);
+}
+
+#[test]
 fn a_stopped_sweep_saves_starts_nothing_more_and_goes_on() {
     let scratch = with_dataset();
     let sweep = ["sweep", "CORPUS=t", "STEPS=25", "BATCH_SIZE=4", "LAMBDAS=0 1"];

@@ -117,10 +117,9 @@ pub fn of_conversions(cohort: &Cohort, roles: &[Role]) -> Result<Vec<Drawn>> {
         Cell::score(one.as_ref().and_then(|one| one.of_parsing(|parsing| Some(100.0 * parsing.search_error_share))))
     };
     let mut all = columns("Perplexity", &perplexities);
-    all.extend([
-        Column::new("Search errors", "% of the sentences", perplexities.iter().map(errors)),
-        published::conversion_column(roles),
-    ]);
+    all.push(Column::new("Search errors", "% of the sentences", perplexities.iter().map(errors)));
+    // The Penn Treebank's figure says nothing about another language.
+    all.extend(cohort.language().is_none_or(|code| code == "en").then(|| published::conversion_column(roles)));
     let bar = |(role, one): (&Role, &Option<Observed>)| {
         Some((role.to_string(), Some(Interval { mean: one.as_ref()?.spread()?.mean, ends: None })))
     };
