@@ -24,11 +24,19 @@ using torch::autograd::variable_list;
 
 namespace {
 
-// One call of the kernel has at most this many rows, this depth and this width, which fit a core's cache.
+// A tile of a product has at most this many rows, this depth and this width, which fit a core's cache.
 constexpr int64_t ROWS = 96, DEPTH = 256, WIDTH = 64;
 // oneDNN compiles and keeps a kernel for each shape, so shapes are padded with zeros to multiples of these.
 constexpr int64_t ROW_STEP = 6, DEPTH_STEP = 16;
 constexpr float ZEROS[WIDTH] = {};
+
+// The columns in one call of the kernel. Six rows of sums should fill the registers, of which AVX2 has fewer and narrower.
+int64_t panel_width() {
+#ifdef __x86_64__
+  if (!__builtin_cpu_supports("avx512f")) return 16;
+#endif
+  return WIDTH;
+}
 
 int64_t padded(int64_t size, int64_t step) { return divup(size, step) * step; }
 
@@ -115,21 +123,24 @@ void ensure_room_to_compile(int64_t rows, int64_t depth, bool adds) {
 template <typename Visit>
 void for_each_stretch(const Tensor& left, const Tensor& right, int64_t columns, Visit visit) {
   const Tensor blocks = column_blocks(left, DEPTH, ROW_STEP);
-  const int64_t rows = left.size(0), height = blocks.size(1), panel_count = right.size(0), inner = right.size(1);
-  TORCH_CHECK(inner == padded(left.size(1), DEPTH_STEP) && panel_count == divup(columns, WIDTH));
+  const int64_t rows = left.size(0), height = blocks.size(1), inner = right.size(1), panel = right.size(2);
+  TORCH_CHECK(inner == padded(left.size(1), DEPTH_STEP) && right.size(0) == divup(columns, panel));
   const float *a = blocks.const_data_ptr<float>(), *b = right.const_data_ptr<float>();
-  at::parallel_for(0, divup(height, ROWS) * panel_count, 1, [&](int64_t begin, int64_t end) {
+  const int64_t stretches = divup(columns, WIDTH);
+  at::parallel_for(0, divup(height, ROWS) * stretches, 1, [&](int64_t begin, int64_t end) {
     alignas(64) float tile[ROWS * WIDTH];
     if (inner == 0) std::fill_n(tile, ROWS * WIDTH, 0.0f);
     for (int64_t task = begin; task < end; ++task) {
-      const int64_t top = task / panel_count * ROWS, panel = task % panel_count, first = panel * WIDTH;
-      for (int64_t k = 0; k < inner; k += DEPTH) {
-        ensure_room_to_compile(std::min(ROWS, height - top), std::min(DEPTH, inner - k), k > 0);
-        at::native::cpublas::brgemm(std::min(ROWS, height - top), WIDTH, std::min(DEPTH, inner - k), DEPTH, WIDTH, WIDTH,
-                                    /*add_C=*/k > 0, a + k * height + top * DEPTH, b + (panel * inner + k) * WIDTH, tile,
-                                    /*is_vnni=*/false);
-      }
+      const int64_t top = task / stretches * ROWS, first = task % stretches * WIDTH;
       const int64_t high = std::min(ROWS, rows - top), wide = std::min(WIDTH, columns - first);
+      for (int64_t k = 0; k < inner; k += DEPTH) {
+        const int64_t padded_high = std::min(ROWS, height - top), deep = std::min(DEPTH, inner - k);
+        ensure_room_to_compile(padded_high, deep, k > 0);
+        for (int64_t column = 0; column < wide; column += panel) {
+          at::native::cpublas::brgemm(padded_high, panel, deep, DEPTH, panel, WIDTH, /*add_C=*/k > 0, a + k * height + top * DEPTH,
+                                      b + (first + column) * inner + k * panel, tile + column, /*is_vnni=*/false);
+        }
+      }
       for (int64_t row = 0; row < high; ++row) visit(top + row, first, wide, tile + row * WIDTH);
     }
   });
@@ -159,7 +170,7 @@ CLONED_FOR("avx512f", "fma") float log_sum_exp(const float* values, int64_t coun
 
 }  // namespace
 
-Tensor panels(const Tensor& right) { return column_blocks(right, WIDTH, DEPTH_STEP); }
+Tensor panels(const Tensor& right) { return column_blocks(right, panel_width(), DEPTH_STEP); }
 
 Tensor product(const Tensor& left, const Tensor& right, int64_t columns, const float* bias) {
   Tensor result = at::empty({left.size(0), columns}, left.options());
@@ -186,7 +197,7 @@ extern "C" const char* espalier_cpu_linear(const Tensor* const* in, Tensor** out
 extern "C" const char* espalier_cpu_log_normalizers(const Tensor* const* in, Tensor** out) {
   return guarded([&] {
     const Tensor &left = *in[0], &weight = *in[1], &onward = *in[2];
-    const int64_t rows = left.size(0), stretches = onward.size(0);
+    const int64_t rows = left.size(0), stretches = divup(weight.size(0), WIDTH);
     Tensor result = at::empty({rows, 1}, left.options());
     std::vector<float> parts(rows * stretches);
     for_each_stretch(left, onward, weight.size(0), [&](int64_t row, int64_t first, int64_t wide, const float* values) {
