@@ -18,7 +18,7 @@ Targets
   make experiment-rnng  the conversion paper's grid, and the report
   make sweep            planted models over LAMBDAS="0 0.05 0.1", LAYERS="3 1,2,3" and HEADS="0 0,1", and the report
   make report           write outputs/report/index.html, with its tables and figures as LaTeX, CSV and SVG
-  make setup            get libtorch and all else that working offline needs: TORCH=auto|cpu|cuda
+  make setup            get libtorch and all else that working offline needs: TORCH=auto|cpu|cuda|cu126|cu128|cu130
 $(CHECKOUT_HELP)
 Variables, given on the command line: make train-tpt LAMBDA=0.1 SEED=1
   CORPUS       a treebank's folder, a name under data/raw, or a treebank to download (at first: sample)
@@ -122,6 +122,8 @@ RAW := $(call setting,DATA,data)/raw
 HARDWARE := $(call flags,$(HARDWARE_FLAGS)) $(if $(call typed,NPROC),,--nproc=1)
 # What is done does not depend on the hardware, which a login node lacks.
 HARDWARE := $(if $(call is_on,STATUS),--check --device=cpu --nproc=1,$(HARDWARE))
+# A run that trains in bf16 is still scored in f32.
+SCORING_HARDWARE = $(if $(filter evaluate,$@),$(HARDWARE),$(filter-out --precision=%,$(HARDWARE)))
 
 PREPARE := $(PIPELINE) prepare $(call flags,$(DATA_FLAGS)) $(call typed,PREPROCESS_FLAGS) \
   $(if $(call typed,TOKENIZER),,$(call flag,INIT,tokenizer) $(call flag,RUN,tokenizer))
@@ -144,7 +146,7 @@ endef
 
 # Scores $$model on the dataset $$data, if there is one, and on the suites and pairs.
 define score
-evaluate() { $(TRAINER) evaluate --out-in=$(call setting,OUTPUTS,outputs)/models $(HARDWARE) $(SCORING) "$$@" -- "$$model"; }; \
+evaluate() { $(TRAINER) evaluate --out-in=$(call setting,OUTPUTS,outputs)/models $(SCORING_HARDWARE) $(SCORING) "$$@" -- "$$model"; }; \
 for split in dev test; do if [ -n "$$data" ] && [ -d "$$data/$$split" ]; then evaluate --data="$$data" --split $$split; fi; done; \
 [ $$# = 0 ] || evaluate "$$@"
 endef

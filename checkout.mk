@@ -16,20 +16,26 @@ In a checkout
   make fuzz             fuzz both treebank readers and the formula parser: SECONDS=600 each
   make bench            time preprocessing, training, search and scoring, beside their baselines: CORPUS=FOLDER REFERENCE=FOLDER
   make bench-preprocess the first of those alone
+  make standin          build a stand-in GPU for tests, and print the folder to give as LIBTORCH
+  make bench-gpu-path   count a step's launches, waits and copies on the stand-in, and time the loader
   make gpu-check        compare a GPU with the CPU, and time it beside PyTorch; DEVICE=cpu rehearses
   make gpu-kit          pack what gpu-check needs on a machine without Rust or a network
 
 endef
 
 CARGO ?= cargo
+HAS_RUST := $(shell command -v $(CARGO))
+# The stand-in is only run on. To build against it would compile the bindings again, and keep it as the libtorch.
+UNLESS_STANDIN := $(shell [ ! -f $(call quote,$(value LIBTORCH))/STANDIN ] || echo env -u LIBTORCH)
+override CARGO := $(UNLESS_STANDIN) $(CARGO)
 TARGET := $(call escape,$(or $(CARGO_TARGET_DIR),target))
 BIN := $(TARGET)/release
 # Naming the whole workspace every time keeps the crates' features alike, so that nothing is built twice.
 WORKSPACE := --release --locked --workspace
-GET_LIBTORCH = $(PIPELINE) setup --cargo-config .cargo/libtorch.toml $(call flag,TORCH,torch)
+GET_LIBTORCH = $(UNLESS_STANDIN) $(PIPELINE) setup --cargo-config .cargo/libtorch.toml $(call flag,TORCH,torch)
 
 .PHONY: dist test test-reference test-mpi test-hosts test-transformers test-report test-tutorial stress fuzz bench \
-  bench-preprocess gpu-kit gpu-check
+  bench-preprocess bench-gpu-path standin gpu-kit gpu-check
 
 pipeline:
 	@$(CARGO) build $(WORKSPACE) --bin espalier-pipeline
@@ -63,10 +69,18 @@ dist: build
 	$(call copy_notices,"$$staging/$$name/notices"); \
 	tar -C "$$staging" -czf "$$staging/archive" "$$name"; mv "$$staging/archive" "dist/$$name.tar.gz"; echo "dist/$$name.tar.gz"
 
-test: build
+standin: build
+	@set -e; mkdir -p $(TARGET)/standin; source=$$PWD/trainer/standin; \
+	real=$$(sed 's/^env.LIBTORCH = "\(.*\)"$$/\1/' .cargo/libtorch.toml); cd $(TARGET)/standin; \
+	ln -sfn "$$source" source; ln -sfn "$$real" real; MAKEFLAGS= $(MAKE_COMMAND) -s -j2 -f source/Makefile >&2; echo "$$PWD/torch"
+
+# The stand-in needs Linux, where libtorch's headers say which operators CUDA has.
+TESTED := $(if $(filter Linux,$(shell uname)),standin,build)
+
+test: $(TESTED)
 	$(CARGO) test $(WORKSPACE)
 
-test-reference: build
+test-reference: $(TESTED)
 	ESPALIER_REFERENCE=$$(cd $(call setting,REFERENCE,../shared) && pwd) $(CARGO) test $(WORKSPACE) -- --ignored --skip processes:: --skip hosts::
 
 test-mpi: build
@@ -97,7 +111,10 @@ TIMED_CORPUS := $(call setting,CORPUS,$(or $(call typed,REFERENCE),../shared)/da
 bench-preprocess: build
 	python3 bench/preprocess_speed.py $(BIN) $(call setting,REFERENCE,../shared)
 
-bench: bench-preprocess
+bench-gpu-path: standin
+	python3 bench/gpu_path.py $(BIN) $(TIMED_CORPUS)
+
+bench: bench-preprocess bench-gpu-path
 	$(PYTORCH) bench/train_speed.py $(BIN) $(TIMED_CORPUS)
 	$(PYTORCH) bench/rnng_speed.py $(BIN) $(TIMED_CORPUS)
 	$(PYTORCH) bench/scoring_speed.py $(BIN) $(call setting,SYNTAXGYM,$(or $(call typed,REFERENCE),../shared)/data/syntaxgym)
@@ -108,7 +125,6 @@ gpu-kit: build
 	@python3 bench/gpu_kit.py $(BIN) $(TIMED_CORPUS)
 
 # Without Rust it takes the kit that was brought along, and this machine's own Python.
-HAS_RUST = $(shell command -v $(CARGO))
 gpu-check: $(if $(HAS_RUST),gpu-kit)
 	@[ -f $(TARGET)/gpu-kit.tar.xz ] || { echo "Run 'make gpu-kit' where there is Rust, and bring target/gpu-kit.tar.xz here." >&2; exit 1; }
 	@set -e; unpacked=$$(mktemp -d); trap 'rm -rf "$$unpacked"' EXIT; \

@@ -15,6 +15,8 @@ class Setting(NamedTuple):
     size: str
     batch_size: int
     steps: int
+    # On a GPU a new shape can come at any step, and its graph is captured then, so Espalier is timed over many more.
+    is_long: bool
 
     def __str__(self) -> str:
         return f"{self.size}, {self.precision}, {self.batch_size} sentences a batch, {self.device}"
@@ -32,12 +34,11 @@ def usual_setting(trainer: Path, device: str) -> Setting:
     """`base` in the precision that `auto` takes."""
     found = dict(line.split(maxsplit=1) for line in run(trainer, "doctor", "--device", device).splitlines())
     batch_size, steps = (32, 6) if found["device"] == "cpu" else (256, 24)
-    return Setting(found["device"], found["precision"].split()[0], "base", batch_size, steps)
+    return Setting(found["device"], found["precision"].split()[0], "base", batch_size, steps, found["device"] != "cpu")
 
 
 def espalier(trainer: Path, dataset: Path, setting: Setting, *more: str | Path, weight: float = 0.1) -> Timed:
-    # On a GPU a new shape can come at any step, and its graph is captured then, so many steps are timed.
-    warm_up, timed = (1, setting.steps) if setting.device == "cpu" else (4 * setting.steps, 12 * setting.steps)
+    warm_up, timed = (4 * setting.steps, 12 * setting.steps) if setting.is_long else (1, setting.steps)
     flags = f"--precision {setting.precision} --steps {warm_up + timed} --schedule constant"
     flags += f" --lambda {weight} --reduce pooled"
     with tempfile.TemporaryDirectory() as out:

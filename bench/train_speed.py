@@ -30,7 +30,7 @@ def two_processes(trainer: Path, dataset: Path) -> None:
     if not shutil.which("mpirun"):
         print("Two processes are not timed, since there is no mpirun")
         return
-    setting = Setting("cpu", "f32", "base", 64, 6)
+    setting = Setting("cpu", "f32", "base", 64, 6, is_long=False)
     one, two = (espalier(trainer, dataset, setting, "--threads", "1", "--nproc", count).rate for count in "12")
     print(f"{setting}, one thread a process\n  one process       {one:9.1f} tokens/s")
     print(f"  two processes     {two:9.1f} tokens/s   {two / one:.2f} times that", flush=True)

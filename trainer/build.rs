@@ -5,16 +5,19 @@ use std::{env, path::Path};
 use anyhow::{Context, Result};
 use espalier_libtorch::Libtorch;
 
-const SOURCES: [&str; 8] = [
+const SOURCES: [&str; 10] = [
     "src/torch/shim.cpp",
     "src/torch/cuda.cpp",
+    "src/torch/cuda_lstm.cpp",
     "src/torch/trace.cpp",
     "src/torch/attention.cpp",
+    "src/torch/written_attention.cpp",
     "src/torch/product.cpp",
     "src/torch/gelu.cpp",
     "src/torch/lstm.cpp",
     "src/torch/vocabulary.cpp",
 ];
+const HEADERS: [&str; 4] = ["src/torch/shim.h", "src/torch/graph.h", "src/torch/product.h", "src/torch/activations.h"];
 
 fn main() -> Result<()> {
     let lib = env::var("DEP_TCH_LIBTORCH_LIB")?;
@@ -28,7 +31,7 @@ fn main() -> Result<()> {
         build.flag("-fopenmp");
     }
     build.try_compile("espalier_shim")?;
-    for source in SOURCES.into_iter().chain(["src/torch/shim.h", "src/torch/product.h", "src/torch/activations.h"]) {
+    for source in SOURCES.into_iter().chain(HEADERS) {
         println!("cargo:rerun-if-changed={source}");
     }
     println!("cargo:rustc-env=ESPALIER_BUILT_WITH={}", libtorch.root.display());

@@ -30,7 +30,7 @@ impl Measurement {
             group_by(ways, |way| *way).iter().map(|alike| Self { split: alike[0].0, scoring: alike[0].1.clone() }),
         );
         all.sort_by_key(|Self { split, scoring }| {
-            (*split, scoring.sample, scoring.search, scoring.no_search, scoring.context_tokens)
+            (*split, scoring.sample, scoring.search, scoring.no_search, scoring.context_tokens, scoring.precision)
         });
         all
     }

@@ -1,6 +1,8 @@
 //! Finds libtorch and checks its version, for set-up, the trainer's build and its launcher. This crate is internal.
 #![doc(hidden)]
 
+mod cuda;
+
 use std::{
     env::{self, consts},
     fs,
@@ -9,6 +11,8 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+
+pub use cuda::{Card, CudaBuild, Driver, Version, nvidia_gpu_present};
 
 pub const VERSION: &str = "2.11.0";
 
@@ -19,7 +23,7 @@ const VERSION_HEADERS: [&str; 2] =
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Flavour {
     Cpu,
-    Cuda,
+    Cuda(CudaBuild),
 }
 
 impl Flavour {
@@ -28,7 +32,12 @@ impl Flavour {
         let user_cache = || variable("XDG_CACHE_HOME").or(env::home_dir().map(|home| home.join(".cache")));
         let cache = variable("ESPALIER_CACHE").or_else(|| Some(user_cache()?.join("espalier")));
         let cache = cache.context("there is no home folder to keep libtorch in. Set ESPALIER_CACHE.")?;
-        Ok(cache.join(format!("libtorch-{VERSION}-{}", if self == Self::Cuda { "cuda" } else { "cpu" })))
+        let name = match self {
+            Self::Cpu => "cpu".to_owned(),
+            Self::Cuda(CudaBuild::ON_PYPI) => "cuda".to_owned(),
+            Self::Cuda(build) => build.to_string(),
+        };
+        Ok(cache.join(format!("libtorch-{VERSION}-{name}")))
     }
 }
 
@@ -85,15 +94,26 @@ impl Libtorch {
         self.library("torch_cuda").is_file()
     }
 
+    /// Which of PyTorch's own builds it is, as a wheel or an archive of libtorch tells.
+    pub fn cuda_build(&self) -> Option<CudaBuild> {
+        let told =
+            ["version.py", "build-version"].iter().find_map(|file| fs::read_to_string(self.root.join(file)).ok())?;
+        CudaBuild::ALL.into_iter().find(|build| self.has_cuda() && told.contains(&format!("{VERSION}+{build}")))
+    }
+
+    /// Its own, and those of the NVIDIA wheels that were installed beside it.
+    pub fn library_folders(&self) -> Vec<PathBuf> {
+        let wheels = fs::read_dir(self.root.join("../nvidia")).into_iter().flatten().flatten();
+        let mut folders = Vec::from_iter(wheels.filter_map(|wheel| wheel.path().join("lib").canonicalize().ok()));
+        folders.sort();
+        folders.insert(0, self.lib_folder());
+        folders
+    }
+
     fn version(&self) -> Option<String> {
         let header = VERSION_HEADERS.iter().find_map(|header| fs::read_to_string(self.root.join(header)).ok())?;
         let number =
             |part| header.lines().find_map(|line| line.strip_prefix(&format!("#define TORCH_VERSION_{part} ")));
         Some([number("MAJOR")?, number("MINOR")?, number("PATCH")?].map(str::trim).join("."))
     }
-}
-
-/// Whether NVIDIA's driver offers a device here, natively or under WSL.
-pub fn nvidia_gpu_present() -> bool {
-    ["/dev/nvidiactl", "/usr/lib/wsl/lib/libcuda.so.1"].iter().any(|path| Path::new(path).exists())
 }

@@ -2,6 +2,7 @@
 //! wrong one gets advice and not the loader's error.
 
 use std::{
+    cmp::Reverse,
     env,
     os::unix::process::CommandExt,
     path::Path,
@@ -9,7 +10,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use espalier_libtorch::{Flavour, Libtorch, nvidia_gpu_present};
+use espalier_libtorch::{CudaBuild, Driver, Flavour, Libtorch, nvidia_gpu_present};
 
 const LIBRARY_PATH: &str = if cfg!(target_os = "macos") { "DYLD_LIBRARY_PATH" } else { "LD_LIBRARY_PATH" };
 
@@ -22,9 +23,15 @@ fn libtorch(own_path: &Path) -> Result<Libtorch> {
     // An archive must not load code from a path that meant something only where it was packed.
     let is_portable = own_path.with_file_name("PORTABLE").exists();
     let built_with = Libtorch::at(Path::new(env!("ESPALIER_BUILT_WITH"))).ok().filter(|_| !is_portable);
-    let found = built_with.into_iter().chain([Flavour::Cuda, Flavour::Cpu].into_iter().filter_map(Libtorch::cached));
+    let cached = CudaBuild::ALL.map(Flavour::Cuda).into_iter().chain([Flavour::Cpu]).filter_map(Libtorch::cached);
+    let mut found = Vec::from_iter(built_with.into_iter().chain(cached));
+    found.dedup();
+    // The driver is slow to start, so it is asked only where there are builds to choose among.
+    let has_a_choice = found.iter().filter(|found| found.has_cuda()).count() > 1;
+    let fit = |found: &Libtorch| has_a_choice.then(Driver::find)??.fit(found.cuda_build()?);
     found
-        .min_by_key(|found| nvidia_gpu_present() && !found.has_cuda())
+        .into_iter()
+        .min_by_key(|found| Reverse((found.has_cuda() && nvidia_gpu_present(), fit(found))))
         .with_context(|| format!("libtorch is missing. {ADVICE}"))
 }
 
@@ -51,7 +58,8 @@ fn launch() -> Result<()> {
     let (libtorch, path) = (libtorch(&own_path)?, own_path.with_file_name("espalier-trainer-engine"));
     let others = env::var_os(LIBRARY_PATH).unwrap_or_default();
     let others = env::split_paths(&others).filter(|folder| !folder.as_os_str().is_empty());
-    let libraries = env::join_paths([libtorch.lib_folder()].into_iter().chain(others))?;
+    // NVIDIA's libraries look here before they look beside themselves, so a cluster's CUDA module would win.
+    let libraries = env::join_paths(libtorch.library_folders().into_iter().chain(others))?;
     let engine = || {
         let mut engine = Command::new(&path);
         engine.arg0("espalier-trainer").env(LIBRARY_PATH, &libraries).env("LIBTORCH", &libtorch.root);

@@ -20,15 +20,13 @@ use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 use tch::Tensor;
 
-use crate::{
-    team,
-    torch::{MicroBatch, if_memory_lasts},
-};
+use crate::torch::{Hardware, if_memory_lasts, uploading_aside};
 pub use context::ContextArguments;
 pub use order::Order;
+use order::Share;
 pub use passages::{Passage, passages};
 pub use pieces::{Counts, Totals, for_each_piece, phrases};
-use pieces::{fits, length, pieces};
+use pieces::{length, pieces};
 
 const STEPS_AHEAD: usize = 2;
 
@@ -43,7 +41,7 @@ pub trait Batcher: Send {
         None
     }
 
-    /// Whether the model can take the sentence at all.
+    /// Whether the model can take the sentence at all. This and the next may be given its outline.
     fn fits(&self, row: &Row) -> bool;
 
     /// What the sentence counts for in a pass's limit on tokens.
@@ -80,13 +78,33 @@ pub fn random_stream(seed: u64, purpose: Purpose, place: [u64; 2]) -> ChaCha8Rng
     ChaCha8Rng::from_seed(key)
 }
 
+/// For whoever wants the rows themselves, and no tensors.
+struct Sentences(Columns);
+
+impl Batcher for Sentences {
+    type Batch = ();
+
+    fn columns(&self) -> Columns {
+        self.0
+    }
+
+    fn fits(&self, _: &Row) -> bool {
+        true
+    }
+
+    fn predicted_tokens(&self, totals: &Totals) -> usize {
+        totals.predicted_tokens
+    }
+
+    fn batch(&self, _: &[&[Row]], _: &Totals) {}
+}
+
 /// Prints the ids of the sentences in each of the first steps, with tabs between them, for seed 0.
 pub fn print_batches(dataset: &Path, batch_size: usize, steps: usize) -> Result<()> {
-    let mut order = Order::new(Dataset::open(dataset)?.split(Split::Train)?, 0, batch_size).reading(Columns::All);
+    let mut order = Order::new(Dataset::open(dataset)?.split(Split::Train)?, 0, batch_size);
     (1..=steps).try_for_each(|step| {
-        files::print(
-            order.passages(step)?.into_iter().flatten().map(|row| row.sentence_id).collect::<Vec<_>>().join("\t"),
-        )
+        let rows = order.share(step, &Sentences(Columns::All))?.passages.into_iter().flatten();
+        files::print(rows.map(|row| row.sentence_id).collect::<Vec<_>>().join("\t"))
     })
 }
 
@@ -127,21 +145,19 @@ pub fn prefetch<'scope, B: Batcher + 'scope>(
     mut replayed: Option<Order>,
     batcher: B,
     steps: impl Iterator<Item = usize> + Send + 'scope,
-    micro_batch: &'scope MicroBatch,
+    hardware: &'scope Hardware,
 ) -> Receiver<Result<Step<B>>> {
     let (sender, receiver) = mpsc::sync_channel(STEPS_AHEAD);
     let make = move |number| {
-        let is_fitting = |passage: &Passage| fits(passage, &batcher);
-        let (mut passages, skipped): (Vec<_>, Vec<_>) = order.passages(number)?.into_iter().partition(is_fitting);
-        let own = passages.len();
-        if let Some(replayed) = &mut replayed {
-            passages.extend(replayed.passages(number)?.into_iter().filter(is_fitting));
-        }
-        let (totals, replayed_tokens) = (Totals::of(&passages), Totals::of(&passages[own..]).predicted_tokens);
-        let passages = team::share(passages, |passage| length(passage, &batcher));
-        let mut step = Step { number, totals, skipped: skipped.len(), replayed_tokens, passages, prepared: None };
-        let limit = micro_batch.tokens();
-        step.prepared = if_memory_lasts(|| (limit, step.take_pieces(&batcher, limit)));
+        let mut share = order.share(number, &batcher)?;
+        let of_treebank = replayed.as_mut().map(|order| order.share(number, &batcher)).transpose()?.unwrap_or_default();
+        let (skipped, replayed_tokens) = (share.skipped, of_treebank.totals.predicted_tokens);
+        share.add(of_treebank);
+        let Share { passages, totals, .. } = share;
+        let mut step = Step { number, totals, skipped, replayed_tokens, passages, prepared: None };
+        let limit = hardware.micro_batch.tokens();
+        step.prepared =
+            uploading_aside(hardware.device, || if_memory_lasts(|| (limit, step.take_pieces(&batcher, limit))));
         Ok(step)
     };
     // Sending fails once training has stopped, which ends this thread too.

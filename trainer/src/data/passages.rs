@@ -1,5 +1,7 @@
 //! Sentences that share a context: one alone, or some neighbours from a document.
 
+use std::ops::Range;
+
 use espalier_corpus::dataset::Row;
 
 /// Never empty.
@@ -7,17 +9,24 @@ pub type Passage = Vec<Row>;
 
 /// Cuts documents between sentences, so that a passage reads at most `context_tokens`, unless it is one longer sentence.
 /// With `None`, each sentence is alone.
-pub fn passages(rows: Vec<Row>, context_tokens: Option<usize>) -> Vec<Passage> {
-    let (mut passages, mut tokens) = (Vec::<Passage>::new(), 0);
-    for row in rows {
+pub fn passage_ranges(rows: &[Row], context_tokens: Option<usize>) -> Vec<Range<usize>> {
+    let (mut ranges, mut tokens) = (Vec::<Range<usize>>::new(), 0);
+    for (at, row) in rows.iter().enumerate() {
         tokens += row.tokens.predicted();
-        match passages.last_mut() {
-            Some(last) if Some(tokens) <= context_tokens && last[0].document_id == row.document_id => last.push(row),
+        match ranges.last_mut() {
+            Some(last) if Some(tokens) <= context_tokens && rows[last.start].document_id == row.document_id => {
+                last.end += 1
+            }
             _ => {
                 tokens = row.tokens.predicted();
-                passages.push(vec![row]);
+                ranges.push(at..at + 1);
             }
         }
     }
-    passages
+    ranges
+}
+
+pub fn passages(rows: Vec<Row>, context_tokens: Option<usize>) -> Vec<Passage> {
+    let (ranges, mut rows) = (passage_ranges(&rows, context_tokens), rows.into_iter());
+    ranges.into_iter().map(|range| rows.by_ref().take(range.len()).collect()).collect()
 }

@@ -1,5 +1,7 @@
 //! Splitting a batch into pieces that fit in memory, while its means stay those of the whole.
 
+use std::ops::Add;
+
 use anyhow::Result;
 use espalier_corpus::{dataset::Row, tree::actions::CLOSE};
 
@@ -15,10 +17,20 @@ pub struct Counts {
 }
 
 impl Counts {
-    fn add(&mut self, words: usize) {
-        self.sentences += 1;
-        self.sentences_of_several_words += usize::from(words > 1);
-        self.words += words;
+    fn of_a_sentence(words: usize) -> Self {
+        Self { sentences: 1, sentences_of_several_words: usize::from(words > 1), words }
+    }
+}
+
+impl Add for Counts {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            sentences: self.sentences + other.sentences,
+            sentences_of_several_words: self.sentences_of_several_words + other.sentences_of_several_words,
+            words: self.words + other.words,
+        }
     }
 }
 
@@ -47,14 +59,29 @@ impl Totals {
     fn with(mut self, passage: &[Row]) -> Self {
         let before = self.predicted_tokens;
         for row in passage {
-            self.all.add(row.tokens.word_count());
+            let counts = Counts::of_a_sentence(row.tokens.word_count());
+            self.all = self.all + counts;
             if !row.distances.is_empty() {
-                self.with_trees.add(row.tokens.word_count());
+                self.with_trees = self.with_trees + counts;
             }
             self.predicted_tokens += row.tokens.predicted();
             self.phrases += phrases(row);
         }
         Self { longest: self.longest.max(self.predicted_tokens - before), ..self }
+    }
+}
+
+impl Add for Totals {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            all: self.all + other.all,
+            with_trees: self.with_trees + other.with_trees,
+            predicted_tokens: self.predicted_tokens + other.predicted_tokens,
+            phrases: self.phrases + other.phrases,
+            longest: self.longest.max(other.longest),
+        }
     }
 }
 

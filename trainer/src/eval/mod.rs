@@ -140,7 +140,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         "in a document every sentence has a start. Leave out --no-start-token, or give --context sentence."
     );
     model.context_tokens = context_tokens;
-    let scoring = scoring::of_model(&arguments.model, &files, &arguments.search, !arguments.no_start_token)?;
+    let scoring =
+        scoring::of_model(&arguments.model, &files, &arguments.search, &arguments.hardware, !arguments.no_start_token)?;
     let model_hash = files.hash()?;
     let store = Store::new(&model, arguments.store.folder(&arguments.model, &files, &model_hash)?)
         .only_checking(arguments.check);

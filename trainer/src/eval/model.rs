@@ -9,7 +9,7 @@ use tch::Device;
 use super::scoring::{Meter, SharedScorer};
 use crate::{
     models::{
-        Scorer,
+        Mode, Scorer,
         action_lm::{ActionLm, ActionStepper},
         files::{Architecture, ModelFiles},
         gpt2::{Gpt2, Gpt2Scorer},
@@ -39,6 +39,7 @@ pub enum Input {
 pub struct LazyModel<'a> {
     files: &'a ModelFiles,
     hardware: &'a HardwareArguments,
+    pub work: Work,
     /// The recipe whose attention loss is measured.
     pub planting: Option<Planting>,
     /// Of the passages that it is measured on.
@@ -49,14 +50,22 @@ pub struct LazyModel<'a> {
 
 impl<'a> LazyModel<'a> {
     pub fn new(files: &'a ModelFiles, hardware: &'a HardwareArguments, planting: Option<Planting>) -> Self {
-        Self { files, hardware, planting, context_tokens: None, loaded: OnceCell::new(), meter: Meter::default() }
+        Self {
+            files,
+            hardware,
+            work: Work::Scoring,
+            planting,
+            context_tokens: None,
+            loaded: OnceCell::new(),
+            meter: Meter::default(),
+        }
     }
 
     fn get(&self) -> Result<&(Loaded, Hardware)> {
         if let Some(loaded) = self.loaded.get() {
             return Ok(loaded);
         }
-        let hardware = self.hardware.choose(Work::Scoring)?;
+        let hardware = self.hardware.choose(self.work)?;
         let model = match &self.files.architecture {
             Architecture::Gpt2(config) => Loaded::Tpt(Box::new(Tpt {
                 gpt2: self.files.gpt2(config, hardware.device)?,
@@ -67,7 +76,7 @@ impl<'a> LazyModel<'a> {
             Architecture::Rnng(config) => Loaded::Rnng(Box::new(self.files.rnng(config, hardware.device)?)),
             Architecture::Actions(config) => {
                 let mut model = self.files.action_lm(config, hardware.device)?;
-                model.gpt2.lay_out();
+                model.gpt2.lay_out(hardware.kernels);
                 Loaded::Actions(Box::new(model))
             }
         };
@@ -80,8 +89,9 @@ impl<'a> LazyModel<'a> {
     }
 
     pub fn scorer<'s>(&'s self, scoring: &'s Scoring, input: Input) -> Result<impl Scorer + 's> {
-        let (model, Hardware { micro_batch, .. }) = self.get()?;
-        Ok(SharedScorer::new(micro_batch, &self.meter, move |limit| self.own_scorer(model, scoring, input, limit)))
+        let (model, Hardware { micro_batch, kernels, .. }) = self.get()?;
+        let own_scorer = move |limit| self.own_scorer(model, Mode::Score(*kernels), scoring, input, limit);
+        Ok(SharedScorer::new(micro_batch, &self.meter, own_scorer))
     }
 
     /// Of the words that were scored since the last call.
@@ -93,6 +103,7 @@ impl<'a> LazyModel<'a> {
     fn own_scorer<'s>(
         &'s self,
         model: &'s Loaded,
+        mode: Mode,
         scoring: &Scoring,
         input: Input,
         limit: usize,
@@ -106,6 +117,7 @@ impl<'a> LazyModel<'a> {
                 corrected: input == Input::Text { corrected: true },
                 slides: input != Input::Dataset,
                 micro_batch_tokens: limit,
+                mode,
             })
         };
         match model {
@@ -114,7 +126,7 @@ impl<'a> LazyModel<'a> {
             Loaded::Actions(model) => {
                 let search = scoring.search.unwrap_or_default();
                 let holding = move |hypotheses_at_a_time| SearchScorer {
-                    model: ActionStepper::new(model, tokenizer.start_id),
+                    model: ActionStepper::new(model, tokenizer.start_id, mode),
                     grammar: &model.config.grammar,
                     tokenizer,
                     vocabulary: Vocabulary::whole(tokenizer),
@@ -128,7 +140,7 @@ impl<'a> LazyModel<'a> {
                 Box::new(ThreadedScorer::new(move |threads| holding(limit.saturating_mul(4).div_ceil(threads))))
             }
             Loaded::Rnng(model) => Box::new(SearchScorer {
-                model: RnngStepper::new(model),
+                model: RnngStepper::new(model, mode),
                 vocabulary: Vocabulary::new(tokenizer),
                 grammar: &model.config.grammar,
                 tokenizer,

@@ -52,7 +52,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     }
     let lines: Vec<Vec<String>> = lines.iter().map(|words| reader.parts(words).concat()).collect();
     let model = LazyModel::new(&files, &arguments.hardware, None);
-    let scoring = scoring::of_model(&arguments.model, &files, &arguments.search, true)?;
+    let scoring = scoring::of_model(&arguments.model, &files, &arguments.search, &arguments.hardware, true)?;
     let scorer = model.scorer(&scoring, Input::Text { corrected: false })?;
     let mut progress = Progress::new("sentence", lines.iter().filter(|words| !words.is_empty()).count());
     let mut unknown = 0;
@@ -69,6 +69,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             let tree = parse.map(|parse| written((&parse.tree, &grammar.labels), words, &[])).transpose()?;
             progress.aside(|| team::print(tree.unwrap_or_default()))?;
         }
+    }
+    if let Some(precision) = scoring.precision_note() {
+        progress.note(&format!("These trees were searched {precision}."));
     }
     if unknown > 0 {
         let words: usize = lines.iter().map(Vec::len).sum();

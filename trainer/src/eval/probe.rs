@@ -26,7 +26,7 @@ use crate::{
     },
     progress::Progress,
     team,
-    torch::{HardwareArguments, numbers},
+    torch::{HardwareArguments, Work, numbers},
 };
 
 #[derive(Args)]
@@ -142,7 +142,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     };
     let every_head =
         Planting { layers: (0..config.n_layer).collect(), reduce: Reduce::HeadMean, rows: Rows::All, ..recipe };
-    let (model, model_hash) = (LazyModel::new(&files, &arguments.hardware, Some(every_head.clone())), files.hash()?);
+    let (mut model, model_hash) =
+        (LazyModel::new(&files, &arguments.hardware, Some(every_head.clone())), files.hash()?);
+    model.work = Work::Probing;
     let store = Store::new(&model, arguments.store.folder(name, &files, &model_hash)?);
     let basis = Basis {
         model_hash,

@@ -17,14 +17,20 @@ use crate::{
     progress::Progress,
     search::SearchArguments,
     team,
-    torch::MicroBatch,
+    torch::{HardwareArguments, MicroBatch},
 };
 
 /// A suite's conditions are neighbours, and a search serves those that begin alike at once.
 const NEIGHBOURS_KEPT_TOGETHER: usize = 8;
 
 /// What all measures of a model share.
-pub fn of_model(name: &str, files: &ModelFiles, search: &SearchArguments, start_token: bool) -> Result<Scoring> {
+pub fn of_model(
+    name: &str,
+    files: &ModelFiles,
+    search: &SearchArguments,
+    hardware: &HardwareArguments,
+    start_token: bool,
+) -> Result<Scoring> {
     let (kind, no_search) = (files.architecture.kind(), search.is_off());
     let (title, has_trees) = (kind.title(), kind.generates_trees());
     ensure!(
@@ -44,7 +50,7 @@ pub fn of_model(name: &str, files: &ModelFiles, search: &SearchArguments, start_
         "{name} generates trees, and has no start token to do without. Leave out --no-start-token."
     );
     let search = (has_trees && !no_search).then(|| search.settings(kind));
-    Ok(Scoring { start_token, search, no_search, ..Scoring::default() })
+    Ok(Scoring { start_token, search, no_search, precision: hardware.precision_of_scores(), ..Scoring::default() })
 }
 
 /// Why a model that searches gives a sentence no score.

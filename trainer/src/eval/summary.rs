@@ -77,8 +77,9 @@ impl fmt::Display for Summary {
                 "{}",
                 errors.map(|share| format!(", with search errors in {share:.1}% of the sentences")).unwrap_or_default()
             )?;
-            let searched = in_brackets([synthetic.clone(), search.map(|search| search.to_string()), sample.clone()]);
-            let notes = in_brackets([synthetic.clone(), sample]);
+            let (search_note, precision) = (search.map(|search| search.to_string()), self.scoring.precision_note());
+            let searched = in_brackets([synthetic.clone(), search_note, precision.clone(), sample.clone()]);
+            let notes = in_brackets([synthetic.clone(), precision, sample]);
             match parsing {
                 Some(Parsing { f1, precision, recall, joint_perplexity, .. }) => {
                     writeln!(

@@ -84,6 +84,11 @@ impl Grammar {
 pub struct Relabelling(Vec<Option<i32>>);
 
 impl Relabelling {
+    /// Whether the model has every label of the tree.
+    pub fn covers(&self, tree: &[i32]) -> bool {
+        tree.iter().all(|&step| usize::try_from(step).ok().is_none_or(|label| self.0[label].is_some()))
+    }
+
     /// `None` if the tree has a label that the model lacks.
     pub fn apply(&self, tree: &[i32]) -> Option<Vec<i32>> {
         tree.iter().map(|&step| usize::try_from(step).map_or(Some(step), |label| self.0[label])).collect()

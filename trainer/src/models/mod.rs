@@ -33,18 +33,29 @@ pub enum Mode {
     },
     /// In f32 with no dropout, and every loss is measured, also one that training leaves out.
     Measure,
+    /// With no dropout, for surprisals alone.
+    Score(Kernels),
 }
 
 impl Mode {
     pub fn kernels(self, device: Device) -> Kernels {
         match self {
-            Self::Train { kernels, .. } => kernels,
+            Self::Train { kernels, .. } | Self::Score(kernels) => kernels,
             Self::Measure => Kernels::fastest(device, Precision::F32),
         }
     }
 
     pub fn dropout(self, rate: f64) -> f64 {
-        if self == Self::Measure { 0.0 } else { rate }
+        if matches!(self, Self::Train { .. }) { rate } else { 0.0 }
+    }
+
+    pub fn is_bucketed(self) -> bool {
+        matches!(self, Self::Train { bucketed: true, .. })
+    }
+
+    /// A score's logits stay in f32. GPT-2's lie near -100, where bf16 steps by half a nat.
+    fn of_the_vocabulary(self) -> Self {
+        if matches!(self, Self::Score(_)) { Self::Measure } else { self }
     }
 }
 

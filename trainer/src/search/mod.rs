@@ -11,7 +11,10 @@ mod tests;
 mod threads;
 mod word;
 
-use crate::models::actions::Action;
+use crate::{
+    models::actions::Action,
+    torch::{Download, Downloads},
+};
 pub use arguments::SearchArguments;
 pub use scorer::SearchScorer;
 pub use slots::{Slot, Slots, distinct};
@@ -21,6 +24,8 @@ pub use threads::ThreadedScorer;
 pub const LOGITS_AT_A_TIME: usize = 1 << 22;
 
 /// All that the search knows of a model. Probabilities are natural logarithms.
+///
+/// Only reading them waits for the device, and one wait brings all that has been asked for until then.
 pub trait Stepper {
     /// What the model holds after some actions. A clone shares it.
     type State: Clone;
@@ -44,8 +49,13 @@ pub trait Stepper {
     fn actions<'a>(&self, state: &'a Self::State) -> &'a [f32];
 
     /// Each token's probability, given that one is generated.
-    fn tokens(&self, queries: &[(&Self::State, usize)]) -> Vec<f32>;
+    fn tokens(&self, queries: &[(&Self::State, usize)]) -> Download;
 
     /// At least what `tokens` gives, at less cost. The closer it is, the fewer tokens are asked for.
-    fn token_bounds(&self, queries: &[(&Self::State, usize)]) -> Vec<f32>;
+    fn token_bounds(&self, queries: &[(&Self::State, usize)]) -> Download;
+
+    fn downloads(&self) -> &Downloads;
+
+    /// Whether a wait costs more than scoring tokens that turn out not to matter.
+    fn waits_are_costly(&self) -> bool;
 }

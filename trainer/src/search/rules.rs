@@ -62,6 +62,11 @@ impl Rules {
         }
     }
 
+    /// Where a word remains.
+    pub fn may_generate(&self, at: &Position) -> bool {
+        self.is_legal(at, Action::GENERATE, true)
+    }
+
     /// Whether it generates the word, or ends the sentence.
     pub fn completes(&self, at: &Position, action: Action) -> bool {
         match action {

@@ -104,7 +104,8 @@ pub fn follow<M: Stepper>(model: &M, rules: &Rules, sequences: &[Vec<Action>]) -
     while !going.is_empty() {
         catch_up(model, going.iter_mut().map(|(hypothesis, ..)| hypothesis));
         let queries = going.iter().filter_map(|(hypothesis, rest, _)| Some((&hypothesis.state, token(&rest[0])?)));
-        let mut tokens = model.tokens(&queries.collect::<Vec<_>>()).into_iter();
+        let tokens = model.tokens(&queries.collect::<Vec<_>>());
+        let mut tokens = model.downloads().read(&tokens).iter().copied();
         for (hypothesis, rest, joint) in &mut going {
             let (action, all) = (rest[0], model.actions(&hypothesis.state));
             let (index, words_remain) = (action.index(rules.order), rest.iter().any(|action| token(action).is_some()));

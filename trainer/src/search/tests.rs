@@ -19,6 +19,7 @@ use super::{
 use crate::{
     data::{Purpose, random_stream},
     models::{
+        Mode,
         action_lm::{
             ActionStepper,
             tests::{KINDS, tiny},
@@ -44,20 +45,20 @@ fn grammar(order: Order, max_open: usize, max_opens_in_a_row: usize) -> Grammar 
     }
 }
 
-fn rnng(grammar: &Grammar) -> RnngStepper {
-    let rnng = Rnng::new(Config::new(6, TOKENS, grammar.clone()), Device::Cpu);
+fn rnng(grammar: &Grammar, device: Device) -> RnngStepper {
+    let rnng = Rnng::new(Config::new(6, TOKENS, grammar.clone()), device);
     rnng.parameters.scramble();
-    RnngStepper::new(&rnng)
+    RnngStepper::new(&rnng, Mode::Measure)
 }
 
 /// Runs the check on every model that has the grammar's order.
 macro_rules! for_each_model {
-    ($grammar:expr, |$model:ident| $check:block) => {
-        let $model = rnng($grammar);
+    ($grammar:expr, $device:expr, |$model:ident| $check:block) => {
+        let $model = rnng($grammar, $device);
         $check
         for kind in KINDS.into_iter().filter(|_| $grammar.order == Order::TopDown) {
-            let transformer = tiny(kind, $grammar.clone(), TOKENS);
-            let $model = ActionStepper::new(&transformer, 0);
+            let transformer = tiny(kind, $grammar.clone(), TOKENS, $device);
+            let $model = ActionStepper::new(&transformer, 0, Mode::Measure);
             $check
         }
     };
@@ -116,7 +117,7 @@ fn a_very_wide_beam_gives_the_sum_over_all_trees_and_the_best_of_them() {
         let mut all: Vec<_> =
             trees(words.len(), depth).iter().map(|tree| actions::of_tree(order, tree, &words)).collect();
         all.retain(|actions| is_within(actions, grammar.limits));
-        for_each_model!(&grammar, |model| {
+        for_each_model!(&grammar, Device::Cpu, |model| {
             let joints = follow(&model, &Rules::new(&grammar, &wide), &all);
             let found = searched(&model, &grammar, wide, std::slice::from_ref(&words), 1).remove(0);
             let (sum, due) = (found.prefixes.last().unwrap(), log_sum(joints.iter().map(|joint| joint.own)));
@@ -142,7 +143,7 @@ fn plain_search<M: Stepper>(model: &M, rules: &Rules, settings: Search, words: &
                         let (mut before, mut log_p) = (if at == 0 { from.clone() } else { next.clone() }, next.log_p);
                         catch_up(model, [&mut before].into_iter());
                         log_p += if at == 0 { 0.0 } else { rules.inside_a_word(model.actions(&before.state)) };
-                        log_p += f64::from(model.tokens(&[(&before.state, token)])[0]);
+                        log_p += f64::from(model.downloads().read(&model.tokens(&[(&before.state, token)]))[0]);
                         next = before.extended(Action::Generate { token, starts_word: at == 0 }, log_p);
                     }
                     extensions.push((next, rules.completes(&from.position, action)));
@@ -166,6 +167,37 @@ fn plain_search<M: Stepper>(model: &M, rules: &Rules, settings: Search, words: &
 
 #[test]
 fn sentences_searched_together_get_what_a_plain_search_gives_each() {
+    compare_with_a_plain_search(Device::Cpu);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn on_a_gpu_too_and_a_round_waits_twice_at_most() {
+    use super::word::{WordSearch, round};
+    use crate::torch::standin::{counted, on_the_stand_in};
+
+    on_the_stand_in(|gpu| {
+        compare_with_a_plain_search(gpu);
+        let (_no_gradients, words) = (tch::no_grad_guard(), [&[7][..], &[299, 4, 4, 12], &[0, 1], &[]]);
+        for grammar in ORDERS.map(|order| grammar(order, 6, 3)) {
+            let settings = Search { beam: 20, word_beam: 5, fast_track: 2, ..Search::default() };
+            for_each_model!(&grammar, gpu, |model| {
+                let (rules, mut kept, mut waits) =
+                    (Rules::new(&grammar, &settings), vec![Hypothesis::new(model.begin())], Vec::new());
+                for tokens in words {
+                    let mut search = [WordSearch::new(kept, tokens, settings)];
+                    while !search[0].is_done() {
+                        waits.push(counted(|| round(&model, &rules, &mut search))[1]);
+                    }
+                    kept = std::mem::take(&mut search[0].complete);
+                }
+                assert!(waits.len() > words.len() && waits.iter().max() == Some(&2), "{waits:?}");
+            });
+        }
+    });
+}
+
+fn compare_with_a_plain_search(device: Device) {
     let (_no_gradients, mut random) = (tch::no_grad_guard(), random_stream(1, Purpose::Sample, [0; 2]));
     let mut word = |_| (0..random.random_range(1..=2)).map(|_| random.random_range(0..TOKENS)).collect();
     let mut sentences: Vec<Sentence> = [1, 4, 6].map(|length| (0..length).map(&mut word).collect()).into();
@@ -177,7 +209,7 @@ fn sentences_searched_together_get_what_a_plain_search_gives_each() {
         {
             let settings = Search { beam, word_beam, fast_track, renormalize, ..Search::default() };
             let rules = Rules::new(&grammar, &settings);
-            for_each_model!(&grammar, |model| {
+            for_each_model!(&grammar, device, |model| {
                 for (found, words) in searched(&model, &grammar, settings, &sentences, 3).iter().zip(&sentences) {
                     let due = plain_search(&model, &rules, settings, words);
                     let is_close = found.prefixes.iter().zip(&due).all(|(found, due)| (found - due).abs() < 1e-3);
@@ -199,7 +231,7 @@ fn a_long_sentence_gets_a_parse_under_the_narrowest_settings() {
         ORDERS.into_iter().flat_map(|order| [(order, 1, 0), (order, 4, 0), (order, 99, 1)])
     {
         let grammar = grammar(order, limit, limit.min(5));
-        let model = rnng(&grammar);
+        let model = rnng(&grammar, Device::Cpu);
         let settings = Search { beam: 2, word_beam: 1, fast_track, ..Search::default() };
         let found = searched(&model, &grammar, settings, std::slice::from_ref(&words), 1).remove(0);
         assert!(found.prefixes.len() == 151 && found.prefixes.iter().all(|prefix| prefix.is_finite()));
@@ -216,9 +248,9 @@ fn only_sentences_whose_words_or_kept_brackets_outgrow_the_context_are_given_up(
     let sentences = [3, 254, 255].map(|words| vec![vec![7]; words]);
     for (max_open, due) in [(1, [false, false, true]), (3, [false, true, true])] {
         let grammar = grammar(Order::TopDown, max_open, max_open);
-        let transformer = tiny(KINDS[0], grammar.clone(), TOKENS);
+        let transformer = tiny(KINDS[0], grammar.clone(), TOKENS, Device::Cpu);
         let settings = Search { beam: 6, word_beam: 3, ..Search::default() };
-        let found = searched(&ActionStepper::new(&transformer, 0), &grammar, settings, &sentences, 3);
+        let found = searched(&ActionStepper::new(&transformer, 0, Mode::Measure), &grammar, settings, &sentences, 3);
         assert_eq!(Vec::from_iter(found.iter().map(|found| found.outgrown)), due);
     }
 }

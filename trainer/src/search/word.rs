@@ -3,6 +3,9 @@
 //! A hypothesis that would generate the word has at first only an upper bound on its probability. The softmax over the
 //! vocabulary is taken only if that bound could make a cut, so the result is the same as if it were always taken.
 //!
+//! On a GPU a round waits twice at most: for the actions together with the bounds, and then for every token of every
+//! candidate that could come to matter.
+//!
 //! Hypotheses below the word's cut can change the result only by ending the rounds sooner. So once many are, the search
 //! scouts ahead without them. If that finds nothing better, the word is done. If it does, the search goes back.
 
@@ -109,12 +112,19 @@ impl<'a, State: Clone> WordSearch<'a, State> {
         self.continuations.sort_by(|a, b| b.log_p.total_cmp(&a.log_p));
     }
 
-    /// The candidates whose exact probability could still change the result.
-    fn doubtful(&mut self) -> impl Iterator<Item = &mut Candidate<'a, State>> {
+    /// Those that `extend` will make candidates of, each with the word's first token.
+    fn generating(&self, rules: &Rules) -> impl Iterator<Item = (&State, usize)> {
+        let allowed = self.open.iter().filter(|hypothesis| rules.may_generate(&hypothesis.position));
+        allowed.filter_map(|hypothesis| Some((&hypothesis.state, *self.tokens.first()?)))
+    }
+
+    /// The candidates whose exact probability could still change the result. Unless `all_at_once`, the fast track takes
+    /// the best bounds first, and more may become doubtful when those are scored.
+    fn doubtful(&mut self, all_at_once: bool) -> impl Iterator<Item = &mut Candidate<'a, State>> {
         let Search { beam, fast_track, .. } = self.settings;
         let exact = self.candidates.iter().filter(|candidate| candidate.unscored.is_empty()).map(|exact| exact.bound);
         let mut fast_cut = cut(exact.clone(), fast_track);
-        if fast_cut == f64::NEG_INFINITY {
+        if fast_cut == f64::NEG_INFINITY && !all_at_once {
             fast_cut = cut(self.candidates.iter().map(|candidate| candidate.bound), fast_track);
         }
         let least = if self.continuations.len() + self.candidates.len() <= beam && self.continuations.len() < beam {
@@ -168,33 +178,52 @@ impl<'a, State: Clone> WordSearch<'a, State> {
     }
 }
 
-fn next_tokens<'a, State>(candidates: &'a [&mut Candidate<State>]) -> Vec<(&'a State, usize)> {
-    candidates.iter().map(|candidate| (&candidate.hypothesis.state, candidate.unscored[0])).collect()
+/// Scores up to `count` more tokens of each candidate, with one wait.
+fn score_tokens<M: Stepper>(model: &M, rules: &Rules, candidates: &mut [&mut Candidate<M::State>], count: usize) {
+    let mut asked = Vec::new();
+    for _ in 0..count {
+        let mut going = Vec::from_iter(candidates.iter_mut().enumerate().filter(|(_, one)| !one.unscored.is_empty()));
+        if going.is_empty() {
+            break;
+        }
+        catch_up(model, going.iter_mut().map(|(_, candidate)| &mut candidate.hypothesis));
+        let tokens =
+            model.tokens(&Vec::from_iter(going.iter().map(|(_, one)| (&one.hypothesis.state, one.unscored[0]))));
+        // Each with the state that goes on with the word, if it is inside one.
+        let mut askers = Vec::new();
+        for (index, Candidate { hypothesis, unscored, starts_word, .. }) in going {
+            askers.push((index, (!*starts_word).then(|| hypothesis.state.clone())));
+            let action = Action::Generate { token: unscored[0], starts_word: *starts_word };
+            (*hypothesis, *unscored, *starts_word) =
+                (hypothesis.extended(action, hypothesis.log_p), &unscored[1..], false);
+        }
+        asked.push((askers, tokens));
+    }
+    for (askers, tokens) in asked {
+        for ((index, inside), &token) in askers.into_iter().zip(model.downloads().read(&tokens)) {
+            let Candidate { hypothesis, bound, .. } = &mut *candidates[index];
+            let going_on = inside.map_or(0.0, |state| rules.inside_a_word(model.actions(&state)));
+            *bound = hypothesis.log_p + going_on + f64::from(token);
+            hypothesis.log_p = *bound;
+        }
+    }
 }
 
 /// One round of each search. Every call of the model serves them all.
 pub fn round<M: Stepper>(model: &M, rules: &Rules, searches: &mut [WordSearch<M::State>]) {
     catch_up(model, searches.iter_mut().flat_map(|search| &mut search.open));
+    let bounds = model.token_bounds(&Vec::from_iter(searches.iter().flat_map(|search| search.generating(rules))));
     searches.iter_mut().for_each(|search| search.extend(model, rules));
-
     let candidates = searches.iter_mut().flat_map(|search| &mut search.candidates);
-    let generating: Vec<_> = candidates.filter(|candidate| !candidate.unscored.is_empty()).collect();
-    let bounds = model.token_bounds(&next_tokens(&generating));
-    generating.into_iter().zip(bounds).for_each(|(candidate, bound)| candidate.bound += f64::from(bound));
+    let generating = candidates.filter(|candidate| !candidate.unscored.is_empty());
+    generating.zip(model.downloads().read(&bounds)).for_each(|(candidate, &bound)| candidate.bound += f64::from(bound));
+    let all_at_once = model.waits_are_costly();
     loop {
-        let mut doubtful: Vec<_> = searches.iter_mut().flat_map(WordSearch::doubtful).collect();
+        let mut doubtful: Vec<_> = searches.iter_mut().flat_map(|search| search.doubtful(all_at_once)).collect();
         if doubtful.is_empty() {
             break;
         }
-        catch_up(model, doubtful.iter_mut().map(|candidate| &mut candidate.hypothesis));
-        let tokens = model.tokens(&next_tokens(&doubtful));
-        for (Candidate { hypothesis, unscored, starts_word, bound }, token) in doubtful.into_iter().zip(tokens) {
-            let going_on = if *starts_word { 0.0 } else { rules.inside_a_word(model.actions(&hypothesis.state)) };
-            *bound = hypothesis.log_p + going_on + f64::from(token);
-            *hypothesis =
-                hypothesis.extended(Action::Generate { token: unscored[0], starts_word: *starts_word }, *bound);
-            (*unscored, *starts_word) = (&unscored[1..], false);
-        }
+        score_tokens(model, rules, &mut doubtful, if all_at_once { usize::MAX } else { 1 });
     }
     searches.iter_mut().for_each(WordSearch::prune);
 }

@@ -2,10 +2,11 @@
 //!
 //! All of them must call `gather`, `leaders` and `sum` in the same order, from the main thread.
 
+mod gradients;
 pub mod launch;
 mod mpi;
 mod nccl;
-mod shares;
+pub mod shares;
 
 use std::{env, fmt::Display, fs, sync::OnceLock};
 
@@ -15,12 +16,13 @@ use serde::{Serialize, de::DeserializeOwned};
 use tch::{Device, Kind, Tensor};
 
 use crate::torch;
+pub use gradients::GradientSum;
 pub use mpi::Mpi;
 pub use nccl::Nccl;
 
 /// A CPU copies a bucket within its cache, and a GPU needs large ones to fill its links.
 const FLOATS_IN_A_BUCKET: usize = 1 << 19;
-const FLOATS_IN_A_GPU_BUCKET: usize = 1 << 24;
+const FLOATS_IN_A_GPU_BUCKET: usize = 1 << 23;
 
 struct Team {
     mpi: Mpi,
@@ -146,22 +148,39 @@ pub fn share<T>(things: Vec<T>, weight: impl Fn(&T) -> usize) -> Vec<T> {
 
 /// Replaces each tensor, in f32, by its sum over the processes.
 pub fn sum(tensors: &[Tensor]) -> Result<()> {
-    let (Some(team), Some(first)) = (TEAM.get(), tensors.first()) else { return Ok(()) };
-    let full = if first.device().is_cuda() { FLOATS_IN_A_GPU_BUCKET } else { FLOATS_IN_A_BUCKET };
+    let full = if tensors[0].device().is_cuda() { FLOATS_IN_A_GPU_BUCKET } else { FLOATS_IN_A_BUCKET };
     for bucket in shares::buckets(&tensors.iter().map(Tensor::numel).collect::<Vec<_>>(), full) {
-        let parts: Vec<Tensor> = bucket.into_iter().map(|tensor| tensors[tensor].view(-1)).collect();
-        if let [alone] = &parts[..] {
-            team.sum(alone)?;
-            continue;
+        let parts = Vec::from_iter(bucket.into_iter().map(|tensor| tensors[tensor].shallow_clone()));
+        let sum = Sum::start(&parts)?;
+        wait_for_sums();
+        if parts.len() > 1 {
+            torch::copy_each(&parts, &sum.cut_like(&parts));
         }
-        let joined = Tensor::cat(&parts, 0);
-        team.sum(&joined)?;
-        torch::copy_each(
-            &parts,
-            &joined.split_with_sizes(parts.iter().map(|part| part.size()[0]).collect::<Vec<_>>(), 0),
-        );
     }
     Ok(())
+}
+
+/// On a GPU, later kernels wait for the sums that have started. On a CPU those are done already.
+fn wait_for_sums() {
+    TEAM.get().and_then(|team| team.nccl.get()).into_iter().for_each(Nccl::wait);
+}
+
+/// Tensors end to end, on their way to being summed. After a process's first, any one thread may start one on a GPU.
+struct Sum(Tensor);
+
+impl Sum {
+    /// A tensor that is alone is summed where it lies.
+    fn start(parts: &[Tensor]) -> Result<Self> {
+        let flat = Vec::from_iter(parts.iter().map(|part| part.view(-1)));
+        let joined = if let [alone] = &flat[..] { alone.shallow_clone() } else { Tensor::cat(&flat, 0) };
+        TEAM.get().into_iter().try_for_each(|team| team.start_sum(&joined))?;
+        Ok(Self(joined))
+    }
+
+    fn cut_like(&self, parts: &[Tensor]) -> Vec<Tensor> {
+        let sizes = Vec::from_iter(parts.iter().map(|part| part.numel() as i64));
+        self.0.split_with_sizes(sizes, 0).iter().zip(parts).map(|(values, part)| values.view_as(part)).collect()
+    }
 }
 
 impl Team {
@@ -176,12 +195,12 @@ impl Team {
         mpi.gather(&text, *size)?.chunks(text.len()).map(|text| Ok(serde_json::from_slice(text)?)).collect()
     }
 
-    fn sum(&self, values: &Tensor) -> Result<()> {
-        if values.device().is_cuda() {
+    fn start_sum(&self, values: &Tensor) -> Result<()> {
+        if let Device::Cuda(gpu) = values.device() {
             if self.nccl.get().is_none() {
-                self.nccl.set(Nccl::start(self.rank, self.size, |id| leaders(|| Ok(id)))?).ok();
+                self.nccl.set(Nccl::start(gpu, self.rank, self.size, |id| leaders(|| Ok(id)))?).ok();
             }
-            return self.nccl.get().into_iter().try_for_each(|nccl| nccl.sum(values));
+            return self.nccl.get().into_iter().try_for_each(|nccl| nccl.start_sum(values));
         }
         let on_host = values.to_device_(Device::Cpu, Kind::Float, false, false).contiguous();
         // SAFETY: these are the tensor's own contiguous values, which nothing else uses meanwhile.

@@ -1,10 +1,15 @@
 //! Sums over GPUs, by the NCCL that comes with libtorch.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::{
+    ffi::{CStr, c_char, c_int, c_void},
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use libloading::Library;
-use tch::{Kind, Tensor};
+use tch::{Device, Kind, Tensor};
+
+use crate::torch::{SIDE_STREAMS, cuda, numbers};
 
 #[repr(C)]
 struct UniqueId([u8; 128]);
@@ -12,15 +17,24 @@ struct UniqueId([u8; 128]);
 pub struct Nccl {
     library: Library,
     communicator: usize,
+    gpu: usize,
+    /// Whether a sum has started on the side stream since the computing last waited for that.
+    has_forked: AtomicBool,
 }
 
 // SAFETY, for all below: the signatures are those of nccl.h, and a tensor's memory is used in the order of its stream.
 impl Nccl {
-    /// On the thread's current GPU. `leaders` turns each process's bytes into those of the first.
-    pub fn start(rank: usize, size: usize, leaders: impl FnOnce(Vec<u8>) -> Result<Vec<u8>>) -> Result<Self> {
+    /// `gpu` is the thread's current one. `leaders` turns each process's bytes into those of the first.
+    pub fn start(
+        gpu: usize,
+        rank: usize,
+        size: usize,
+        leaders: impl FnOnce(Vec<u8>) -> Result<Vec<u8>>,
+    ) -> Result<Self> {
         let library =
             unsafe { Library::new("libnccl.so.2") }.context("NCCL does not load. Run `make setup TORCH=cuda`")?;
-        let (mut nccl, mut id, mut communicator) = (Self { library, communicator: 0 }, UniqueId([0; 128]), 0);
+        let (mut nccl, mut id, mut communicator) =
+            (Self { library, communicator: 0, gpu, has_forked: false.into() }, UniqueId([0; 128]), 0);
         unsafe {
             if rank == 0 {
                 nccl.check(nccl.library.get::<extern "C" fn(&mut UniqueId) -> c_int>(b"ncclGetUniqueId")?(&mut id))?;
@@ -34,13 +48,16 @@ impl Nccl {
         Ok(nccl)
     }
 
-    /// In place, on the default stream, where all the computing is. The host does not wait.
-    pub fn sum(&self, values: &Tensor) -> Result<()> {
+    /// In place, once the kernels that have been launched are done, and beside later ones. The host does not wait.
+    /// The values must be kept, and left alone, until `wait`.
+    pub fn start_sum(&self, values: &Tensor) -> Result<()> {
         type AllReduce = unsafe extern "C" fn(*mut c_void, *mut c_void, usize, c_int, c_int, usize, usize) -> c_int;
         const FLOAT: c_int = 7;
         const SUM: c_int = 0;
         assert!(values.device().is_cuda() && values.kind() == Kind::Float && values.is_contiguous());
-        let data = values.data_ptr();
+        const DEFAULT_STREAM: usize = 0;
+        let (data, stream) = (values.data_ptr(), SIDE_STREAMS.attempt(|| cuda::fork_sum_stream(self.gpu)));
+        self.has_forked.fetch_or(stream.is_some(), Relaxed);
         self.check(unsafe {
             self.library.get::<AllReduce>(b"ncclAllReduce")?(
                 data,
@@ -49,9 +66,27 @@ impl Nccl {
                 FLOAT,
                 SUM,
                 self.communicator,
-                0,
+                stream.unwrap_or(DEFAULT_STREAM),
             )
         })
+    }
+
+    /// Later kernels wait for every sum that has started.
+    pub fn wait(&self) {
+        if self.has_forked.swap(false, Relaxed) {
+            cuda::join_sum_stream(self.gpu);
+        }
+    }
+
+    /// A sum over this process alone.
+    pub fn try_out(gpu: usize) -> Result<()> {
+        let (nccl, ones) = (Self::start(gpu, 0, 1, Ok)?, Tensor::ones([8], (Kind::Float, Device::Cuda(gpu))));
+        nccl.start_sum(&ones)?;
+        nccl.wait();
+        // Unloading it would crash at exit.
+        std::mem::forget(nccl);
+        ensure!(numbers(&ones) == [1.0; 8], "NCCL's sum is wrong");
+        Ok(())
     }
 
     fn check(&self, status: c_int) -> Result<()> {

@@ -1,9 +1,9 @@
 //! Choosing the device, and saying why.
 
-use std::{mem::ManuallyDrop, str::FromStr};
+use std::{env, mem::ManuallyDrop, str::FromStr};
 
-use anyhow::{Context, Result, anyhow, ensure};
-use espalier_libtorch::{Libtorch, nvidia_gpu_present};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use espalier_libtorch::{Driver, Libtorch, nvidia_gpu_present};
 use libloading::Library;
 use tch::{Cuda, Device, Kind, TchError, Tensor};
 
@@ -49,16 +49,35 @@ impl Choice {
                 );
                 (device, String::new())
             }
-            Self::Auto if !nvidia_gpu_present() => (Device::Cpu, ": there is no NVIDIA GPU".to_owned()),
+            Self::Auto if !nvidia_gpu_present() && !slurm_gave_gpus() => {
+                (Device::Cpu, ": there is no NVIDIA GPU".to_owned())
+            }
             Self::Auto => match load_cuda().and_then(|count| {
                 let tried = |later| tried_gpu((local_rank + later) % count);
                 (1..count).fold(tried(0), |found, later| found.or_else(|_| tried(later)))
             }) {
                 Ok(device) => (device, String::new()),
+                Err(reason) if slurm_gave_gpus() => bail!(
+                    "Slurm has given this job GPUs, and they cannot be used: {reason:#}. \
+                     To hold them and compute on the CPU, give --device cpu (for make, DEVICE=cpu)."
+                ),
                 Err(reason) => (Device::Cpu, format!(", although there is an NVIDIA GPU: {reason:#}")),
             },
         })
     }
+}
+
+/// Of a step that srun started, or else of a batch job.
+fn slurm_gave_gpus() -> bool {
+    let is_listed = |name| env::var_os(name).is_some_and(|ids| !ids.is_empty());
+    let is_counted =
+        env::var("SLURM_GPUS_ON_NODE").is_ok_and(|count| count.parse().is_ok_and(|count: usize| count > 0));
+    is_listed("SLURM_STEP_GPUS") || is_listed("SLURM_JOB_GPUS") || is_counted
+}
+
+/// Why this libtorch cannot use the card, where the driver's version or the card's generation tells.
+fn mismatch(index: usize) -> Option<String> {
+    Driver::find()?.mismatch(libtorch_in_use().ok()?.cuda_build()?, index)
 }
 
 pub fn name(device: Device) -> String {
@@ -73,12 +92,13 @@ pub fn tried_gpu(index: usize) -> Result<Device> {
     let trial =
         Tensor::f_ones([2], (Kind::Float, Device::Cuda(index))).and_then(|ones| ones.f_sum(None)?.f_double_value(&[]));
     let cause = |error: TchError| error.to_string().lines().next().unwrap_or_default().to_owned();
-    trial.map(|_| Device::Cuda(index)).map_err(|error| anyhow!("cuda:{index} cannot compute ({})", cause(error)))
+    let failure = |error| anyhow!("cuda:{index} cannot compute: {}", mismatch(index).unwrap_or_else(|| cause(error)));
+    trial.map(|_| Device::Cuda(index)).map_err(failure)
 }
 
 /// The launcher names it, and tests start without the launcher.
 pub fn libtorch_in_use() -> Result<Libtorch> {
-    Libtorch::at(std::env::var_os("LIBTORCH").unwrap_or(env!("ESPALIER_BUILT_WITH").into()).as_ref())
+    Libtorch::at(env::var_os("LIBTORCH").unwrap_or(env!("ESPALIER_BUILT_WITH").into()).as_ref())
 }
 
 /// The linker drops `libtorch_cuda`, which lets one binary serve machines without it.
@@ -98,22 +118,7 @@ pub fn cuda_library() -> Result<ManuallyDrop<Library>> {
 pub fn load_cuda() -> Result<usize> {
     cuda_library()?;
     let count = Cuda::device_count() as usize;
-    ensure!(
-        count > 0,
-        "CUDA sees no GPU; check CUDA_VISIBLE_DEVICES, and that `nvidia-smi` shows a driver for this libtorch's CUDA"
-    );
+    let unexplained = "CUDA sees no GPU; check CUDA_VISIBLE_DEVICES, and that `nvidia-smi` shows one";
+    ensure!(count > 0, mismatch(0).unwrap_or(unexplained.to_owned()));
     Ok(count)
-}
-
-/// The major number of a GPU's compute capability, which libtorch tells only through CUDA's headers.
-pub fn generation(index: usize) -> Option<i32> {
-    const MAJOR: i32 = 75;
-    let (mut device, mut major) = (0, 0);
-    // SAFETY: these are the driver's documented signatures, and libtorch has loaded and initialised it.
-    unsafe {
-        let driver = Library::new("libcuda.so.1").ok()?;
-        let get = driver.get::<extern "C" fn(&mut i32, i32) -> i32>(b"cuDeviceGet").ok()?;
-        let attribute = driver.get::<extern "C" fn(&mut i32, i32, i32) -> i32>(b"cuDeviceGetAttribute").ok()?;
-        (get(&mut device, index as i32) == 0 && attribute(&mut major, MAJOR, device) == 0).then_some(major)
-    }
 }

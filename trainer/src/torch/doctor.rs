@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use espalier_corpus::files;
-use espalier_libtorch::{VERSION, nvidia_gpu_present};
-use tch::{Device, Kind, Tensor};
+use espalier_libtorch::{Card, Driver, VERSION, nvidia_gpu_present};
+use tch::Device;
 
 use super::{
     HardwareArguments, Kernels, Precision, Work,
@@ -18,7 +18,7 @@ fn gpus() -> Vec<String> {
             "none. If there is an NVIDIA GPU, install its driver, or give the container access to it".to_owned(),
         ];
     }
-    let describe = |index| match tried_gpu(index).map(|_| shim::free_cuda_bytes(index)) {
+    let describe = |index| match tried_gpu(index).map(|_| shim::cuda::free_bytes(index)) {
         Ok(Some(free)) => format!("cuda:{index}, with {:.1} GB free", free as f64 / 1e9),
         Ok(None) => format!("cuda:{index}"),
         Err(reason) => format!("{reason:#}"),
@@ -31,10 +31,17 @@ pub fn run(arguments: &HardwareArguments) -> Result<()> {
     line("libtorch", &format!("{VERSION} in {}", libtorch.root.display()))?;
     let cuda = match libtorch.has_cuda().then(super::graph::members) {
         None => "not installed. For a GPU, run `make setup TORCH=cuda`".to_owned(),
-        Some(Ok(_)) => "installed, with graphs".to_owned(),
+        Some(Ok(_)) => {
+            let build = libtorch.cuda_build().map(|build| format!(" as {build}")).unwrap_or_default();
+            format!("installed{build}, with graphs")
+        }
         Some(Err(reason)) => format!("incomplete: {reason:#}. Run `make setup TORCH=cuda`"),
     };
     line("CUDA", &cuda)?;
+    if let Some(Driver { cuda, cards }) = Driver::find() {
+        let card = |Card { name, capability }: &Card| format!("{name} of compute capability {capability}");
+        line("driver", &format!("for CUDA {cuda}, with {}", Vec::from_iter(cards.iter().map(card)).join(", ")))?;
+    }
     gpus().iter().try_for_each(|gpu| line("GPU", gpu))?;
     let hardware = arguments.choose(Work::TrainingTransformer)?;
     let rnng_precision = arguments.precision(Work::TrainingRnng, hardware.device);
@@ -51,9 +58,8 @@ pub fn run(arguments: &HardwareArguments) -> Result<()> {
     let verdict =
         |outcome: Result<()>, good: &str| outcome.map_or_else(|reason| format!("{reason:#}"), |()| good.to_owned());
     line("MPI", &format!("for several processes: {}", verdict(Mpi::load().map(std::mem::forget), "installed")))?;
-    if hardware.device.is_cuda() {
-        let trial = Nccl::start(0, 1, Ok).and_then(|nccl| nccl.sum(&Tensor::ones([8], (Kind::Float, hardware.device))));
-        line("NCCL", &format!("for several GPUs: {}", verdict(trial, "works on this one")))?;
+    if let Device::Cuda(gpu) = hardware.device {
+        line("NCCL", &format!("for several GPUs: {}", verdict(Nccl::try_out(gpu), "works on this one")))?;
     }
     Ok(())
 }

@@ -4,6 +4,7 @@ use std::{env, num::NonZeroUsize, thread};
 
 use anyhow::{Result, ensure};
 use clap::Args;
+use espalier_corpus::run::ReducedPrecision;
 use tch::Device;
 
 use super::{
@@ -19,7 +20,7 @@ pub struct HardwareArguments {
     /// auto, cpu, cuda, cuda:N or mps
     #[arg(long, default_value = "auto")]
     device: Choice,
-    /// Of matrix products in training. Weights, softmaxes, losses and all scores are in f32
+    /// Of matrix products. Scores are in f32 unless this is bf16. Weights, softmaxes and losses always are
     #[arg(long, default_value = "auto")]
     precision: Precision,
     /// Processes to start on this machine, by MPI [default: those that mpirun or srun started, else 1]
@@ -63,14 +64,14 @@ impl HardwareArguments {
         if let (Device::Cuda(_), Some(processes)) = (device, self.nproc.map(usize::from)) {
             let gpus = if let Choice::Named(_) = self.device { 1 } else { tch::Cuda::device_count() as usize };
             ensure!(
-                work == Work::Scoring || processes <= gpus || team::size() > neighbours.on_this_machine,
+                !work.trains() || processes <= gpus || team::size() > neighbours.on_this_machine,
                 "each of the {processes} processes needs a GPU of its own, and they have {gpus}. Lower --nproc, or give --device cuda or cpu."
             );
         }
         let (kernels, micro_batch) =
             (Kernels::fastest(device, precision), MicroBatch::new(self.micro_batch_tokens, device));
         let hardware = Hardware { device, precision, kernels, threads, micro_batch };
-        hardware.allow_tf32(precision != Precision::F32);
+        hardware.allow_tf32(work.trains() && precision != Precision::F32);
         team::agree_on(
             "their hardware",
             format!("{} in {precision}", if device.is_cuda() { "a GPU" } else { "no GPU" }),
@@ -81,14 +82,19 @@ impl HardwareArguments {
         if kernels == Kernels::RoundedToBf16 {
             team::say("warning: bf16 is slower than f32 here, where the hardware lacks it");
         } else if ![Precision::Auto, precision].contains(&self.precision) {
-            let reason = if work == Work::Scoring {
-                "scores are always in f32"
-            } else {
-                "it needs an NVIDIA GPU from Ampere on"
+            let reason = match work {
+                Work::Scoring => "scores are in f32 or bf16",
+                Work::Probing => "attention is always measured in f32",
+                Work::TrainingTransformer | Work::TrainingRnng => "it needs an NVIDIA GPU from Ampere on",
             };
             team::say(format!("--precision {} does not apply: {reason}.", self.precision));
         }
         Ok(hardware)
+    }
+
+    /// Known without the device, so that stored scores can be found without it.
+    pub fn precision_of_scores(&self) -> Option<ReducedPrecision> {
+        (self.precision == Precision::Bf16).then_some(ReducedPrecision::Bf16)
     }
 
     pub(super) fn precision(&self, work: Work, device: Device) -> Precision {
@@ -110,10 +116,11 @@ impl Hardware {
 
     fn allow_tf32(&self, allowed: bool) {
         if let Device::Cuda(index) = self.device {
-            shim::use_cuda(index, allowed);
+            shim::cuda::use_gpu(index, allowed);
         }
     }
 
+    /// For the dev losses of training.
     pub fn without_tf32<T>(&self, work: impl FnOnce() -> T) -> T {
         self.allow_tf32(false);
         let result = work();
@@ -123,6 +130,6 @@ impl Hardware {
 
     /// The most that libtorch has held on a GPU so far.
     pub fn peak_bytes(&self) -> Option<usize> {
-        if let Device::Cuda(index) = self.device { shim::peak_cuda_bytes(index) } else { None }
+        if let Device::Cuda(index) = self.device { shim::cuda::peak_bytes(index) } else { None }
     }
 }

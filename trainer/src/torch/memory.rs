@@ -22,7 +22,7 @@ impl MicroBatch {
     pub fn new(tokens: Option<NonZeroUsize>, device: Device) -> Self {
         const FIXED_BYTES: usize = 3 << 30;
         const BYTES_FOR_A_TOKEN: usize = 2 << 20;
-        let free = if let Device::Cuda(index) = device { shim::free_cuda_bytes(index) } else { None };
+        let free = if let Device::Cuda(index) = device { shim::cuda::free_bytes(index) } else { None };
         let fitting =
             free.map_or(2048, |free| (free.saturating_sub(FIXED_BYTES) / BYTES_FOR_A_TOKEN).clamp(512, 16384));
         Self(tokens.map_or(fitting, usize::from).into())

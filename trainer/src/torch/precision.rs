@@ -3,9 +3,10 @@
 use std::fmt;
 
 use clap::ValueEnum;
+use espalier_libtorch::{Driver, Version};
 use tch::Device;
 
-use super::{device, shim};
+use super::shim;
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum Precision {
@@ -20,6 +21,14 @@ pub enum Work {
     TrainingTransformer,
     TrainingRnng,
     Scoring,
+    /// Measuring attention alone.
+    Probing,
+}
+
+impl Work {
+    pub fn trains(self) -> bool {
+        matches!(self, Self::TrainingTransformer | Self::TrainingRnng)
+    }
 }
 
 /// What the device computes faster than f32.
@@ -31,8 +40,9 @@ pub struct Support {
 
 impl Support {
     pub fn of(device: Device) -> Self {
-        const AMPERE: i32 = 8;
-        let tf32 = matches!(device, Device::Cuda(index) if device::generation(index) >= Some(AMPERE));
+        const AMPERE: Version = Version(8, 0);
+        let capability = |index: usize| Some(Driver::find()?.cards.get(index)?.capability);
+        let tf32 = matches!(device, Device::Cuda(index) if capability(index) >= Some(AMPERE));
         Self { bf16: tf32 || device == Device::Cpu && shim::has_fast_bf16(), tf32 }
     }
 }
@@ -41,8 +51,8 @@ impl Precision {
     /// Never `Auto`.
     pub(super) fn chosen(self, work: Work, support: Support) -> Self {
         match self {
-            // GPT-2's logits lie near -100, where bf16 steps by half a nat.
-            _ if work == Work::Scoring => Self::F32,
+            Self::Bf16 if work == Work::Scoring => Self::Bf16,
+            _ if !work.trains() => Self::F32,
             // An RNNG's products are small, and each would need its operands converted.
             Self::Auto if support.bf16 && work == Work::TrainingTransformer => Self::Bf16,
             Self::Auto | Self::Tf32 if support.tf32 => Self::Tf32,
@@ -63,7 +73,7 @@ mod tests {
     use super::{Precision::*, *};
 
     #[test]
-    fn auto_takes_what_the_hardware_has_and_scores_stay_in_f32() {
+    fn auto_takes_what_the_hardware_has_and_scores_stay_in_f32_unless_bf16_is_asked_for() {
         let devices = [(false, false), (true, false), (true, true)].map(|(bf16, tf32)| Support { bf16, tf32 });
         for (asked, work, due) in [
             (Auto, Work::TrainingTransformer, [F32, Bf16, Bf16]),
@@ -71,7 +81,10 @@ mod tests {
             (F32, Work::TrainingTransformer, [F32; 3]),
             (Tf32, Work::TrainingTransformer, [F32, F32, Tf32]),
             (Bf16, Work::TrainingRnng, [Bf16; 3]),
-            (Bf16, Work::Scoring, [F32; 3]),
+            (Auto, Work::Scoring, [F32; 3]),
+            (Tf32, Work::Scoring, [F32; 3]),
+            (Bf16, Work::Scoring, [Bf16; 3]),
+            (Bf16, Work::Probing, [F32; 3]),
         ] {
             assert_eq!(devices.map(|support| asked.chosen(work, support)), due);
         }

@@ -1,4 +1,4 @@
-// What libtorch has and tch does not expose. See shim.rs.
+// What libtorch has and tch does not expose. See shim/mod.rs.
 
 #include "shim.h"
 

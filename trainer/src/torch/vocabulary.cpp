@@ -78,7 +78,7 @@ struct VocabularyLoss : torch::autograd::Function<VocabularyLoss> {
     for (int64_t first = 0; first < tokens; first += plan->chunk) {
       const auto rows = [&](const Tensor& all) { return all.slice(0, first, first + plan->chunk); };
       Tensor logits = onward.after(rows(states));  // [token of the chunk, vocabulary]
-      logits.slice(1, vocabulary).fill_(-INFINITY);
+      if (padded_vocabulary > vocabulary) logits.slice(1, vocabulary).fill_(-INFINITY);
       const Tensor logs = logits.log_softmax(1, at::kFloat), of_targets = logs.gather(1, rows(ids));
       rows(losses).copy_(of_targets);
       if (!for_training) continue;
@@ -88,9 +88,9 @@ struct VocabularyLoss : torch::autograd::Function<VocabularyLoss> {
       Factor(rows(states), kernels).add_after(d_logits.t(), d_weight);
     }
     if (for_training) context->save_for_backward({d_hidden.mul_(counted), d_weight.resize_(weight.sizes())});
-    const Tensor each = losses.mul_(counted).neg().view(-1);
+    const Tensor each = losses.mul_(counted).neg_().view(-1);
     context->mark_non_differentiable({each});
-    return {losses.sum().neg_(), each};
+    return {losses.sum(), each};
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& gradients) {

@@ -88,6 +88,9 @@ pub struct Arguments {
     /// Write a trace of the last three steps, for Perfetto or chrome://tracing
     #[arg(long, value_name = "FILE")]
     pub profile: Option<PathBuf>,
+    /// For `make bench`, and no part of the interface: says how fast the loader alone makes the batches
+    #[arg(long, hide = true)]
+    pub only_load: bool,
     #[command(flatten)]
     context: ContextArguments,
     #[command(flatten)]

@@ -22,8 +22,7 @@ pub fn check_and_count(dataset: &Dataset, vocabulary: &Vocabulary, relabelling: 
     if dataset.has(Split::Dev) {
         let mut unseen = 0;
         for rows in dataset.split(Split::Dev)?.groups(Columns::Actions) {
-            unseen +=
-                covered(Split::Dev, rows?)?.iter().filter(|row| relabelling.apply(&row.actions).is_none()).count();
+            unseen += covered(Split::Dev, rows?)?.iter().filter(|row| !relabelling.covers(&row.actions)).count();
         }
         if unseen > 0 {
             team::say(format!(
@@ -40,7 +39,9 @@ pub fn check_and_count(dataset: &Dataset, vocabulary: &Vocabulary, relabelling: 
         Ok(counts)
     };
     let sum = |a: Vec<u64>, b: Vec<u64>| Ok(a.into_iter().zip(b).map(|(a, b)| a + b).collect());
-    let (groups, zeros) = ((0..train.group_sizes().len()).into_par_iter(), || vec![0; vocabulary.size]);
+    let own_groups = (team::rank()..train.group_sizes().len()).into_par_iter().step_by(team::size());
+    let zeros = || vec![0; vocabulary.size];
     let threads = rayon::ThreadPoolBuilder::new().num_threads(tch::get_num_threads() as usize).build()?;
-    threads.install(|| groups.try_fold(zeros, with_group).try_reduce(zeros, sum))
+    let own = threads.install(|| own_groups.try_fold(zeros, with_group).try_reduce(zeros, sum))?;
+    team::gather(own)?.into_iter().try_fold(zeros(), sum)
 }

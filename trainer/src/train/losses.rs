@@ -31,16 +31,15 @@ impl LossSums {
         }
     }
 
-    /// Sums them over the processes, and with them the tensors `beside`. Every share was divided by the whole batch's
-    /// counts, so the sums are its means.
-    pub fn over_processes(mut self, device: Device, beside: impl FnOnce() -> Vec<Tensor>) -> Result<Self> {
+    /// Every share was divided by the whole batch's counts, so the sums are its means.
+    pub fn over_processes(mut self, device: Device) -> Result<Self> {
         if team::size() > 1 {
             // Copies, since the objective may be the very tensor of another loss.
             let own = self.parts().map(|sum| match sum {
                 Some(sum) => sum.copy(),
                 None => Tensor::zeros([], (Kind::Float, device)),
             });
-            team::sum(&beside().into_iter().chain(own.iter().map(Tensor::shallow_clone)).collect::<Vec<_>>())?;
+            team::sum(&own)?;
             self.parts().into_iter().zip(own).for_each(|(sum, whole)| *sum = sum.take().map(|_| whole));
         }
         Ok(self)
@@ -57,6 +56,6 @@ impl LossSums {
             data::for_each_piece(|| split.groups(batcher.columns()), &batcher, limit, add)?;
             Ok(sums)
         });
-        own?.over_processes(model.parameters().device(), Vec::new)
+        own?.over_processes(model.parameters().device())
     }
 }

@@ -36,7 +36,7 @@ use crate::{
     check::WorkLeft,
     signals::{self, Stopped},
     team,
-    torch::Work,
+    torch::{GRAPHS, Work},
 };
 pub use arguments::Arguments;
 use folder::Claim;
@@ -84,6 +84,20 @@ pub fn run(arguments: &Arguments) -> Result<PathBuf> {
         ensure!(folder::holds_finished(&folder, &run)?, WorkLeft);
         return Ok(folder);
     }
+    let site = steps::Site {
+        folder: &folder,
+        treebank: treebank.as_ref(),
+        hardware: &hardware,
+        save_every: arguments.save_every.map(usize::from),
+        save_after: Duration::try_from_secs_f64(60.0 * arguments.save_minutes).unwrap_or(Duration::MAX),
+        profile: arguments.profile.as_deref(),
+        only_loads: arguments.only_load,
+    };
+    if site.only_loads {
+        let Finished { tokens, seconds, .. } = model::train(&architecture, start.as_ref(), &dataset, &run, &site)?;
+        team::say(format!("Loaded {:.0} tokens/s.", tokens as f64 / seconds));
+        return Ok(folder);
+    }
     let claim = if team::is_leader() { Claim::new(&folder, &mut run)? } else { None };
     if team::leaders(|| Ok(claim.is_none()))? {
         let untraced = if arguments.profile.is_some() { ", so there are no steps to trace" } else { "" };
@@ -101,14 +115,6 @@ pub fn run(arguments: &Arguments) -> Result<PathBuf> {
     announce(&run, &defaults, &architecture);
 
     let splitting = dataset.splitting()?;
-    let site = steps::Site {
-        folder: &folder,
-        treebank: treebank.as_ref(),
-        hardware: &hardware,
-        save_every: arguments.save_every.map(usize::from),
-        save_after: Duration::try_from_secs_f64(60.0 * arguments.save_minutes).unwrap_or(Duration::MAX),
-        profile: arguments.profile.as_deref(),
-    };
     let finished = model::train(&architecture, start.as_ref(), &dataset, &run, &site)?;
     let steps = finished.steps;
     if let Some(claim) = claim {
@@ -117,6 +123,7 @@ pub fn run(arguments: &Arguments) -> Result<PathBuf> {
         let earlier = start.map_or(Some(0), |start| start.longest_context());
         let longest_context = finished.longest_context.zip(earlier).map(|(own, earlier)| own.max(earlier));
         run.execution.micro_batch_tokens = hardware.micro_batch.tokens();
+        run.execution.cuda_graphs &= !GRAPHS.is_given_up();
         claim.finish(run, Finished { peak_gpu_bytes: hardware.peak_bytes(), longest_context, ..finished })?;
     }
     // What follows in a script must not start, if a signal came during the last save.

@@ -8,7 +8,8 @@ use tch::{Device, Tensor};
 use crate::{
     data::{Batcher, Step},
     models::{Losses, Mode, Trainable},
-    torch::{self, Graph, MicroBatch},
+    team::GradientSum,
+    torch::{self, GRAPHS, Graph, MicroBatch},
 };
 
 type Batch<M> = <<M as Trainable>::Batcher as Batcher>::Batch;
@@ -25,6 +26,7 @@ pub struct Passes<'a, M: Trainable> {
     mode: Mode,
     batcher: M::Batcher,
     parameters: Vec<Tensor>,
+    gradient_sum: GradientSum,
     /// By the shapes of a batch's inputs.
     buckets: HashMap<Vec<Vec<i64>>, Bucket<M>>,
 }
@@ -36,14 +38,15 @@ impl<'a, M: Trainable> Passes<'a, M> {
             mode,
             batcher: model.batcher(mode),
             parameters: model.parameters().tensors(),
+            gradient_sum: GradientSum::new(&model.parameters().tensors(), mode.is_bucketed()),
             buckets: HashMap::new(),
         }
     }
 
-    /// Leaves the step's gradients in the parameters, and gives each piece's losses.
+    /// Leaves the step's gradients, summed over the processes, in the parameters. Gives each of this process's pieces' losses.
     pub fn run(&mut self, step: &mut Step<M::Batcher>, seed: i64, micro_batch: &MicroBatch) -> Result<Vec<Losses>> {
         let mut is_repeat = false;
-        micro_batch.halving(step.own_tokens(&self.batcher), |limit| {
+        let losses = micro_batch.halving(step.own_tokens(&self.batcher), |limit| {
             if std::mem::replace(&mut is_repeat, true) {
                 self.buckets.clear();
             }
@@ -54,8 +57,15 @@ impl<'a, M: Trainable> Passes<'a, M> {
                 torch::zero_each(&torch::gradients(&self.parameters));
             }
             tch::manual_seed(seed);
-            step.take_pieces(&self.batcher, limit).into_iter().map(|piece| self.pass(piece)).collect()
-        })
+            let pieces = step.take_pieces(&self.batcher, limit);
+            let pass = |(later, piece)| {
+                self.gradient_sum.before_pass(later == 0);
+                self.pass(piece)
+            };
+            Ok((0..pieces.len()).rev().zip(pieces).map(pass).collect())
+        })?;
+        self.gradient_sum.finish()?;
+        Ok(losses)
     }
 
     fn launch(&self, batch: &Batch<M>) -> Losses {
@@ -64,31 +74,29 @@ impl<'a, M: Trainable> Passes<'a, M> {
         losses.map(Tensor::detach)
     }
 
-    fn pass(&mut self, batch: Batch<M>) -> Result<Losses> {
-        let (Mode::Train { bucketed: true, .. }, Some(inputs)) = (self.mode, M::Batcher::inputs(&batch)) else {
-            return Ok(self.launch(&batch));
+    fn pass(&mut self, batch: Batch<M>) -> Losses {
+        let Some(inputs) = M::Batcher::inputs(&batch).filter(|_| self.mode.is_bucketed()) else {
+            return self.launch(&batch);
         };
         let shapes = inputs.iter().map(|input| input.size()).collect();
         // A shape's first pass is launched, so that libraries set themselves up outside a graph.
         let Some(mut bucket) = self.buckets.remove(&shapes) else {
             let losses = self.launch(&batch);
             self.buckets.insert(shapes, Bucket { batch, graph: None });
-            return Ok(losses);
+            return losses;
         };
         torch::copy_each(M::Batcher::inputs(&bucket.batch).unwrap_or_default(), inputs);
         if let (None, Device::Cuda(gpu)) = (&bucket.graph, self.model.parameters().device()) {
             let beside = self.buckets.values().find_map(|other| Some(&other.graph.as_ref()?.0));
-            bucket.graph = Some(Graph::capture(gpu, beside, || self.launch(&bucket.batch))?);
+            bucket.graph = GRAPHS.attempt(|| Graph::capture(gpu, beside, || self.launch(&bucket.batch)));
         }
-        let losses = match &bucket.graph {
-            Some((graph, losses)) => {
-                graph.replay();
-                losses.map(Tensor::copy)
-            }
-            // Other devices rehearse everything but the graph.
-            None => self.launch(&bucket.batch),
-        };
+        let replayed = bucket
+            .graph
+            .as_ref()
+            .and_then(|(graph, losses)| GRAPHS.attempt(|| graph.replay()).map(|()| losses.map(Tensor::copy)));
+        // Other devices rehearse everything but the graph.
+        let losses = replayed.unwrap_or_else(|| self.launch(&bucket.batch));
         self.buckets.insert(shapes, bucket);
-        Ok(losses)
+        losses
     }
 }

@@ -26,7 +26,7 @@ use crate::{
     models::{Mode, Trainable},
     signals::{self, Stopped},
     team,
-    torch::{self, Hardware, Trace},
+    torch::{Hardware, Trace},
 };
 
 const TRACED_STEPS: usize = 3;
@@ -43,6 +43,8 @@ pub struct Site<'a> {
     pub save_after: Duration,
     /// Where a trace of the last steps goes.
     pub profile: Option<&'a Path>,
+    /// Whether the batches are only made and timed, and nothing is trained or written.
+    pub only_loads: bool,
 }
 
 /// The treebank's sentences come on top of the text's, so every scaffold reads the same text in the same batches.
@@ -57,10 +59,10 @@ pub fn train<M: Trainable>(model: &M, dataset: &Dataset, run: &Run, site: &Site)
     let (settings, &Site { folder, hardware, .. }) = (&run.settings, site);
     let mode = Mode::Train { kernels: hardware.kernels, bucketed: run.execution.cuda_graphs };
     let (mut passes, batcher) = (Passes::new(model, mode), model.batcher(mode));
-    let order = Order::new(dataset.split(Split::Train)?, settings.seed, settings.batch_size).serving(&batcher);
+    let of_this_process = |order: Order| order.of_process(team::rank(), team::size());
+    let order = of_this_process(Order::new(dataset.split(Split::Train)?, settings.seed, settings.batch_size));
     let replay = site.treebank.zip(settings.scaffolding.as_ref().and_then(|scaffolding| scaffolding.replay.as_ref()));
-    let replayed = replay.map(|(treebank, replay)| replayed(treebank, run, replay)).transpose()?;
-    let replayed = replayed.map(|order| order.serving(&batcher));
+    let replayed = replay.map(|(treebank, replay)| replayed(treebank, run, replay)).transpose()?.map(of_this_process);
     let dev_of =
         |dataset: Option<&Dataset>| dataset.filter(|it| it.has(Split::Dev)).map(|it| it.split(Split::Dev)).transpose();
     let (dev, treebank_dev) = (dev_of(Some(dataset))?, dev_of(site.treebank)?);
@@ -78,6 +80,15 @@ pub fn train<M: Trainable>(model: &M, dataset: &Dataset, run: &Run, site: &Site)
         Length::Epochs(epochs) => epochs.saturating_mul(epoch_steps),
         Length::Steps(steps) => steps,
     };
+    if site.only_loads {
+        return thread::scope(|scope| {
+            let (start, mut tokens) = (Instant::now(), 0);
+            for step in data::prefetch(scope, order, replayed, model.batcher(mode), 1..=steps, hardware) {
+                tokens += batcher.predicted_tokens(&step?.totals);
+            }
+            Ok(Finished { steps, tokens, seconds: start.elapsed().as_secs_f64(), ..Finished::default() })
+        });
+    }
     let mut state = State::new(model.parameters(), settings);
     let mut checkpoints = Checkpoints::resume(folder, &run.hash, &mut state)?;
     let first = state.place.step + 1;
@@ -96,7 +107,7 @@ pub fn train<M: Trainable>(model: &M, dataset: &Dataset, run: &Run, site: &Site)
             recording.send(Event::Dev { number: 0, losses: dev_losses(None, treebank_dev.as_ref())? })?;
         }
         let mut trace = None;
-        for step in data::prefetch(scope, order, replayed, model.batcher(mode), first..=steps, &hardware.micro_batch) {
+        for step in data::prefetch(scope, order, replayed, model.batcher(mode), first..=steps, hardware) {
             let mut step = step?;
             let number = step.number;
             state.place.step = number;
@@ -114,8 +125,7 @@ pub fn train<M: Trainable>(model: &M, dataset: &Dataset, run: &Run, site: &Site)
                     .run(&mut step, seed.into(), &hardware.micro_batch)?
                     .into_iter()
                     .for_each(|share| losses.add(share));
-                let losses =
-                    losses.over_processes(hardware.device, || torch::gradients(&model.parameters().tensors()))?;
+                let losses = losses.over_processes(hardware.device)?;
                 let lr = settings.lr * lr_share(settings.schedule, settings.warmup, number, steps);
                 let gradient_norm = state.optimizer.step(lr);
                 state.place.tokens += batcher.predicted_tokens(&step.totals);

@@ -2,10 +2,14 @@
 
 mod action_lm;
 mod background;
+#[cfg(target_os = "linux")]
+mod cluster;
 mod documents;
 mod evaluate;
 mod experiments;
 mod formats;
+#[cfg(target_os = "linux")]
+mod gpu;
 mod hosts;
 mod install;
 mod make;
@@ -17,6 +21,8 @@ mod report;
 mod resume;
 mod rnng;
 mod scaffold;
+#[cfg(target_os = "linux")]
+mod standin;
 mod stress;
 #[path = "../../../pipeline/tests/pipeline/support.rs"]
 mod support;

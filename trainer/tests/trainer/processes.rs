@@ -22,6 +22,11 @@ pub const FIVE_STEPS: &str =
 /// Every number of the metrics, the dev lines' too.
 #[track_caller]
 pub fn assert_same_losses(scratch: &Scratch, found: &str, due: &str) {
+    assert_losses_within(1e-4, scratch, found, due);
+}
+
+#[track_caller]
+pub fn assert_losses_within(tolerance: f64, scratch: &Scratch, found: &str, due: &str) {
     let [found, due] = [found, due].map(|run| {
         scratch
             .read(&format!("{run}/metrics.jsonl"))
@@ -35,7 +40,7 @@ pub fn assert_same_losses(scratch: &Scratch, found: &str, due: &str) {
             due.as_object().unwrap().iter().filter(|(key, value)| *key != "seconds" && value.is_number())
         {
             assert!(
-                (found[key].as_f64().unwrap() / value.as_f64().unwrap() - 1.0).abs() < 1e-4,
+                (found[key].as_f64().unwrap() / value.as_f64().unwrap() - 1.0).abs() < tolerance,
                 "{key}: {found} for {due}"
             );
         }

@@ -75,10 +75,29 @@ fn bf16_stays_near_f32_and_keeps_f32_weights_and_scores() {
         let weights = Tensor::read_safetensors(scratch.path(&format!("{model}-bf16/model.safetensors"))).unwrap();
         assert!(weights.iter().all(|(_, weight)| !weight.equal(&weight.to_kind(Kind::BFloat16).to_kind(Kind::Float))));
     }
-    assert_eq!(
-        evaluation(&scratch, "tpt-bf16 --precision bf16 --out a"),
-        evaluation(&scratch, "tpt-bf16 --precision f32")
-    );
+    assert_eq!(evaluation(&scratch, "tpt-bf16 --out a"), evaluation(&scratch, "tpt-bf16 --precision f32"));
+}
+
+#[test]
+fn scores_in_bf16_are_near_f32s_and_say_so() {
+    let scratch = crate::with_both_datasets();
+    scratch.write("lines.txt", "The dog sleeps.\n");
+    for (name, model) in ["tpt", "rnng", "tg"].into_iter().zip(crate::MODELS) {
+        scratch.run(&format!("trainer train {model} --steps 3 --batch-size 8 --out {name}")).ok();
+        let search = if name == "tpt" { "" } else { "--beam 5" };
+        let [exact, rounded] = ["auto", "bf16"]
+            .map(|precision| evaluation(&scratch, &format!("{name} {search} --sample 3 --precision {precision}")));
+        assert!(exact.get("precision").is_none() && rounded["precision"] == "bf16");
+        assert_eq!(rounded["attention_loss"], exact["attention_loss"]);
+        let key = if name == "tpt" { "/perplexity" } else { "/parsing/joint_perplexity" };
+        let ratio = rounded.pointer(key).unwrap().as_f64().unwrap() / exact.pointer(key).unwrap().as_f64().unwrap();
+        assert!(ratio != 1.0 && (ratio - 1.0).abs() < 0.01, "{name}: {ratio}");
+        let table = scratch.run(&format!("trainer surprisal {name} lines.txt {search} --precision bf16")).ok().out;
+        let last_column = Vec::from_iter(table.lines().map(|line| line.rsplit('\t').next().unwrap()));
+        assert_eq!(last_column, ["precision", "bf16", "bf16", "bf16"]);
+    }
+    assert!(scratch.run("trainer parse tg lines.txt --beam 5 --precision bf16").ok().err.contains("searched in bf16"));
+    assert!(scratch.run("trainer probe tpt --precision bf16").ok().err.contains("always measured in f32"));
 }
 
 #[test]

@@ -1,12 +1,15 @@
 use std::{
     fs::File,
+    ops::Range,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, ensure};
 use parquet::arrow::{
     ProjectionMask,
-    arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder},
+    arrow_reader::{
+        ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder, RowSelection, RowSelectionPolicy,
+    },
 };
 
 use super::{Manifest, Row, RowBounds, Split, row};
@@ -84,6 +87,21 @@ pub enum Columns {
     Actions,
 }
 
+impl Columns {
+    /// `None` for all. An outline has those that tell how long a sentence is, and where it belongs.
+    fn names(self, of_an_outline: bool) -> Option<&'static [&'static str]> {
+        Some(match (self, of_an_outline) {
+            (Self::All, _) => return None,
+            (Self::Numbers, false) => &["token_ids", "word_starts", "distances", "actions"],
+            (Self::Numbers, true) => &["word_starts"],
+            (Self::Documents, false) => &["document_id", "token_ids", "word_starts", "distances", "actions"],
+            (Self::Documents, true) => &["document_id", "word_starts"],
+            (Self::Actions, false) => &["token_ids", "word_starts", "actions"],
+            (Self::Actions, true) => &["word_starts", "actions"],
+        })
+    }
+}
+
 struct Group {
     part: usize,
     index: usize,
@@ -126,26 +144,57 @@ impl SplitReader {
         self.groups.iter().map(|group| group.rows).sum()
     }
 
+    pub fn has_distances(&self, columns: Columns) -> bool {
+        self.bounds.has_distances(columns)
+    }
+
     pub fn read_group(&self, group: usize, columns: Columns) -> Result<Vec<Row>> {
-        let Group { part, index, .. } = self.groups[group];
+        self.read(group, columns, false, None)
+    }
+
+    /// Rows without their token ids and distances, which are enough to make up batches and share them out.
+    pub fn read_outlines(&self, group: usize, columns: Columns) -> Result<Vec<Row>> {
+        self.read(group, columns, true, None)
+    }
+
+    /// Decodes only these rows, whose ranges come in order.
+    pub fn read_rows(&self, group: usize, columns: Columns, chosen: &[Range<usize>]) -> Result<Vec<Row>> {
+        self.read(group, columns, false, Some(chosen))
+    }
+
+    fn read(
+        &self,
+        group: usize,
+        columns: Columns,
+        is_outline: bool,
+        chosen: Option<&[Range<usize>]>,
+    ) -> Result<Vec<Row>> {
+        let Group { part, index, rows: count } = self.groups[group];
         let (path, footer) = &self.parts[part];
         let read = || -> Result<Vec<Row>> {
             let only = |names: &[&str]| ProjectionMask::columns(footer.parquet_schema(), names.iter().copied());
-            let projection = match columns {
-                Columns::All => ProjectionMask::all(),
-                Columns::Numbers => only(&["token_ids", "word_starts", "distances", "actions"]),
-                Columns::Documents => only(&["document_id", "token_ids", "word_starts", "distances", "actions"]),
-                Columns::Actions => only(&["token_ids", "word_starts", "actions"]),
-            };
-            let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(File::open(path)?, footer.clone());
+            let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(File::open(path)?, footer.clone())
+                .with_row_groups(vec![index])
+                .with_projection(columns.names(is_outline).map_or(ProjectionMask::all(), only));
+            if let Some(chosen) = chosen {
+                let selection = RowSelection::from_consecutive_ranges(chosen.iter().cloned(), count);
+                // By default a scattered choice is decoded whole, and then filtered.
+                builder =
+                    builder.with_row_selection(selection).with_row_selection_policy(RowSelectionPolicy::Selectors);
+            }
             let mut rows = Vec::new();
-            for batch in builder.with_row_groups(vec![index]).with_projection(projection).build()? {
+            for batch in builder.build()? {
                 let batch = batch?;
                 for index in 0..batch.num_rows() {
                     let row = row::from_batch(&batch, index)?;
-                    let earlier = || self.groups[..group].iter().map(|group| group.rows).sum::<usize>() + rows.len();
-                    row.check(&self.bounds, columns)
-                        .with_context(|| format!("sentence {} of the split", earlier() + 1))?;
+                    let number = || {
+                        let own = chosen.and_then(|chosen| chosen.iter().cloned().flatten().nth(rows.len()));
+                        self.groups[..group].iter().map(|group| group.rows).sum::<usize>()
+                            + own.unwrap_or(rows.len())
+                            + 1
+                    };
+                    row.check(&self.bounds, columns, is_outline)
+                        .with_context(|| format!("sentence {} of the split", number()))?;
                     rows.push(row);
                 }
             }

@@ -42,6 +42,12 @@ pub struct RowBounds {
     pub labels: usize,
 }
 
+impl RowBounds {
+    pub(super) fn has_distances(&self, columns: Columns) -> bool {
+        self.structure != Structure::None && columns != Columns::Actions
+    }
+}
+
 impl Row {
     /// A row without its ids. `None` if an offset or a distance would outgrow its 16 bits.
     pub fn new(tree: Tree, tokens: Tokens, labels: &mut Labels) -> Option<Self> {
@@ -82,21 +88,25 @@ impl Row {
     }
 
     /// Whatever a model indexes with is checked here, once, as rows are read.
-    pub(super) fn check(&self, bounds: &RowBounds, columns: Columns) -> Result<()> {
+    pub(super) fn check(&self, bounds: &RowBounds, columns: Columns, is_outline: bool) -> Result<()> {
         let RowBounds { vocabulary_size, structure, labels } = *bounds;
         let Tokens { ids, starts } = &self.tokens;
         let spans_tile = starts.len() > 3 && starts[..2] == [0, 1] && starts.is_sorted_by(|a, b| a < b);
-        ensure!(spans_tile && starts.last() == Some(&ids.len()), "a row's word_starts do not fit its token_ids");
+        ensure!(
+            spans_tile && (is_outline || starts.last() == Some(&ids.len())),
+            "a row's word_starts do not fit its token_ids"
+        );
         ensure!(
             self.words.is_empty() || self.words.len() + 3 == starts.len(),
             "a row's word_starts do not fit its words"
         );
         ensure!(ids.iter().all(|&id| (id as usize) < vocabulary_size), "a token id is outside the vocabulary");
-        let has_distances = structure != Structure::None && columns != Columns::Actions;
+        let has_distances = bounds.has_distances(columns) && !is_outline;
         let due = if has_distances { triangle_index(starts.len() - 1, 0) } else { 0 };
+        let has_actions = structure.has_phrases() && (!is_outline || columns == Columns::Actions);
         ensure!(self.distances.len() == due, "a row's distances do not fit its words");
         ensure!(
-            !structure.has_phrases() || actions::are_a_tree(&self.actions, self.tokens.word_count(), labels),
+            !has_actions || actions::are_a_tree(&self.actions, self.tokens.word_count(), labels),
             "a row's actions are not a tree over its words, with the split's labels"
         );
         Ok(())

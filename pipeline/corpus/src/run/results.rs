@@ -61,6 +61,21 @@ pub struct Scoring {
     /// Given where a document's sentences shared a context: the most tokens in one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub context_tokens: Option<usize>,
+    /// Given where the layers' products were not in f32.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub precision: Option<ReducedPrecision>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ReducedPrecision {
+    Bf16,
+}
+
+impl fmt::Display for ReducedPrecision {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("bf16")
+    }
 }
 
 /// The settings of a word-synchronous beam search.
@@ -102,7 +117,13 @@ impl Scoring {
     /// How a perplexity was found, unless it is the exact one of single sentences under a model of words.
     pub fn perplexity_label(&self) -> Option<String> {
         let in_documents = self.context_tokens.map(|tokens| format!("in documents, up to {tokens} tokens at a time"));
-        self.search.map(|search| search.perplexity_label()).or_else(|| self.no_search_note()).or(in_documents)
+        let way =
+            self.search.map(|search| search.perplexity_label()).or_else(|| self.no_search_note()).or(in_documents);
+        way.into_iter().chain(self.precision_note()).reduce(|way, precision| format!("{way}; {precision}"))
+    }
+
+    pub fn precision_note(&self) -> Option<String> {
+        self.precision.map(|precision| format!("in {precision}"))
     }
 
     fn no_search_note(&self) -> Option<String> {
@@ -115,6 +136,7 @@ impl Scoring {
         [
             self.search.map(|search| search.to_string()),
             self.no_search_note(),
+            self.precision_note(),
             sampled_items.map(|items| format!("a sample of {items} items")),
             self.split_words.then(|| "words split as in treebanks".to_owned()),
             (unknown > 0.0).then(|| format!("{unknown:.1}% of the words unknown")),
@@ -133,6 +155,7 @@ impl Default for Scoring {
             split_words: false,
             no_search: false,
             context_tokens: None,
+            precision: None,
         }
     }
 }

@@ -29,7 +29,7 @@ impl Tokens {
 
     /// Every token but the start is predicted, and every token but the end is read.
     pub fn predicted(&self) -> usize {
-        self.ids.len() - 1
+        self.starts[self.starts.len() - 1] - 1
     }
 }
 

@@ -86,6 +86,7 @@ impl<'a> Observed<'a> {
         let suits = |scoring: &Scoring| {
             let is_plain = scoring.start_token
                 && scoring.context_tokens.is_none()
+                && scoring.precision.is_none()
                 && scoring.search.is_none_or(|search| !search.renormalize);
             is_plain && scoring.search.is_some() == is_searched
         };

@@ -60,8 +60,10 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let (name, files) = (&arguments.model, ModelFiles::open(&arguments.model)?);
-    let (scoring, in_documents) =
-        (scoring::of_model(name, &files, &arguments.search, true)?, arguments.context == Extent::Document);
+    let (scoring, in_documents) = (
+        scoring::of_model(name, &files, &arguments.search, &arguments.hardware, true)?,
+        arguments.context == Extent::Document,
+    );
     let is_of_words = files.architecture.grammar().is_none();
     ensure!(
         !arguments.corrected || is_of_words && files.tokenizer.is_byte_level(),
@@ -86,7 +88,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             (Texts::of_lines(&input.lines, in_documents), None)
         }
     };
-    let output = arguments.output.plan(table.as_ref(), arguments.file.as_deref())?;
+    let output = arguments.output.plan(table.as_ref(), arguments.file.as_deref(), scoring.precision)?;
     if !arguments.pre_split {
         reader::ensure_spaces(texts.texts.iter().flatten()).context(input.name.clone())?;
     }

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Result, bail, ensure};
 use clap::{Args, ValueEnum};
-use espalier_corpus::{files, spreadsheet::inert, treebank::text};
+use espalier_corpus::{files, run::ReducedPrecision, spreadsheet::inert, treebank::text};
 
 use crate::{
     eval::{delimited::Delimited, table::Table},
@@ -92,11 +92,18 @@ pub struct Output<'a> {
     given: Option<&'a [String]>,
     /// Of the columns after the given ones.
     added: Vec<String>,
+    /// Given unless it is f32. It fills a last column.
+    precision: Option<ReducedPrecision>,
 }
 
 impl OutputArguments {
     /// Finds what would go wrong before the scoring is done.
-    pub fn plan<'a>(&'a self, table: Option<&'a Delimited>, input: Option<&Path>) -> Result<Output<'a>> {
+    pub fn plan<'a>(
+        &'a self,
+        table: Option<&'a Delimited>,
+        input: Option<&Path>,
+        precision: Option<ReducedPrecision>,
+    ) -> Result<Output<'a>> {
         let own_delimiter = table.map(|table| table.delimiter).filter(|&delimiter| delimiter != b'\t');
         let named =
             self.out.as_deref().and_then(|out| Format::from_str(&out.extension()?.to_string_lossy(), true).ok());
@@ -127,8 +134,8 @@ impl OutputArguments {
         }
         let mut added = Vec::from_iter(table.is_none().then(|| "sentence_id".to_owned()));
         added.extend(OF_A_WORD.iter().filter(|_| table.is_none() || self.by_word).map(|name| name.to_string()));
-        added.extend(SCORES.map(str::to_owned));
-        let unprefixed = if table.is_none() { added.len() - SCORES.len() } else { 0 };
+        let unprefixed = if table.is_none() { added.len() } else { 0 };
+        added.extend(SCORES.into_iter().chain(precision.map(|_| "precision")).map(str::to_owned));
         added[unprefixed..].iter_mut().for_each(|name| name.insert_str(0, &self.prefix));
         if let Some(table) = table {
             if let Some(taken) = added.iter().find(|name| table.find(name).is_some()) {
@@ -158,6 +165,7 @@ impl OutputArguments {
             decimal_mark,
             given: table.map(|table| &table.header[..]),
             added,
+            precision,
         })
     }
 }
@@ -172,7 +180,7 @@ impl Output<'_> {
     }
 
     fn has_words(&self) -> bool {
-        self.added.len() > SCORES.len()
+        self.given.is_none() || self.arguments.by_word
     }
 
     fn delimited(&self, rows: &[Row]) -> Result<Vec<u8>> {
@@ -193,6 +201,7 @@ impl Output<'_> {
                 added.extend([number.to_string(), word.clone()].into_iter().filter(|_| self.has_words()));
                 let bits = format!("{bits:.4}").replace('.', self.decimal_mark);
                 added.extend([bits, pieces.to_string(), unknown.to_string()]);
+                added.extend(self.precision.map(|precision| precision.to_string()));
             }
             added.resize(self.added.len(), String::new());
             write(given, &added)?;
@@ -215,10 +224,13 @@ impl Output<'_> {
                 .texts(name(), rows.iter().map(|row| &row.word.1));
         }
         let scored = || rows.iter().map(|row| row.scored.unwrap_or_default());
-        table
+        table = table
             .numbers(name(), rows.iter().map(|row| row.scored.map(|word| word.bits)))
             .integers(name(), scored().map(|word| word.pieces))
-            .flags(name(), scored().map(|word| word.unknown))
-            .into_bytes()
+            .flags(name(), scored().map(|word| word.unknown));
+        if let Some(precision) = self.precision {
+            table = table.texts(name(), rows.iter().map(|_| precision.to_string()));
+        }
+        table.into_bytes()
     }
 }

@@ -2,7 +2,6 @@
 
 use std::{cell::RefCell, collections::HashMap, rc::Rc};
 
-use espalier_corpus::run::Order;
 use tch::{Device, Kind, Tensor};
 
 use super::{
@@ -13,7 +12,7 @@ use super::{
 use crate::{
     models::{Mode, actions::Action, gpt2::logits},
     search::{LOGITS_AT_A_TIME, Slot, Slots, Stepper},
-    torch::{Panels, indices, numbers},
+    torch::{Download, Downloads, Panels, indices},
 };
 
 /// What passes between two layers then stays in the cache.
@@ -23,26 +22,27 @@ pub struct State {
     context: Context<Rc<Slot>>,
     /// That of the symbol which predicts the next action.
     slot: Rc<Slot>,
-    actions: Box<[f32]>,
-    /// The logarithm of the sum over the tokens' exponentiated logits.
-    token_normalizer: f32,
+    actions: Download,
 }
 
 struct Store {
     /// For each layer, [slot, 2 * width].
     keys_and_values: Vec<Tensor>,
     hidden: Tensor,
+    /// [slot, 1]: the logarithm of the sum over the tokens' exponentiated logits.
+    token_normalizers: Tensor,
 }
 
 pub struct ActionStepper<'a> {
     model: &'a ActionLm,
     symbols: Symbols,
-    actions: Vec<Action>,
+    mode: Mode,
     start_id: u32,
     /// On a CPU, the tokens' rows of the embedding, laid out once.
     token_panels: Option<Panels>,
     store: RefCell<Store>,
     slots: Slots,
+    downloads: Downloads,
 }
 
 fn own_slot(read: &Read<Rc<Slot>>) -> &Rc<Slot> {
@@ -50,25 +50,26 @@ fn own_slot(read: &Read<Rc<Slot>>) -> &Rc<Slot> {
 }
 
 impl<'a> ActionStepper<'a> {
-    pub fn new(model: &'a ActionLm, start_id: u32) -> Self {
+    pub fn new(model: &'a ActionLm, start_id: u32, mode: Mode) -> Self {
         let (config, device) = (&model.gpt2.config, model.gpt2.parameters.device());
         let empty = |width| Tensor::zeros([0, width], (Kind::Float, device));
         let keys_and_values = (0..config.n_layer).map(|_| empty(2 * config.n_embd)).collect();
         Self {
             model,
             symbols: model.config.symbols(),
-            actions: Action::all(Order::TopDown, model.config.grammar.labels.len()),
+            mode,
             start_id,
             token_panels: (device == Device::Cpu)
                 .then(|| Panels::new(&model.gpt2.wte.detach().narrow(0, 0, model.config.symbols().tokens as i64))),
-            store: RefCell::new(Store { keys_and_values, hidden: empty(config.n_embd) }),
+            store: RefCell::new(Store { keys_and_values, hidden: empty(config.n_embd), token_normalizers: empty(1) }),
             slots: Slots::default(),
+            downloads: Downloads::default(),
         }
     }
 
     fn take_slots(&self, count: usize) -> impl FnMut() -> Rc<Slot> + use<> {
-        let Store { keys_and_values, hidden } = &mut *self.store.borrow_mut();
-        let mut slots = self.slots.take(count, keys_and_values.iter_mut().chain([hidden]));
+        let Store { keys_and_values, hidden, token_normalizers } = &mut *self.store.borrow_mut();
+        let mut slots = self.slots.take(count, keys_and_values.iter_mut().chain([hidden, token_normalizers]));
         move || Rc::new(slots.pop().expect("each symbol has been counted"))
     }
 
@@ -91,8 +92,8 @@ impl<'a> ActionStepper<'a> {
         let positions = indices(reads.iter().map(|read| read.view.place.position.min(gpt2.context() - 1)), device);
         let own = indices(reads.iter().map(|read| own_slot(read).row), device);
         let (store, width) = (&mut *self.store.borrow_mut(), gpt2.config.n_embd);
-        let hidden = gpt2.layers(&inputs, &positions, Mode::Measure, |layer, qkv| {
-            let (qkv, bias) = self.model.steered(layer, qkv, &cells);
+        let hidden = gpt2.layers(&inputs, &positions, self.mode, |layer, qkv| {
+            let (qkv, bias) = self.model.steered(layer, qkv.to_kind(Kind::Float), &cells);
             let stored = store.keys_and_values[layer].index_copy_(0, &own, &qkv.narrow(1, width, 2 * width));
             keys.attend(&qkv.narrow(1, 0, width), &stored, bias.as_ref(), gpt2.config.n_head)
         });
@@ -130,17 +131,19 @@ impl<'a> ActionStepper<'a> {
     /// Each context ends with one of the reads that predict.
     fn states(&self, contexts: Vec<Context<Rc<Slot>>>, reads: &[Read<Rc<Slot>>]) -> Vec<Rc<State>> {
         let predicting = || reads.iter().enumerate().filter(|(_, read)| read.view.predicts);
-        let rows = indices(predicting().map(|(row, _)| row), self.model.gpt2.parameters.device());
-        let logits = self.action_logits(&self.hidden(reads).index_select(0, &rows));
-        let (normalizers, logs) = (numbers(&logits.select(1, 0).contiguous()), numbers(&logits.log_softmax(1, None)));
-        let predictions = logs.chunks(1 + self.symbols.actions()).zip(normalizers);
-        let state = |((context, (_, read)), (logs, token_normalizer)): ((Context<_>, _), (&[f32], _))| {
-            let column =
-                |&action| (1 + self.symbols.row(action, context.innermost_label())).saturating_sub(self.symbols.tokens);
-            let actions = self.actions.iter().map(|action| logs[column(action)]).collect();
-            Rc::new(State { slot: own_slot(read).clone(), actions, token_normalizer, context })
-        };
-        contexts.into_iter().zip(predicting()).zip(predictions).map(state).collect()
+        let (device, labels) = (self.model.gpt2.parameters.device(), self.model.config.grammar.labels.len() as i64);
+        let logits =
+            self.action_logits(&self.hidden(reads).index_select(0, &indices(predicting().map(|(row, _)| row), device)));
+        let slots = indices(predicting().map(|(_, read)| own_slot(read).row), device);
+        drop(self.store.borrow_mut().token_normalizers.index_copy_(0, &slots, &logits.narrow(1, 0, 1)));
+        let close =
+            |context: &Context<_>| 1 + self.symbols.row(Action::Close, context.innermost_label()) - self.symbols.tokens;
+        let (logs, closes) = (logits.log_softmax(1, None), indices(contexts.iter().map(close), device).unsqueeze(1));
+        // In the order of `Action::index`.
+        let actions =
+            Tensor::cat(&[logs.narrow(1, 0, 1), logs.gather(1, &closes, false), logs.narrow(1, 1, labels)], 1);
+        let state = |((context, (_, read)), actions)| Rc::new(State { slot: own_slot(read).clone(), actions, context });
+        contexts.into_iter().zip(predicting()).zip(self.downloads.of_rows(&actions)).map(state).collect()
     }
 }
 
@@ -177,20 +180,27 @@ impl Stepper for ActionStepper<'_> {
     }
 
     fn actions<'a>(&self, state: &'a Self::State) -> &'a [f32] {
-        &state.actions
+        self.downloads.read(&state.actions)
     }
 
-    fn tokens(&self, queries: &[(&Self::State, usize)]) -> Vec<f32> {
-        let (wte, device) = (&self.model.gpt2.wte, self.model.gpt2.parameters.device());
+    fn tokens(&self, queries: &[(&Self::State, usize)]) -> Download {
+        let (wte, device, store) = (&self.model.gpt2.wte, self.model.gpt2.parameters.device(), self.store.borrow());
         let slots = indices(queries.iter().map(|(state, _)| state.slot.row), device);
         let tokens = wte.index_select(0, &indices(queries.iter().map(|&(_, token)| token), device));
-        let logits =
-            numbers(&(self.store.borrow().hidden.index_select(0, &slots) * tokens).sum_dim_intlist(1, false, None));
-        logits.into_iter().zip(queries).map(|(logit, (state, _))| logit - state.token_normalizer).collect()
+        let logits = (store.hidden.index_select(0, &slots) * tokens).sum_dim_intlist(1, true, None);
+        self.downloads.of_all(&(logits - store.token_normalizers.index_select(0, &slots)))
     }
 
     /// The actions' softmax has covered the tokens already.
-    fn token_bounds(&self, queries: &[(&Self::State, usize)]) -> Vec<f32> {
+    fn token_bounds(&self, queries: &[(&Self::State, usize)]) -> Download {
         self.tokens(queries)
+    }
+
+    fn downloads(&self) -> &Downloads {
+        &self.downloads
+    }
+
+    fn waits_are_costly(&self) -> bool {
+        self.model.gpt2.parameters.device() != Device::Cpu
     }
 }

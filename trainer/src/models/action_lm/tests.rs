@@ -24,11 +24,11 @@ use crate::{
 
 pub const KINDS: [ModelKind; 3] = [ModelKind::Plm, ModelKind::PlmMask, ModelKind::Tg];
 
-pub fn tiny(kind: ModelKind, grammar: Grammar, tokens: usize) -> ActionLm {
+pub fn tiny(kind: ModelKind, grammar: Grammar, tokens: usize, device: Device) -> ActionLm {
     let mut config = gpt2::Config::default();
     (config.vocab_size, config.n_embd, config.n_head, config.n_layer, config.n_positions) =
         (tokens as i64, 12, 3, 2, 256);
-    let model = ActionLm::new(Config::new(kind, grammar, config), Parameters::new(Device::Cpu));
+    let model = ActionLm::new(Config::new(kind, grammar, config), Parameters::new(device));
     model.gpt2.parameters.scramble();
     model
 }
@@ -56,7 +56,7 @@ fn training(kind: ModelKind) -> (ActionTraining, Vec<Row>) {
     let (vocabulary, relabelling) = (Vocabulary::whole(&tokenizer), grammar.relabelling(&grammar.labels));
     (
         ActionTraining {
-            model: tiny(kind, grammar, vocabulary.size),
+            model: tiny(kind, grammar, vocabulary.size, Device::Cpu),
             vocabulary,
             relabelling,
             start_id: tokenizer.start_id,
@@ -248,13 +248,13 @@ fn step_by_step_scores_equal_the_slow_versions_and_the_training_pass() {
     let _no_gradients = tch::no_grad_guard();
     for kind in KINDS {
         let (mut training, rows) = training(kind);
-        training.model.gpt2.lay_out();
-        let stepper = ActionStepper::new(&training.model, training.start_id);
+        training.model.gpt2.lay_out(Mode::Measure.kernels(Device::Cpu));
+        let stepper = ActionStepper::new(&training.model, training.start_id, Mode::Measure);
         for row in rows.chunks(1) {
             let (actions, mut state, mut logs) = (actions_of(&training, &row[0]), stepper.begin(), Vec::new());
             for &action in &actions {
                 let of_token = if let Action::Generate { token, .. } = action {
-                    stepper.tokens(&[(&state, token)])[0]
+                    stepper.downloads().read(&stepper.tokens(&[(&state, token)]))[0]
                 } else {
                     0.0
                 };

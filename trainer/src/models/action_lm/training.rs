@@ -98,12 +98,12 @@ impl Batcher for ActionBatcher {
     }
 
     fn fits(&self, row: &Row) -> bool {
-        self.length(row) <= self.context && self.relabelling.apply(&row.actions).is_some()
+        self.length(row) <= self.context && self.relabelling.covers(&row.actions)
     }
 
     fn length(&self, row: &Row) -> usize {
         let closes = data::phrases(row).saturating_sub(1) * self.symbols.roles(Action::Close).len();
-        1 + row.tokens.of_words().len() + data::phrases(row) + closes
+        row.tokens.predicted() + data::phrases(row) + closes
     }
 
     fn predicted_tokens(&self, totals: &Totals) -> usize {

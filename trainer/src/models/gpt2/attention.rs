@@ -2,7 +2,7 @@
 
 use tch::{Kind, Tensor};
 
-use crate::torch::cpu_attention;
+use crate::torch::{cpu_attention, written_attention};
 
 pub enum Attention<'a> {
     Ragged {
@@ -53,12 +53,8 @@ impl Attention<'_> {
             );
             return (mixed.transpose(1, 2).reshape([-1, width]), None);
         }
-        let parts = qkv.permute([2, 3, 0, 1, 4]).contiguous().to_kind(Kind::Float).unbind(0);
-        let (query, key, value) = (&parts[0], &parts[1], &parts[2]); // [head, shelf, slot, head width]
-        let scores = (query / ((width / heads) as f64).sqrt()).matmul(&key.transpose(2, 3)) + mask;
-        let weights = scores.softmax(-1, None);
-        let mixed = weights.dropout(dropout, true).matmul(value).permute([1, 2, 0, 3]).reshape([-1, width]);
-        (mixed, Some(weights.view([heads, -1]).index_select(1, pairs)))
+        let [mixed, weights] = written_attention(&qkv, &mask, pairs, dropout);
+        (mixed.view([-1, width]), Some(weights))
     }
 }
 
@@ -108,12 +104,18 @@ mod tests {
 
     #[test]
     fn dropout_drops_its_share_after_the_weights_and_the_same_pairs_on_the_way_back() {
+        let ids = [0; 49];
+        for layout in [Layout::Ragged, Layout::Shelved] {
+            check_dropout(&Packed::new(&[&ids], layout, Device::Cpu).attention(Kernels::Default));
+        }
+    }
+
+    fn check_dropout(attention: &Attention) {
         // With the identity as values, the output shows which weights were dropped.
         let (length, options) = (48, (Kind::Float, Device::Cpu));
         let qkv =
             Tensor::cat(&[numbers(&[length, 2 * length]), Tensor::eye(length, options)], 1).set_requires_grad(true);
-        let (mixed, weights) =
-            Attention::Ragged { lengths: &Tensor::from_slice(&[length]) }.attend(&qkv, None, 1, 0.25, true);
+        let (mixed, weights) = attention.attend(&qkv, None, 1, 0.25, true);
         let (causal, kept) = (Tensor::ones([length, length], options).tril(0), mixed.gt(0.0));
         let share = kept.sum(Kind::Float).double_value(&[]) / causal.sum(None).double_value(&[]);
         assert!((0.68..0.82).contains(&share), "{share}");

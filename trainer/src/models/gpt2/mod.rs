@@ -7,7 +7,7 @@ mod prefixes;
 mod scorer;
 mod shelves;
 
-use tch::{Device, Tensor};
+use tch::{Device, Kind, Tensor};
 
 use super::{Mode, Parameters, Start};
 use crate::torch::{Kernels, Panels, gelu};
@@ -21,6 +21,8 @@ struct Linear {
     bias: Tensor,
     /// Given once the weight is laid out for a search.
     panels: Option<Panels>,
+    /// Given in their place for a search in bf16: the weight and the bias, converted.
+    converted: Option<Vec<Tensor>>,
 }
 
 impl Linear {
@@ -29,12 +31,17 @@ impl Linear {
             weight: parameters.add(format!("{name}.weight"), &shape, Start::Normal { deviation }),
             bias: parameters.add(format!("{name}.bias"), &shape[1..], Start::Constant(0.0)),
             panels: None,
+            converted: None,
         }
     }
 
     /// The layers as functions, with their parameters converted for the kernels.
     fn ready<const N: usize>(layers: [&Self; N], kernels: Kernels) -> [impl Fn(&Tensor) -> Tensor; N] {
-        let operands = kernels.operands(layers.map(|layer| [&layer.weight, &layer.bias]).as_flattened());
+        let converted = layers.iter().flat_map(|layer| layer.converted.iter().flatten());
+        let mut operands = Vec::from_iter(converted.map(Tensor::shallow_clone));
+        if operands.is_empty() {
+            operands = kernels.operands(layers.map(|layer| [&layer.weight, &layer.bias]).as_flattened());
+        }
         std::array::from_fn(|layer| {
             let [weight, bias] = [0, 1].map(|part| operands[2 * layer + part].shallow_clone());
             let panels = layers[layer].panels.as_ref();
@@ -125,12 +132,16 @@ impl Gpt2 {
         Self { config, parameters, wte, wpe, blocks, ln_f }
     }
 
-    /// For weights that no longer change. A search makes many small passes, and a CPU would lay them out for each.
-    pub fn lay_out(&mut self) {
+    /// For weights that no longer change. A search makes many small passes, and each would lay them out or convert them.
+    pub fn lay_out(&mut self, kernels: Kernels) {
         let _no_gradients = tch::no_grad_guard();
-        for block in self.blocks.iter_mut().filter(|_| self.parameters.device() == Device::Cpu) {
+        for block in &mut self.blocks {
             for linear in [&mut block.c_attn, &mut block.attn_proj, &mut block.c_fc, &mut block.mlp_proj] {
-                linear.panels = Some(Panels::new(&linear.weight.tr()));
+                if kernels.kind() != Kind::Float {
+                    linear.converted = Some(kernels.operands(&[&linear.weight, &linear.bias]));
+                } else if self.parameters.device() == Device::Cpu {
+                    linear.panels = Some(Panels::new(&linear.weight.tr()));
+                }
             }
         }
     }

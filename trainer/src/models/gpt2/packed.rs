@@ -47,6 +47,12 @@ enum Sentences {
     },
 }
 
+/// From a list by slot that has 0 for the empty ones.
+fn reach(mut values: Vec<i64>, width: usize, device: Device) -> Tensor {
+    values.iter_mut().zip((1..=width as i64).cycle()).for_each(|(reach, own)| *reach = own.max(*reach));
+    upload(Tensor::from_slice(&values), device).view([-1, width as i64])
+}
+
 /// Its tensors are [slot]. An empty slot reads token 0, and its target is -1.
 pub struct Packed {
     pub inputs: Tensor,
@@ -83,12 +89,15 @@ impl Packed {
             Some(shelves) => (shelves.starts.clone(), shelves.count * shelves.slots),
             None => (end_to_end.collect(), lengths.iter().sum()),
         };
-        let by_slot = |empty: i64, value: &dyn Fn(usize, usize) -> i64| {
+        let values_by_slot = |empty: i64, value: &dyn Fn(usize, usize) -> i64| {
             let mut values = vec![empty; slots];
             for (sentence, (&start, &length)) in starts.iter().zip(&lengths).enumerate() {
                 (0..length).for_each(|at| values[start + at] = value(sentence, at));
             }
-            upload(Tensor::from_slice(&values), device)
+            values
+        };
+        let by_slot = |empty, value: &dyn Fn(usize, usize) -> i64| {
+            upload(Tensor::from_slice(&values_by_slot(empty, value)), device)
         };
         Self {
             inputs: by_slot(0, &|sentence, at| read(sentence, at).0.into()),
@@ -102,7 +111,7 @@ impl Packed {
                     let padding = 0..layout.room_for(pairs.len()) - pairs.len();
                     let end = |sentence: usize, _| (starts[sentence] % shelves.slots + lengths[sentence]) as i64;
                     Sentences::Shelved {
-                        reach: by_slot(0, &end).view([-1, shelves.slots as i64]),
+                        reach: reach(values_by_slot(0, &end), shelves.slots, device),
                         pairs: indices(pairs.into_iter().chain(padding), device),
                     }
                 }
@@ -120,7 +129,7 @@ impl Packed {
             targets: Tensor::new(),
             starts: Vec::new(),
             sentences: Sentences::Shelved {
-                reach: column(|slot| slot.reach).view([-1, prefixes.width as i64]),
+                reach: reach(prefixes.slots.iter().map(|slot| slot.reach as i64).collect(), prefixes.width, device),
                 pairs: Tensor::new(),
             },
         }
@@ -141,7 +150,7 @@ impl Packed {
             Sentences::Ragged { lengths } => Attention::Ragged { lengths },
             Sentences::Shelved { reach, pairs } => {
                 let slots = Tensor::arange(reach.size()[1], (Kind::Int64, reach.device()));
-                let visible = reach.maximum(&(&slots + 1)).unsqueeze(1).gt_tensor(&slots.unsqueeze(1)).tril(0);
+                let visible = reach.unsqueeze(1).gt_tensor(&slots.unsqueeze(1)).tril(0);
                 Attention::Shelved { mask: visible.to_kind(kernels.kind()).log(), pairs }
             }
         }

@@ -28,6 +28,7 @@ pub struct Gpt2Scorer<'a> {
     /// Whether a text that outgrows the context is scored in windows, and not left out.
     pub slides: bool,
     pub micro_batch_tokens: usize,
+    pub mode: Mode,
 }
 
 /// Log probabilities at one position.
@@ -63,7 +64,7 @@ impl Gpt2Scorer<'_> {
     /// One for each of the pass's queries.
     fn answer(&self, pass: &Prefixes, boundaries: Option<&Tensor>) -> Result<Vec<Prediction>> {
         let (device, vocabulary) = (self.model.parameters.device(), self.model.config.vocab_size as usize);
-        let hidden = self.model.forward(&Packed::of_prefixes(pass, device), &[], Mode::Measure).hidden;
+        let hidden = self.model.forward(&Packed::of_prefixes(pass, device), &[], self.mode).hidden;
         let mut by_slot: Vec<usize> = (0..pass.queries.len()).collect();
         by_slot.sort_by_key(|&query| pass.queries[query].slot);
         let rows: Vec<&[usize]> = by_slot.chunk_by(|&a, &b| pass.queries[a].slot == pass.queries[b].slot).collect();
@@ -241,6 +242,7 @@ mod tests {
                 corrected,
                 slides: true,
                 micro_batch_tokens,
+                mode: Mode::Measure,
             };
             let scored = scorer.score(&texts.iter().map(Vec::as_slice).collect::<Vec<_>>(), &mut |_| ()).unwrap();
             for (text, scored) in texts.iter().zip(scored) {

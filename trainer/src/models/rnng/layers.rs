@@ -1,12 +1,14 @@
-//! Linear layers and LSTMs with PyTorch's parameters. A CPU runs them in fused C++, and other devices in plain tch.
-
-use std::ops::Range;
+//! Linear layers and LSTMs with PyTorch's parameters. A CPU and CUDA run them in fused C++, and other devices in plain tch.
 
 use tch::{Device, Kind, Tensor};
 
 use crate::{
     models::{Parameters, Start},
-    torch::{self, Kernels, Panels, indices, upload},
+    torch::{
+        self, Kernels, Panels,
+        cuda::{self, Level},
+        indices, upload,
+    },
 };
 
 pub struct Affine {
@@ -49,9 +51,9 @@ impl Linear {
 
 /// Nodes in breadth-first order, each of which continues its parent's state.
 pub struct Forest {
-    /// -1 for a root.
+    /// -1 for a root. CUDA's kernel counts them from the first node of their level, and the others from the first root.
     parents: Tensor,
-    levels: Vec<Range<i64>>,
+    levels: Vec<Level>,
 }
 
 impl Forest {
@@ -65,12 +67,17 @@ impl Forest {
             by_depth[depths[node]].push(node);
         }
         let (mut places, mut placed_parents, mut levels) = (vec![0; parents.len()], Vec::new(), Vec::new());
+        let mut first_above = 0;
         for mut level in by_depth {
-            level.sort_by_key(|&node| parents[node].map(|parent| places[parent]));
-            levels.push(placed_parents.len() as i64..(placed_parents.len() + level.len()) as i64);
+            let parent_place = |places: &[usize], node: usize| parents[node].map(|parent| places[parent]);
+            level.sort_by_key(|&node| parent_place(&places, node));
+            let is_aligned = (first_above..).zip(&level).all(|(at, &node)| parent_place(&places, node) == Some(at));
+            levels.push(Level { nodes: level.len() as i64, is_aligned });
+            let origin = if device.is_cuda() { first_above } else { 0 };
+            first_above = placed_parents.len();
             for node in level {
                 places[node] = placed_parents.len();
-                placed_parents.push(parents[node].map_or(-1, |parent| places[parent] as i64));
+                placed_parents.push(parent_place(&places, node).map_or(-1, |place| (place - origin) as i64));
             }
         }
         (Self { parents: upload(Tensor::from_slice(&placed_parents), device), levels }, places)
@@ -121,19 +128,24 @@ impl Lstm {
         if let Some(panels) = &self.recurrent.panels {
             return panels.forest_lstm(&inputs, &forest.parents);
         }
-        let sizes: Vec<i64> = forest.levels.iter().map(|level| level.end - level.start).collect();
-        let (mut states, mut above) = (Vec::new(), None::<(i64, [Tensor; 2])>);
+        if x.device().is_cuda() {
+            let weights = self.recurrent.weight.unsqueeze(0);
+            return cuda::forest_lstm(&inputs.unsqueeze(1), &weights, &forest.parents, &forest.levels).squeeze_dim(1);
+        }
+        let sizes: Vec<i64> = forest.levels.iter().map(|level| level.nodes).collect();
+        let (mut states, mut above, mut start) = (Vec::new(), None::<(i64, [Tensor; 2])>, 0);
         for (level, inputs) in forest.levels.iter().zip(inputs.split_with_sizes(sizes, 0)) {
             let cells = match above {
                 None => cells(&inputs, None),
                 Some((first, parents)) => {
-                    let rows = forest.parents.slice(0, level.start, level.end, 1) - first;
+                    let rows = forest.parents.narrow(0, start, level.nodes) - first;
                     let [states, memories] = parents.map(|part| part.index_select(0, &rows));
                     cells(&(inputs + self.recurrent.forward(&states)), Some(memories))
                 }
             };
             states.push(cells[0].shallow_clone());
-            above = Some((level.start, cells));
+            above = Some((start, cells));
+            start += level.nodes;
         }
         Tensor::cat(&states, 0)
     }
@@ -151,8 +163,35 @@ impl Lstm {
         if self.recurrent.panels.is_some() {
             return torch::cpu_lstm_cells(inputs, input_rows, &recurrent, memories, parent_rows);
         }
-        let gates = inputs.index_select(0, input_rows) + recurrent.index_select(0, parent_rows);
-        cells(&gates, Some(memories.index_select(0, parent_rows)))
+        let (inputs, recurrent) = (inputs.index_select(0, input_rows), recurrent.index_select(0, parent_rows));
+        let memories = memories.index_select(0, parent_rows);
+        if inputs.device().is_cuda() {
+            return cuda::lstm_cells(&inputs, &recurrent, &memories);
+        }
+        cells(&(inputs + recurrent), Some(memories))
+    }
+}
+
+/// Two layers that pass over the same forests. On CUDA they share their launches.
+pub struct LstmPair {
+    lstms: [Lstm; 2],
+    /// On CUDA, the recurrent weights as [LSTM, 4 * width, width].
+    stacked: Option<Tensor>,
+}
+
+impl LstmPair {
+    pub fn new(lstms: [Lstm; 2]) -> Self {
+        let weights = lstms.each_ref().map(|lstm| &lstm.recurrent.weight);
+        Self { stacked: weights[0].device().is_cuda().then(|| Tensor::stack(&weights, 0)), lstms }
+    }
+
+    /// The states of the `chosen` nodes side by side, as [chosen, 2 * width]. `x` gives each layer's input.
+    pub fn states_of(&self, chosen: &Tensor, forest: &Forest, x: impl Fn(usize) -> Tensor) -> Tensor {
+        let Some(weights) = &self.stacked else {
+            return Tensor::cat(&[0, 1].map(|at| self.lstms[at].over(forest, &x(at)).index_select(0, chosen)), 1);
+        };
+        let inputs = Tensor::stack(&[0, 1].map(|at| self.lstms[at].input.forward(&x(at))), 1);
+        cuda::forest_lstm(&inputs, weights, &forest.parents, &forest.levels).flatten(1, 2).index_select(0, chosen)
     }
 }
 
@@ -162,6 +201,33 @@ mod tests {
 
     use super::*;
     use crate::data::{Purpose, random_stream};
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn cudas_layers_equal_the_cpus_in_values_and_gradients() {
+        torch::standin::on_the_stand_in(|gpu| {
+            let mut random = random_stream(1, Purpose::RowOrder, [0; 2]);
+            let mut earlier = |node| (node > 0 && random.random_bool(0.9)).then(|| random.random_range(0..node));
+            let chains = vec![None, Some(0), Some(1), None, Some(3), None];
+            for parents in [vec![None], vec![None; 3], chains, (0..130).map(&mut earlier).collect()] {
+                let [found, expected] = [gpu, Device::Cpu].map(|device| {
+                    let mut parameters = Parameters::new(device);
+                    let layers = ["a", "b"].map(|name| LstmParameters::new(&mut parameters, name, 0, 5));
+                    let x = parameters.add("x".to_owned(), &[2, parents.len() as i64, 5], Start::Constant(0.0));
+                    parameters.scramble();
+                    let (forest, all) = (Forest::new(&parents, device).0, indices(0..parents.len(), device));
+                    let pair = LstmPair::new(layers.each_ref().map(|layer| layer.ready(Kernels::Default)));
+                    let both = pair.states_of(&all, &forest, |at| x.get(at as i64));
+                    let states = Tensor::cat(&[both, pair.lstms[0].over(&forest, &x.get(1))], 1);
+                    let loss = states.cumsum(1, None).sin().sum(None);
+                    Tensor::run_backward(&[loss], &parameters.tensors(), false, false).into_iter().chain([states])
+                });
+                let is_close =
+                    |(found, cpus): (Tensor, Tensor)| found.to_device(Device::Cpu).allclose(&cpus, 1e-4, 1e-4, false);
+                assert!(found.zip(expected).all(is_close), "{parents:?}");
+            }
+        });
+    }
 
     #[test]
     fn fused_layers_equal_plain_ones_in_values_and_gradients() {

@@ -18,7 +18,7 @@ use tch::{Device, Tensor};
 
 use super::{Mode, Parameters, Start, actions::Action, grammar::Grammar};
 use composition::Composer;
-use layers::{Affine, Linear, Lstm, LstmParameters};
+use layers::{Affine, Linear, Lstm, LstmPair, LstmParameters};
 pub use stepper::RnngStepper;
 pub use training::RnngTraining;
 
@@ -123,12 +123,12 @@ impl Rnng {
         Layers {
             stack: self.stack.each_ref().map(|lstm| lstm.ready(kernels)),
             composer: Composer {
-                directions: self.directions.each_ref().map(|lstm| lstm.ready(kernels)),
+                directions: LstmPair::new(self.directions.each_ref().map(|lstm| lstm.ready(kernels))),
                 join: self.join.ready(kernels),
             },
             top: self.top.ready(kernels),
             actions: self.actions.ready(kernels),
-            vocabulary: self.vocabulary.ready(kernels),
+            vocabulary: self.vocabulary.ready(mode.of_the_vocabulary().kernels(self.parameters.device())),
         }
     }
 }

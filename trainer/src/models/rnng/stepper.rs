@@ -14,7 +14,7 @@ use super::{
 use crate::{
     models::{Mode, actions::Action},
     search::{LOGITS_AT_A_TIME, Slot, Slots, Stepper, distinct},
-    torch::{Kernels, indices, numbers},
+    torch::{Download, Downloads, Kernels, indices},
 };
 
 /// The commonest tokens hold most of the probability, so a softmax over them alone bounds the whole one closely.
@@ -36,7 +36,7 @@ impl Store {
 
 pub struct Item {
     slot: Slot,
-    actions: Box<[f32]>,
+    actions: Download,
 }
 
 pub struct RnngStepper {
@@ -49,13 +49,13 @@ pub struct RnngStepper {
     common_tokens: Linear,
     store: RefCell<Store>,
     slots: Slots,
+    downloads: Downloads,
 }
 
 impl RnngStepper {
-    pub fn new(rnng: &Rnng) -> Self {
+    pub fn new(rnng: &Rnng, mode: Mode) -> Self {
         let _no_gradients = tch::no_grad_guard();
-        let (layers, device, Affine { weight, bias }) =
-            (rnng.layers(Mode::Measure), rnng.parameters.device(), &rnng.vocabulary);
+        let (layers, device, Affine { weight, bias }) = (rnng.layers(mode), rnng.parameters.device(), &rnng.vocabulary);
         let fixed_vectors = Tensor::cat(&[&rnng.labels, &rnng.start.unsqueeze(0)], 0);
         let (_, common) = bias.topk(COMMON_TOKENS.min(bias.size()[0]), 0, true, false);
         let empty = || Tensor::zeros([0, rnng.config.width], (Kind::Float, device));
@@ -72,6 +72,7 @@ impl RnngStepper {
                 hidden: empty(),
             }),
             slots: Slots::default(),
+            downloads: Downloads::default(),
             layers,
         }
     }
@@ -97,9 +98,8 @@ impl RnngStepper {
         let upper = step(1, &stack[1].input.forward(&lower), &indices(0..slots.len(), self.device));
         let hidden = top.forward(&upper).relu();
         keep(&mut store.hidden, &hidden);
-        let log_probabilities = numbers(&actions.forward(&hidden).log_softmax(1, None));
-        let item = |(slot, actions): (_, &[f32])| Item { slot, actions: actions.into() };
-        slots.into_iter().zip(log_probabilities.chunks(actions.bias.numel())).map(item).collect()
+        let log_probabilities = self.downloads.of_rows(&actions.forward(&hidden).log_softmax(1, None));
+        slots.into_iter().zip(log_probabilities).map(|(slot, actions)| Item { slot, actions }).collect()
     }
 
     /// The hidden states [query, width], and the tokens.
@@ -162,25 +162,31 @@ impl Stepper for RnngStepper {
     }
 
     fn actions<'a>(&self, state: &'a Self::State) -> &'a [f32] {
-        &stack::top(state).actions
+        self.downloads.read(&stack::top(state).actions)
     }
 
-    fn tokens(&self, queries: &[(&Self::State, usize)]) -> Vec<f32> {
-        let portion = |queries| {
-            let (hidden, tokens) = self.gather(queries);
-            numbers(&self.layers.vocabulary.forward(&hidden).log_softmax(1, None).gather(
-                1,
-                &tokens.unsqueeze(1),
-                false,
-            ))
+    fn tokens(&self, queries: &[(&Self::State, usize)]) -> Download {
+        let ((hidden, tokens), vocabulary) = (self.gather(queries), &self.layers.vocabulary);
+        let rows = LOGITS_AT_A_TIME.div_ceil(vocabulary.bias.numel()) as i64;
+        let portion = |(hidden, tokens): (Tensor, Tensor)| {
+            vocabulary.forward(&hidden).log_softmax(1, None).gather(1, &tokens.unsqueeze(1), false)
         };
-        queries.chunks(LOGITS_AT_A_TIME.div_ceil(self.layers.vocabulary.bias.numel())).flat_map(portion).collect()
+        let portions = hidden.split(rows, 0).into_iter().zip(tokens.split(rows, 0)).map(portion);
+        self.downloads.of_all(&Tensor::cat(&portions.collect::<Vec<_>>(), 0))
     }
 
-    fn token_bounds(&self, queries: &[(&Self::State, usize)]) -> Vec<f32> {
+    fn token_bounds(&self, queries: &[(&Self::State, usize)]) -> Download {
         let ((hidden, tokens), Linear { weight, bias, .. }) = (self.gather(queries), &self.layers.vocabulary);
         let logits =
             (&hidden * weight.index_select(0, &tokens)).sum_dim_intlist(1, false, None) + bias.index_select(0, &tokens);
-        numbers(&(logits - self.common_tokens.forward(&hidden).logsumexp(1, false)).clamp_max(0.0))
+        self.downloads.of_all(&(logits - self.common_tokens.forward(&hidden).logsumexp(1, false)).clamp_max(0.0))
+    }
+
+    fn downloads(&self) -> &Downloads {
+        &self.downloads
+    }
+
+    fn waits_are_costly(&self) -> bool {
+        self.device != Device::Cpu
     }
 }

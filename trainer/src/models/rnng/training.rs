@@ -110,7 +110,7 @@ impl Batcher for RnngBatcher {
     }
 
     fn fits(&self, row: &Row) -> bool {
-        self.relabelling.apply(&row.actions).is_some()
+        self.relabelling.covers(&row.actions)
     }
 
     fn predicted_tokens(&self, totals: &Totals) -> usize {

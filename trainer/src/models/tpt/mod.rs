@@ -124,7 +124,7 @@ impl Trainable for Tpt {
     fn batcher(&self, mode: Mode) -> TptBatcher {
         let teacher = match mode {
             Mode::Train { .. } => self.teacher.clone().filter(|teacher| teacher.planting.lambda > 0.0),
-            Mode::Measure => self.teacher.as_ref().map(|teacher| Teacher::of_trees(&teacher.planting)),
+            Mode::Measure | Mode::Score(_) => self.teacher.as_ref().map(|teacher| Teacher::of_trees(&teacher.planting)),
         };
         let device = self.parameters().device();
         TptBatcher {

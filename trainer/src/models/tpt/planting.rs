@@ -61,10 +61,12 @@ impl Targets {
                     rows += 1;
                 }
             }
-            for log_probability in is_taught.then(|| teacher.log_probabilities(sentence)).into_iter().flatten() {
-                let weighted = weight * log_probability.exp();
-                weighted_teacher.push(weighted as f32);
-                negative_entropy += if weighted > 0.0 { weighted * log_probability } else { 0.0 };
+            if is_taught {
+                teacher.for_each_cell(sentence, |probability, log_probability| {
+                    let weighted = weight * probability;
+                    weighted_teacher.push(weighted as f32);
+                    negative_entropy += if weighted > 0.0 { weighted * log_probability } else { 0.0 };
+                });
             }
         }
         if layout == Layout::Bucketed {
@@ -94,7 +96,10 @@ impl Targets {
 
     /// From each planted layer's [head, pair] to [group, cell]. The reduction decides what a group is.
     pub fn log_student(&self, attention: &[Tensor]) -> Tensor {
-        let planted = Tensor::stack(attention, 0).index_select(1, &self.heads); // [layer, head, pair]
+        let mut planted = Tensor::stack(attention, 0); // [layer, head, pair]
+        if !self.planting.heads.iter().copied().eq(0..planted.size()[1] as usize) {
+            planted = planted.index_select(1, &self.heads);
+        }
         let groups = match self.planting.reduce {
             Reduce::Pooled => planted.flatten(0, 1).mean_dim(0, true, Kind::Float),
             Reduce::LayerSum => planted.mean_dim(1, false, Kind::Float),

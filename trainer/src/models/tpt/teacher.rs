@@ -1,5 +1,7 @@
 //! The attention that planting asks for.
 
+use std::borrow::Cow;
+
 use anyhow::{Context, Result};
 use espalier_corpus::{
     dataset::Row,
@@ -10,10 +12,14 @@ use rand::distr::{Distribution, weighted::WeightedIndex};
 
 use crate::data::{Counts, Purpose, Totals, random_stream};
 
+const USUAL_DISTANCES: u16 = 256;
+
 #[derive(Clone)]
 pub struct Teacher {
     pub planting: Planting,
     source: Source,
+    /// `exp(-d / temperature)` for the usual distances d. Computing them would take a third of the loader's time.
+    decays: Vec<f64>,
 }
 
 #[derive(Clone)]
@@ -39,16 +45,21 @@ impl Teacher {
                 seed,
             },
         };
-        Ok(Self { planting: planting.clone(), source })
+        Ok(Self::of(planting.clone(), source))
+    }
+
+    fn of(planting: Planting, source: Source) -> Self {
+        let decays = (0..USUAL_DISTANCES).map(|distance| (-f64::from(distance) / planting.temperature).exp()).collect();
+        Self { planting, source, decays }
     }
 
     /// The controls replace the trees only in training.
     pub fn of_trees(planting: &Planting) -> Self {
-        Self { planting: Planting { distances: Distances::Tree, ..planting.clone() }, source: Source::Tree }
+        Self::of(Planting { distances: Distances::Tree, ..planting.clone() }, Source::Tree)
     }
 
     pub fn frozen(planting: &Planting) -> Self {
-        Self { planting: planting.clone(), source: Source::Frozen }
+        Self::of(planting.clone(), Source::Frozen)
     }
 
     pub fn is_frozen(&self) -> bool {
@@ -74,9 +85,9 @@ impl Teacher {
         } as f64
     }
 
-    fn distances(&self, row: &Row) -> Vec<u16> {
+    fn distances<'a>(&self, row: &'a Row) -> Cow<'a, [u16]> {
         match &self.source {
-            Source::Tree | Source::Frozen => row.distances.clone(),
+            Source::Tree | Source::Frozen => Cow::Borrowed(&row.distances),
             Source::Sequential => (1..=row.tokens.word_count() as u16 + 1).flat_map(|i| (1..=i).rev()).collect(),
             // Like its tree, a sentence's random distances are the same in every epoch.
             Source::Random { histogram, seed } => {
@@ -91,21 +102,28 @@ impl Teacher {
         }
     }
 
-    /// The logarithms of each counted row's probabilities, row after row. A frozen model has zeros in their place.
-    pub fn log_probabilities(&self, row: &Row) -> Vec<f64> {
+    /// Visits each counted row's probabilities, row after row, with their logarithms. A frozen model has ones.
+    pub fn for_each_cell(&self, row: &Row, mut visit: impl FnMut(f64, f64)) {
         let (distances, rows) = (self.distances(row), self.planting.rows.counted(row.tokens.word_count()));
         if self.is_frozen() {
-            return vec![0.0; triangle_index(rows.count() + 1, 0)];
+            return (0..triangle_index(rows.count() + 1, 0)).for_each(|_| visit(1.0, 0.0));
         }
-        let mut cells = Vec::with_capacity(distances.len());
+        let logit = |distance: u16| -f64::from(distance) / self.planting.temperature;
+        let decay = |distance| self.decays.get(usize::from(distance)).copied().unwrap_or_else(|| logit(distance).exp());
         for i in rows.clone() {
             let to_next = &distances[triangle_index(i + 1, *rows.start())..=triangle_index(i + 1, i)];
             // Measured from the nearest position, since exp(-d) underflows on long sentences.
             let nearest = to_next.iter().copied().min().unwrap_or(0);
-            let logits = to_next.iter().map(|distance| -f64::from(distance - nearest) / self.planting.temperature);
-            let normalizer = logits.clone().map(f64::exp).sum::<f64>().ln();
-            cells.extend(logits.map(|logit| logit - normalizer));
+            let beyond_nearest = to_next.iter().map(|distance| distance - nearest);
+            let sum: f64 = beyond_nearest.clone().map(decay).sum();
+            let normalizer = sum.ln();
+            beyond_nearest.for_each(|distance| visit(decay(distance) / sum, logit(distance) - normalizer));
         }
+    }
+
+    pub fn log_probabilities(&self, row: &Row) -> Vec<f64> {
+        let mut cells = Vec::new();
+        self.for_each_cell(row, |_, log_probability| cells.push(log_probability));
         cells
     }
 }

@@ -1,4 +1,6 @@
-//! Safe calls into the C++ beside this file. Like tch's own, they panic when libtorch throws.
+//! Safe calls into the C++ of the folder above. Like tch's own, they panic when libtorch throws.
+
+pub mod cuda;
 
 use std::{
     ffi::{CStr, CString, c_char},
@@ -34,24 +36,9 @@ pub struct VocabularyPlan {
     pub kernels: Kernels,
 }
 
-pub enum CapturedGraph {}
-
 unsafe extern "C" {
     safe fn espalier_keep_freed_memory();
     safe fn espalier_flush_denormals();
-    safe fn espalier_free_cuda_bytes(device: i32, out: &mut usize) -> Failure;
-    fn espalier_upload(tensor: Borrowed, device: i32, out: *mut Owned) -> Failure;
-    safe fn espalier_peak_cuda_bytes(device: i32, out: &mut usize) -> Failure;
-    safe fn espalier_use_cuda(device: i32, tf32: bool) -> Failure;
-    pub fn espalier_begin_capture(
-        members: &'static [usize; 6],
-        device: i32,
-        beside: *const CapturedGraph,
-        out: &mut *mut CapturedGraph,
-    ) -> Failure;
-    pub fn espalier_end_capture(graph: *mut CapturedGraph) -> Failure;
-    pub fn espalier_replay(graph: *mut CapturedGraph) -> Failure;
-    pub fn espalier_free_graph(graph: *mut CapturedGraph);
     safe fn espalier_start_trace(cuda: bool) -> Failure;
     fn espalier_save_trace(path: *const c_char) -> Failure;
     fn espalier_free_gradients(parameters: *const Borrowed, count: usize) -> Failure;
@@ -77,6 +64,7 @@ unsafe extern "C" {
         out: *mut [Owned; 2],
     ) -> Failure;
     fn espalier_cpu_stored_attention(tensors: *const [Borrowed; 5], heads: i64, out: *mut Owned) -> Failure;
+    fn espalier_written_attention(tensors: *const [Borrowed; 3], dropout: f64, out: *mut [Owned; 2]) -> Failure;
     fn espalier_cpu_panels(tensors: *const [Borrowed; 1], out: *mut [Owned; 2]) -> Failure;
     fn espalier_cpu_linear(tensors: *const [Borrowed; 5], out: *mut [Owned; 1]) -> Failure;
     fn espalier_cpu_log_normalizers(tensors: *const [Borrowed; 3], out: *mut [Owned; 1]) -> Failure;
@@ -89,11 +77,15 @@ unsafe extern "C" {
     fn espalier_cpu_lstm_cells(tensors: *const [Borrowed; 5], out: *mut [Owned; 2]) -> Failure;
 }
 
-pub fn check(failure: Failure) {
-    if !failure.is_null() {
-        // SAFETY: the shim keeps the message alive until this thread's next call.
-        let message = unsafe { CStr::from_ptr(failure) }.to_string_lossy().into_owned();
-        panic!("{:?}", tch::TchError::Torch(message));
+pub fn outcome(failure: Failure) -> anyhow::Result<()> {
+    // SAFETY: the shim keeps the message alive until this thread's next call.
+    anyhow::ensure!(failure.is_null(), "{}", unsafe { CStr::from_ptr(failure) }.to_string_lossy());
+    Ok(())
+}
+
+fn check(failure: Failure) {
+    if let Err(message) = outcome(failure) {
+        panic!("{:?}", tch::TchError::Torch(message.to_string()));
     }
 }
 
@@ -114,21 +106,6 @@ pub fn flush_denormals() {
     espalier_flush_denormals();
 }
 
-pub fn free_cuda_bytes(index: usize) -> Option<usize> {
-    let mut bytes = 0;
-    espalier_free_cuda_bytes(index as i32, &mut bytes).is_null().then_some(bytes)
-}
-
-pub fn peak_cuda_bytes(index: usize) -> Option<usize> {
-    let mut bytes = 0;
-    espalier_peak_cuda_bytes(index as i32, &mut bytes).is_null().then_some(bytes)
-}
-
-/// Makes this GPU the thread's own. `tf32` lets products in f32 round their operands to ten bits.
-pub fn use_cuda(index: usize, tf32: bool) {
-    check(espalier_use_cuda(index as i32, tf32));
-}
-
 pub fn start_trace(device: Device) {
     check(espalier_start_trace(device.is_cuda()));
 }
@@ -140,38 +117,37 @@ pub fn save_trace(path: &Path) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// On CUDA it copies from pinned memory on a stream of its own, so only the calling thread waits.
-pub fn upload(tensor: Tensor, device: Device) -> Tensor {
-    let Device::Cuda(index) = device else { return tensor.to_device(device) };
-    let mut out = ptr::null_mut();
-    unsafe {
-        check(espalier_upload(tensor.as_ptr(), index as i32, &mut out));
-        Tensor::from_ptr(out)
-    }
-}
-
 /// The next backward pass then need not add to zeros.
 pub fn free_gradients(parameters: &[Tensor]) {
     check(unsafe { espalier_free_gradients(borrowed(parameters).as_ptr(), parameters.len()) });
 }
 
+pub fn set_gradient(parameter: &Tensor, gradient: &Tensor) {
+    check(unsafe { espalier_set_gradient(parameter.as_ptr(), gradient.as_ptr()) });
+}
+
 /// A parameter that no loss has reached is given zeros.
 pub fn gradients(parameters: &[Tensor]) -> Vec<Tensor> {
     for parameter in parameters.iter().filter(|parameter| !parameter.grad().defined()) {
-        check(unsafe { espalier_set_gradient(parameter.as_ptr(), parameter.zeros_like().as_ptr()) });
+        set_gradient(parameter, &parameter.zeros_like());
     }
     parameters.iter().map(Tensor::grad).collect()
 }
 
-/// In one launch, as are the next two.
+/// In one launch, as are the next two for each kind of number.
 pub fn zero_each(tensors: &[Tensor]) {
     check(unsafe { espalier_zero_each(borrowed(tensors).as_ptr(), tensors.len()) });
 }
 
 pub fn copy_each<'a>(to: impl IntoIterator<Item = &'a Tensor>, from: impl IntoIterator<Item = &'a Tensor>) {
-    let (to, from) = (borrowed(to), borrowed(from));
+    let (to, from) = (Vec::from_iter(to), Vec::from_iter(from));
     assert_eq!(to.len(), from.len());
-    check(unsafe { espalier_copy_each(to.as_ptr(), from.as_ptr(), to.len()) });
+    let mut pairs = Vec::from_iter(to.into_iter().zip(from));
+    pairs.sort_by_key(|(to, _)| to.kind() as u8);
+    for alike in pairs.chunk_by(|a, b| a.0.kind() == b.0.kind()) {
+        let (to, from): (Vec<_>, Vec<_>) = alike.iter().map(|(to, from)| (to.as_ptr(), from.as_ptr())).unzip();
+        check(unsafe { espalier_copy_each(to.as_ptr(), from.as_ptr(), to.len()) });
+    }
 }
 
 /// From f32, and the gradients come back in f32.
@@ -244,6 +220,16 @@ pub fn cpu_stored_attention(
             &mut out,
         ));
         Tensor::from_ptr(out)
+    }
+}
+
+/// From [row, slot, 3, head, head width] to [row, slot, head, head width], and the weights before dropout as
+/// [head, pair]. `mask` is [head or 1, row, query, key], and `pairs` are places in one head's mask.
+pub fn written_attention(qkv: &Tensor, mask: &Tensor, pairs: &Tensor, dropout: f64) -> [Tensor; 2] {
+    let mut out = [ptr::null_mut(); 2];
+    unsafe {
+        check(espalier_written_attention(&[qkv, mask, pairs].map(Tensor::as_ptr), dropout, &mut out));
+        out.map(|tensor| Tensor::from_ptr(tensor))
     }
 }
 
