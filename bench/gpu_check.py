@@ -39,7 +39,9 @@ def speeds(device: str, scratch: Path, is_rehearsal: bool) -> Iterator[Check]:
 
     def rnng() -> str:
         flags = "--steps 4 --batch-size 4" if is_rehearsal else "--steps 60 --size base"
-        return f"{training_rate(train('words', f'rnng {flags} --device {device}', scratch / 'timed'), 2)[0]:9.0f} words/s"
+        return (
+            f"{training_rate(train('words', f'rnng {flags} --device {device}', scratch / 'timed'), 2)[0]:9.0f} words/s"
+        )
 
     # PyTorch itself cannot use the stand-in.
     theirs = setting._replace(device="cpu") if is_rehearsal else setting

@@ -38,11 +38,17 @@ void free_block(void* context) {
   counts.bytes_held[block.gpu.index()] -= block.memory.nbytes();
 }
 
+// Once, just after the first sum of a backward pass, where no cap can be aimed.
+bool fails_now() {
+  static bool is_yet_to_fail = is_set_to_fail("memory");
+  return counts.sums_in_backward > 0 && std::exchange(is_yet_to_fail, false);
+}
+
 DataPtr new_block(c10::Storage memory, Device gpu) {
   const auto block = std::make_shared<Block>(Block{std::move(memory), gpu, is_capturing(current_stream(gpu))});
   const std::lock_guard lock(books);
   const long asked = block->memory.nbytes(), held = counts.bytes_held[gpu.index()] + asked;
-  TORCH_CHECK_WITH(OutOfMemoryError, held <= capacity(), "CUDA out of memory. Tried to allocate ", asked, " bytes.");
+  TORCH_CHECK_WITH(OutOfMemoryError, held <= capacity() && !fails_now(), "CUDA out of memory. Tried to allocate ", asked, " bytes.");
   counts.bytes_held[gpu.index()] = held;
   counts.peak_bytes[gpu.index()] = std::max(held, +counts.peak_bytes[gpu.index()]);
   live_blocks[block->memory.data()] = block.get();

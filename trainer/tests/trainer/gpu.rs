@@ -219,11 +219,9 @@ fn two_processes_sum_during_the_backward_pass_and_give_the_cpus_losses() {
         assert_eq!(first.sums_in_backward >= 3 * 4, name != "graphs", "{name}: {first:?}");
         assert_same_losses(&scratch, name, &cpus);
         if name == "tpt" {
-            // Only one runs out of memory, and repeats passes whose sums have begun.
-            let train = format!("{train} --micro-batch-tokens 4096 --device cuda --out");
-            let [_, free] = on_two_gpus(&scratch, [""; 2], &format!("{train} free"));
-            let cap = format!("ESPALIER_STANDIN_MEGABYTES={}", 0.97e-6 * Counts::of(&free).peak_bytes[1] as f64);
-            let [_, capped] = on_two_gpus(&scratch, ["", &cap], &format!("{train} capped")).map(Outcome::ok);
+            // Only one runs out of memory, and repeats a pass whose first sum has begun.
+            let train = format!("{train} --device cuda --out capped");
+            let [_, capped] = on_two_gpus(&scratch, ["", "ESPALIER_STANDIN_FAIL=memory"], &train).map(Outcome::ok);
             assert!(capped.err.contains("memory ran out"), "{capped:?}");
             assert_same_losses(&scratch, "capped", &cpus);
         }
@@ -251,7 +249,7 @@ fn make_trains_every_model_on_it_and_reports() {
         if target.starts_with("tpt") {
             let evaluate =
                 format!("evaluate MODEL={} DEVICE=cuda PRECISION=bf16 SAMPLE=1", done.out.lines().last().unwrap());
-            assert!(make(&evaluate).out.contains("SyntaxGym (synthetic; in bf16;"));
+            assert!(make(&evaluate).out.contains("dev perplexity (synthetic; in bf16;"));
         }
     }
     let report = scratch.read(&make("report").out);
