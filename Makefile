@@ -6,7 +6,7 @@ SELF := $(strip $(MAKEFILE_LIST))
 define HELP
 Targets
   make demo             a baseline and a planted model on the synthetic sample, and their report
-  make download         get an open treebank or suites: CORPUS=UD_English-EWT[@r2.7]|gum|syntaxgym|blimp|clams
+  make download         get an open treebank or suites: CORPUS=UD_English-EWT[@r2.7]|gum|syntaxgym|blimp|clams|jblimp
   make preprocess       build a dataset, and remember its corpus, structure and tokenizer
   make train-tpt        train a Tree-Planted Transformer and evaluate it; LAMBDA=0 is the baseline
   make train-rnng       train an RNNG and evaluate it by beam search
@@ -25,7 +25,8 @@ Variables, given on the command line: make train-tpt LAMBDA=0.1 SEED=1
   STRUCTURE    dependency, constituency, binary, none, or SHAPE-LABELS: flat, left or right with x, pos or dep
   TOKENIZER    gpt2 or another hub name, a folder, bpe:N or words
   SYNTAXGYM    a folder of test suites (default: data/raw/syntaxgym, if it is there)
-  PAIRS        a folder or table of minimal pairs (default: data/raw/blimp and clams, if they are there)
+  PAIRS        a folder or table of minimal pairs (default: data/raw/blimp, clams and jblimp, if they are there)
+               GOOD_COLUMN and BAD_COLUMN name a table's columns
   LANGUAGE     suites and pairs of other languages are skipped (default: the model's; or any)
   Data         SKIP_INVALID=1 LEAF_PHRASES=1 PROJECTIVIZE=1 MIN_WORDS MAX_WORDS ENCODING DEV_SENTENCES
   Training     SIZE SEED EPOCHS STEPS BATCH_SIZE LR SCHEDULE WARMUP CLIP WEIGHT_DECAY DROPOUT INIT LOG_EVERY
@@ -58,11 +59,12 @@ MODEL_FLAGS := SIZE:size SEED:seed EPOCHS:epochs STEPS:steps BATCH_SIZE:batch-si
 SEARCH_FLAGS := BEAM:beam WORD_BEAM:word-beam FAST_TRACK:fast-track MAX_OPEN:max-open \
   MAX_OPENS_IN_A_ROW:max-opens-in-a-row RENORMALIZE:renormalize NO_SEARCH:no-search
 HARDWARE_FLAGS := DEVICE:device PRECISION:precision NPROC:nproc THREADS:threads MICRO_BATCH_TOKENS:micro-batch-tokens
+PAIRS_FLAGS := GOOD_COLUMN:good-column BAD_COLUMN:bad-column
 GRID_FLAGS := SEEDS:seeds CORPORA:corpora DEVICES:devices LAMBDAS:lambdas LIST:list
 
 half = $(word $1,$(subst :, ,$2))
 names = $(foreach pair,$1,$(call half,1,$(pair)))
-SETTINGS := $(call names,$(DATA_FLAGS) $(MODEL_FLAGS) $(SEARCH_FLAGS) $(HARDWARE_FLAGS) $(GRID_FLAGS)) SAMPLE STATUS \
+SETTINGS := $(call names,$(DATA_FLAGS) $(MODEL_FLAGS) $(SEARCH_FLAGS) $(HARDWARE_FLAGS) $(PAIRS_FLAGS) $(GRID_FLAGS)) SAMPLE STATUS \
   SYNTAXGYM PAIRS LANGUAGE MODEL RUN OUTPUTS TORCH SECONDS KILLS REFERENCE PYTHON PREPROCESS_FLAGS TRAIN_FLAGS EVALUATE_FLAGS
 
 # Settings come from the command line alone, since names such as SIZE are often in the environment. They are
@@ -70,7 +72,10 @@ SETTINGS := $(call names,$(DATA_FLAGS) $(MODEL_FLAGS) $(SEARCH_FLAGS) $(HARDWARE
 unexport $(SETTINGS)
 MAKEOVERRIDES :=
 typed = $(if $(findstring command line,$(origin $1)),$(value $1))
-is_on = $(filter-out 0 no off false,$(call typed,$1))
+# A switch is spelled as the programs take it, in either case.
+in_lower_case = $(if $2,$(call in_lower_case,$(subst $(call half,1,$(firstword $2)),$(call half,2,$(firstword $2)),$1),$(wordlist 2,99,$2)),$1)
+switch = $(call in_lower_case,$(call typed,$1),A:a E:e F:f L:l N:n O:o R:r S:s T:t U:u Y:y)
+is_on = $(filter-out 0 n no f false off,$(call switch,$1))
 escape = '$(subst ','\'',$1)'
 # Not every shell expands the ~ in CORPUS=~/treebank.
 quote = $(if $(filter ~/%,$(firstword $1)),"$$HOME"$(call escape,$(subst ^~/,/,^$1)),$(call escape,$1))
@@ -80,14 +85,22 @@ flags = $(foreach pair,$1,$(call flag,$(call half,1,$(pair)),$(call half,2,$(pai
 
 # A mistyped setting would run another experiment than the one that was meant.
 TYPED := $(foreach name,$(.VARIABLES),$(if $(findstring command line,$(origin $(name))),$(name)))
-UNKNOWN := $(filter-out $(SETTINGS) LIBTORCH% ESPALIER_% CARGO% RUST% HF_% CUDA_% OMP_% CC CXX%,$(TYPED))
+OF_CUDA := $(filter-out CUDA_GRAPH% CUDA_GRAF%,$(filter CUDA_%,$(TYPED)))
+UNKNOWN := $(filter-out $(SETTINGS) LIBTORCH% ESPALIER_% CARGO% RUST% HF_% $(OF_CUDA) OMP_% CC CXX%,$(TYPED))
 $(if $(UNKNOWN),$(error There is no variable $(UNKNOWN). `make help` lists them))
+$(if $(filter-out 1 y yes t true on,$(call is_on,STATUS)),$(error STATUS is 1 or 0))
+
+# With these the programs give advice in make's terms, and record what was typed.
+export ESPALIER_MAKE_VARIABLES := $(if $(filter continue,$(MAKECMDGOALS)),RUN:init) $(DATA_FLAGS) $(MODEL_FLAGS) $(SEARCH_FLAGS) \
+  $(HARDWARE_FLAGS) $(PAIRS_FLAGS) SAMPLE:sample SYNTAXGYM:syntaxgym PAIRS:pairs LANGUAGE:language TORCH:torch $(GRID_FLAGS)
+export ESPALIER_MAKE_COMMAND := make $(MAKECMDGOALS)$(if $(filter $(SETTINGS),$(TYPED)), )$(foreach name,$(sort $(filter $(SETTINGS),$(TYPED))),$(name)=$(call escape,$(value $(name))))
 
 NOT_FOR_DEMO := $(filter-out DATA OUTPUTS TORCH $(call names,$(HARDWARE_FLAGS)),$(filter $(SETTINGS),$(TYPED)))
 $(if $(and $(filter demo,$(MAKECMDGOALS)),$(NOT_FOR_DEMO)),$(error The demo takes no $(NOT_FOR_DEMO). Use `make train-tpt`))
-NOT_FOR_TPT := $(filter $(call names,$(SEARCH_FLAGS)),$(TYPED))
+SWITCHED_OFF := $(foreach name,NO_SEARCH RENORMALIZE,$(if $(call is_on,$(name)),,$(name)))
+NOT_FOR_TPT := $(filter-out $(SWITCHED_OFF),$(filter $(call names,$(SEARCH_FLAGS)),$(TYPED)))
 $(if $(and $(filter train-tpt continue sweep,$(MAKECMDGOALS)),$(NOT_FOR_TPT)),$(error A Transformer needs no search. Leave out $(NOT_FOR_TPT)))
-$(if $(and $(filter train-rnng train-tg,$(MAKECMDGOALS)),$(call typed,NO_SEARCH)),$(error NO_SEARCH is for PLM and PLM-mask. Leave it out))
+$(if $(and $(filter train-rnng train-tg,$(MAKECMDGOALS)),$(call is_on,NO_SEARCH)),$(error NO_SEARCH is for PLM and PLM-mask. Leave it out))
 $(if $(and $(call typed,MODEL),$(filter train-%,$(MAKECMDGOALS))),$(error MODEL is for `make evaluate`. Training starts from a model with INIT))
 NOT_FOR_CONTINUE := $(filter CORPUS STRUCTURE INIT MODEL,$(TYPED))
 $(if $(and $(filter continue,$(MAKECMDGOALS)),$(NOT_FOR_CONTINUE)),$(error `make continue` takes RUN and TEXT. Leave out $(NOT_FOR_CONTINUE)))
@@ -100,7 +113,7 @@ $(if $(and $(filter probe,$(MAKECMDGOALS)),$(NOT_FOR_PROBE)),$(error The probe r
 $(foreach pair,SEED:SEEDS DEVICE:DEVICES CORPUS:CORPORA,$(if $(word 2,$(filter $(subst :, ,$(pair)),$(TYPED))),$(error Give only one of $(subst :, and ,$(pair)))))
 FOR_GRIDS := $(filter $(call names,$(GRID_FLAGS)),$(TYPED))
 $(if $(and $(FOR_GRIDS),$(if $(filter $(EXPERIMENTS),$(MAKECMDGOALS)),,other)),$(error Only $(EXPERIMENTS) take $(FOR_GRIDS)))
-$(if $(and $(call typed,STATUS),$(filter-out $(TRAININGS) continue,$(MAKECMDGOALS))),$(error STATUS is for a target that trains one run))
+$(if $(and $(call is_on,STATUS),$(filter-out $(TRAININGS) continue,$(MAKECMDGOALS))),$(error STATUS is for a target that trains one run))
 
 # A checkout builds the programs. An archive, and a folder from `espalier-pipeline init`, have them in bin/.
 -include $(subst ^, ,$(dir $(subst $() ,\^,$(SELF))))checkout.mk
@@ -127,20 +140,23 @@ SCORING_HARDWARE = $(if $(filter evaluate,$@),$(HARDWARE),$(filter-out --precisi
 
 PREPARE := $(PIPELINE) prepare $(call flags,$(DATA_FLAGS)) $(call typed,PREPROCESS_FLAGS) \
   $(if $(call typed,TOKENIZER),,$(call flag,INIT,tokenizer) $(call flag,RUN,tokenizer))
-SCORING := $(call flags,$(SEARCH_FLAGS) $(CONTEXT_FLAGS) SAMPLE:sample) --language=$(call setting,LANGUAGE,auto) \
+SCORING := $(call flags,$(SEARCH_FLAGS) $(CONTEXT_FLAGS) $(PAIRS_FLAGS) SAMPLE:sample) --language=$(call setting,LANGUAGE,auto) \
   $(if $(call typed,PAIRS),$(if $(call typed,CORPUS),,$(call flag,ENCODING,encoding))) $(call typed,EVALUATE_FLAGS)
+COLUMNS_AS_FLAGS := $(filter --good-column=% --bad-column=%,$(subst -column ,-column=,$(call typed,EVALUATE_FLAGS)))
+# Whether a model is to be measured on another dataset than its own. ENCODING alone is that of PAIRS.
+OTHER_DATA := $(filter PREPROCESS_FLAGS $(filter-out DATA THREADS SIZE $(if $(call typed,PAIRS),ENCODING),$(call names,$(DATA_FLAGS))),$(TYPED))
 
-# Leaves the flags for suites and pairs in $$@, once they are checked. A model of the sample, which the file $1
-# describes, gets the sample's suites.
+# Leaves the flags for suites and pairs in $$@, once they are checked. A model whose own dataset is the sample gets
+# the sample's suites. That dataset comes first in the file $1.
 define find_suites_and_pairs
 $(TRAINER) evaluate $(SCORING) --help > /dev/null; \
 set -- $(call flag,PAIRS,pairs); suites=$(RAW)/syntaxgym; \
-if grep -qs '"synthetic": true' $1; then suites=$(RAW)/sample/syntaxgym; \
-elif [ $$# = 0 ]; then for set in $(RAW)/blimp $(RAW)/clams; do [ ! -e "$$set" ] || set -- "$$@" --pairs="$$set"; done; fi; \
+if grep -s -m1 '"synthetic":' $1 | grep -q true; then suites=$(RAW)/sample/syntaxgym; \
+elif [ $$# = 0 ]; then for set in $(RAW)/blimp $(RAW)/clams $(RAW)/jblimp; do [ ! -e "$$set" ] || set -- "$$@" --pairs="$$set"; done; fi; \
 [ -e "$$suites" ] || suites=; \
 $(if $(call typed,SYNTAXGYM),suites=$(call setting,SYNTAXGYM);) \
 [ -z "$$suites" ] || set -- "$$@" --syntaxgym="$$suites"; \
-[ $$# = 0 ] || $(TRAINER) suites $(filter --quoted% --encoding=%,$(SCORING)) "$$@" > /dev/null; \
+[ $$# = 0 ] || $(TRAINER) suites $(filter --quoted% --encoding=%,$(SCORING)) $(call flags,$(PAIRS_FLAGS)) $(COLUMNS_AS_FLAGS) "$$@" > /dev/null; \
 [ -n "$$suites" ] || echo "warning: there will be no SyntaxGym score. Run 'make download CORPUS=syntaxgym' to put the suites in "$(RAW)"/syntaxgym, or add SYNTAXGYM=FOLDER to this command." >&2
 endef
 
@@ -203,12 +219,12 @@ continue: build
 probe: build
 	@$(if $(call typed,MODEL),,$(error Name what to probe, such as MODEL=gpt2 or a run's folder))
 	@set -e; model=$(call setting,MODEL); data=; \
-	if $(if $(call typed,CORPUS)$(call typed,STRUCTURE),true,[ ! -f "$$model/run.json" ]); then data=$$($(PREPARE)); fi; \
+	if $(if $(OTHER_DATA),true,[ ! -f "$$model/run.json" ]); then data=$$($(PREPARE)); fi; \
 	$(TRAINER) probe $${data:+--data="$$data"} --out-in=$(call setting,OUTPUTS,outputs)/models $(HARDWARE) -- "$$model"
 
 evaluate: build
 	@$(if $(call typed,MODEL),,$(error Name what to score, such as MODEL=gpt2 or a run's folder))
-	@set -e; model=$(call setting,MODEL); data=$(if $(call typed,CORPUS)$(call typed,TEXT),$$($(PREPARE))); \
+	@set -e; model=$(call setting,MODEL); data=$(if $(OTHER_DATA),$$($(PREPARE) --measured="$$model")); \
 	$(call find_suites_and_pairs,"$$model/run.json"); $(score); [ $$# != 0 ] || [ -n "$$data" ] || evaluate
 
 # Each run of a grid is a call of this Makefile, with those of the typed variables that suit its model.

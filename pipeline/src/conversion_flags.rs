@@ -3,6 +3,7 @@
 use anyhow::Result;
 use clap::Args;
 use espalier_corpus::{
+    files,
     switch::Switch,
     tree::{ConversionOptions, NotProjective, Structure},
 };
@@ -20,6 +21,12 @@ pub struct ConversionFlags {
     /// In a conversion, lift crossing arcs and arcs over the root, instead of skipping their sentences
     #[arg(long, switch())]
     projectivize: Option<bool>,
+}
+
+impl From<ConversionOptions> for ConversionFlags {
+    fn from(ConversionOptions { leaf_phrases, projectivize }: ConversionOptions) -> Self {
+        Self { leaf_phrases: Some(leaf_phrases), projectivize: Some(projectivize) }
+    }
 }
 
 impl ConversionFlags {
@@ -41,11 +48,11 @@ pub fn warn_of_heavy_loss(skipped: impl Fn(&str) -> usize, kept: usize) {
     let lost: usize = NotProjective::ALL.iter().map(|fault| skipped(fault.reason())).sum();
     let share = lost as f64 / (lost + kept) as f64;
     if share >= WORRYING_SHARE {
-        eprintln!(
+        files::note(format!(
             "warning: the conversion loses {lost} of {} sentences ({:.0}%) to crossing arcs and arcs over the root. \
              --projectivize (for make, PROJECTIVIZE=1) lifts those arcs and keeps the sentences.",
             lost + kept,
             100.0 * share
-        );
+        ));
     }
 }

@@ -71,5 +71,5 @@ fn print_path(path: PathBuf) -> Result<()> {
 }
 
 pub fn main() -> ExitCode {
-    files::exit_code(Command::parse().run())
+    files::exit_code(espalier_corpus::wording::arguments::<Command>().run())
 }

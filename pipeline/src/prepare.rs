@@ -5,8 +5,10 @@ use std::path::{self, Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
 use espalier_corpus::{
+    dataset::{Manifest, Settings},
     files::{self, StagedFolder},
-    run::{ModelKind, Size},
+    moved,
+    run::{DatasetUsed, ModelKind, Run, Size},
     tree::{Labelling, Shape, Structure},
     treebank::{self, Format, sample},
 };
@@ -38,6 +40,9 @@ pub struct Arguments {
     /// The size of the model to train, which picks the default tokenizer
     #[arg(long, default_value = "small")]
     size: Size,
+    /// A model to measure. If it is a run's, its kind and its trees are the default
+    #[arg(long, value_name = "MODEL")]
+    measured: Option<PathBuf>,
     /// Remember the choices for later calls
     #[arg(long)]
     remember: bool,
@@ -89,11 +94,49 @@ fn memory(data_folder: &Path) -> PathBuf {
 
 fn remembered(data_folder: &Path) -> Result<Choices> {
     let memory = memory(data_folder);
-    if memory.exists() {
-        files::read_json(&memory).context("run `make preprocess CORPUS=...` again")
-    } else {
-        Ok(Choices::default())
+    if !memory.exists() {
+        return Ok(Choices::default());
     }
+    let mut choices: Choices = files::read_json(&memory).context("run `make preprocess CORPUS=...` again")?;
+    // In a project that was moved, it lies in the data folder or beside it.
+    if let Some(corpus) = choices.corpus.as_mut().filter(|corpus| !corpus.exists()) {
+        let has_moved = |place: &PathBuf| {
+            place.is_dir()
+                && (place.starts_with(data_folder.canonicalize().unwrap_or_default()) || is_elsewhere(corpus))
+        };
+        *corpus = moved::places(corpus, data_folder, 2).into_iter().find(has_moved).unwrap_or(corpus.clone());
+    }
+    Ok(choices)
+}
+
+/// Whether it was on another machine or disk. One that is gone from a folder that is still there was removed.
+fn is_elsewhere(corpus: &Path) -> bool {
+    corpus.parent().is_some_and(|parent| !parent.exists())
+}
+
+/// The datasets that were built from a corpus of this name, with their manifests.
+fn built_from(corpus: &Path, processed: &Path) -> Vec<(PathBuf, Manifest)> {
+    let folders = files::list(processed).unwrap_or_default().into_iter();
+    let datasets = folders.filter_map(|folder| Manifest::read(&folder).ok().map(|manifest| (folder, manifest)));
+    datasets.filter(|(_, manifest)| corpus.ends_with(&manifest.corpus)).collect()
+}
+
+/// The one dataset that has these settings, for a corpus that has not come along.
+fn built_already(corpus: &Path, processed: &Path, settings: &Settings) -> Result<PathBuf> {
+    let shaping =
+        |it: &Settings| (it.structure, it.conversion, it.tokenizer.clone(), it.min_words, it.max_words, it.encoding);
+    let mut alike = built_from(corpus, processed);
+    alike.retain(|(_, manifest)| shaping(&manifest.settings) == shaping(settings));
+    let [(dataset, _)] = &alike[..] else {
+        bail!(
+            "the corpus {} is not here, and {} has {} datasets of it with these settings, where one would do. Bring it, and give CORPUS= its folder.",
+            corpus.display(),
+            processed.display(),
+            alike.len()
+        )
+    };
+    eprintln!("warning: the corpus is not here, so its dataset {} is taken as it is.", dataset.display());
+    Ok(dataset.clone())
 }
 
 /// The folder of this corpus, or else of the remembered one.
@@ -127,7 +170,10 @@ fn corpus_folder(corpus: &Path, raw: &Path) -> Result<PathBuf> {
 }
 
 pub fn run(arguments: Arguments) -> Result<PathBuf> {
-    let Arguments { data_folder, choices: given, text, dev_text, model, size, remember, fresh } = arguments;
+    let Arguments { data_folder, choices: given, text, dev_text, model, size, measured, remember, fresh } = arguments;
+    let measured = measured.filter(|model| Run::is_in(model)).map(|folder| Run::read(&folder)).transpose()?;
+    let of_trees = measured.filter(|run| run.settings.model.generates_trees() && text.is_none());
+    let model = of_trees.as_ref().map_or(model, |run| run.settings.model);
     ensure!(
         text.is_none() || !model.generates_trees(),
         "{model} learns from trees, and plain text has none. Give CORPUS= a treebank in place of TEXT, or use `make train-tpt`."
@@ -137,15 +183,38 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
     let mut remembered =
         if fresh || remember && given.corpus.is_some() { Choices::default() } else { remembered(&data_folder)? };
     let corpus = given.corpus.as_deref().or(remembered.corpus.as_deref()).unwrap_or(Path::new(SAMPLE));
+    let is_absent = given.corpus.is_none() && corpus.is_absolute() && is_elsewhere(corpus) && text.is_none();
     let folder = match &text {
         Some(text) if !text.exists() => bail!("there is no text {}. Give TEXT= a file or a folder.", text.display()),
         Some(text) => text.clone(),
+        None if is_absent => corpus.to_owned(),
         None => corpus_folder(corpus, &raw)?,
     };
     if remembered.corpus.as_ref().is_some_and(|earlier| earlier.canonicalize().ok() != folder.canonicalize().ok()) {
         remembered.options = Options::default();
     }
-    let formats = if text.is_some() { vec![Format::Text] } else { treebank::formats_in(&folder)? };
+    let formats = match &text {
+        Some(_) => vec![Format::Text],
+        None if is_absent => {
+            let built = built_from(&folder, &processed);
+            let is_built =
+                |format: &Format| built.iter().any(|(_, manifest)| manifest.word_splitting == format.word_splitting());
+            let formats = Vec::from_iter([Format::Conllu, Format::Brackets, Format::Text].into_iter().filter(is_built));
+            if formats.is_empty() { vec![Format::Conllu] } else { formats }
+        }
+        None => treebank::formats_in(&folder)?,
+    };
+    if let Some(DatasetUsed { structure, conversion, .. }) = of_trees.map(|run| run.dataset) {
+        remembered.structure = Some(structure);
+        remembered.options.conversion = conversion.into();
+    }
+    if let (ModelKind::Rnng, None, Some(tokenizer)) =
+        (model, &given.tokenizer, remembered.tokenizer.as_ref().filter(|&it| it != "words"))
+    {
+        files::note(format!(
+            "warning: the RNNG gets the tokenizer {tokenizer}, which `make preprocess` remembered. TOKENIZER=words gives its usual one."
+        ));
+    }
     remembered.structure.take_if(|structure| {
         structure.format().is_some_and(|format| !formats.contains(&format))
             || model.generates_trees() && !structure.has_phrases()
@@ -165,6 +234,9 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
         (_, Size::Base) => "gpt2",
     });
     eprintln!("Using the corpus {}, the structure {structure} and the tokenizer {tokenizer}.", folder.display());
+    if is_absent {
+        return built_already(&folder, &processed, &choices.options.settings(structure, tokenizer.to_owned())?);
+    }
     let file = text.filter(|text| text.is_file());
     let dataset = preprocess::run(preprocess::Arguments {
         folder: file.is_none().then_some(folder),

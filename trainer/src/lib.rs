@@ -20,7 +20,7 @@ use std::{num::NonZeroUsize, path::PathBuf, process::ExitCode, thread, time::Dur
 
 use anyhow::{Result, anyhow};
 use clap::{CommandFactory, Parser};
-use espalier_corpus::{completions, files};
+use espalier_corpus::{completions, files, wording};
 
 /// Trains and evaluates language models along syntax trees.
 #[derive(Parser)]
@@ -76,7 +76,7 @@ impl Command {
 }
 
 pub fn main() -> ExitCode {
-    let command = Command::parse();
+    let command = wording::arguments::<Command>();
     let joined = match (command.hardware().map(|hardware| hardware.nproc.map(usize::from)), team::launched()) {
         (Some(Some(asked @ 2..)), None) => {
             return team::launch::run(asked).unwrap_or_else(|error| files::exit_code(Err(error)));

@@ -40,7 +40,7 @@ impl Progress {
         let done = total.min(done as u64);
         let left = self.bar.elapsed().mul_f64((total - done) as f64 / done.saturating_sub(self.start).max(1) as f64);
         let message = format!("{details}{} left", FormattedDuration(left));
-        if self.bar.is_hidden() && self.last_line.elapsed() >= BETWEEN_LINES {
+        if self.bar.is_hidden() && done > self.bar.position() && self.last_line.elapsed() >= BETWEEN_LINES {
             team::say(format!("{} {done}/{total}  {message}", self.bar.prefix()));
             self.last_line = Instant::now();
         }

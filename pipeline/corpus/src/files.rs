@@ -12,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tempfile::Builder;
 
-use crate::{encoding::Encoding, hash, lock::Lock};
+use crate::{encoding::Encoding, hash, lock::Lock, wording};
 
 /// Hidden, so that listings of datasets and runs pass over what a killed process left.
 const PARTIAL: &str = ".partial-";
@@ -51,8 +51,12 @@ pub fn write(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
     write_with(path, |file, _| Ok(file.write_all(bytes.as_ref())?))
 }
 
+pub fn json(value: &impl Serialize) -> Result<String> {
+    Ok(serde_json::to_string_pretty(value)? + "\n")
+}
+
 pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
-    write(path, serde_json::to_string_pretty(value)? + "\n")
+    write(path, json(value)?)
 }
 
 pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
@@ -166,7 +170,7 @@ pub fn print(text: impl std::fmt::Display) -> Result<()> {
 }
 
 /// `eprintln!` that survives a closed pipe or a full disk, as work that is yet to be saved must. It writes once,
-/// so that the lines of several processes do not mix.
+/// so that the lines of several processes do not mix. Under make, it names variables for flags.
 pub fn note(text: impl std::fmt::Display) {
-    io::stderr().write_all(format!("{text}\n").as_bytes()).ok();
+    io::stderr().write_all(wording::for_the_user(&format!("{text}\n")).as_bytes()).ok();
 }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use ureq::RequestBuilder;
+use ureq::{RequestBuilder, http::Uri};
 
 use crate::{
     files,
@@ -35,7 +35,7 @@ impl Location {
         );
         let typed = Repository::new(name.to_owned())?;
         // Transformers caches a model under the name that it was asked for.
-        if typed.revision().is_some() {
+        if typed.cache.join("snapshots").is_dir() {
             return Ok(Self::Hub(typed));
         }
         let name = match name {
@@ -44,6 +44,11 @@ impl Location {
             _ => name.to_owned(),
         };
         Ok(Self::Hub(Repository::new(name)?))
+    }
+
+    /// Of a hub model, once one of its files has been asked for.
+    pub fn commit(&self) -> Option<String> {
+        if let Self::Hub(repository) = self { repository.commit() } else { None }
     }
 
     pub fn optional_file(&self, file: &str) -> Result<Option<PathBuf>> {
@@ -61,6 +66,24 @@ impl Location {
     }
 }
 
+/// The snapshot for files from a mirror that names no commit.
+const NO_COMMIT: &str = "main";
+const MOST_REDIRECTS: usize = 10;
+
+fn home() -> Option<PathBuf> {
+    let user_cache =
+        || variable("XDG_CACHE_HOME").map(PathBuf::from).or(env::home_dir().map(|home| home.join(".cache")));
+    variable("HF_HOME").map(PathBuf::from).or_else(|| Some(user_cache()?.join("huggingface")))
+}
+
+fn is_on(name: &str) -> bool {
+    variable(name).is_some_and(|value| ["1", "true", "yes", "on"].contains(&&*value.to_lowercase()))
+}
+
+fn as_commit(text: &str) -> Option<String> {
+    Some(text.trim().to_owned()).filter(|commit| !commit.is_empty() && commit.chars().all(|c| c.is_ascii_hexdigit()))
+}
+
 pub struct Repository {
     name: String,
     cache: PathBuf,
@@ -68,35 +91,29 @@ pub struct Repository {
 
 impl Repository {
     fn new(name: String) -> Result<Self> {
-        let user_cache =
-            || variable("XDG_CACHE_HOME").map(PathBuf::from).or(env::home_dir().map(|home| home.join(".cache")));
-        let home = variable("HF_HOME").map(PathBuf::from).or_else(|| Some(user_cache()?.join("huggingface")));
-        let cache = variable("HF_HUB_CACHE").map(PathBuf::from).or_else(|| Some(home?.join("hub")));
+        let cache = variable("HF_HUB_CACHE").map(PathBuf::from).or_else(|| Some(home()?.join("hub")));
         let cache = cache.context("there is no home folder for the hub's cache. Set HF_HOME.")?;
         Ok(Self { cache: cache.join(format!("models--{}", name.replace('/', "--"))), name })
     }
 
-    /// The cached revision is never updated, so a cached file needs no network and results do not drift.
-    fn revision(&self) -> Option<String> {
-        fs::read_to_string(self.cache.join("refs/main")).ok().map(|commit| commit.trim().to_owned())
+    /// Espalier never moves it, so a cached file needs no network. Transformers does, when the model has changed.
+    fn commit(&self) -> Option<String> {
+        as_commit(&fs::read_to_string(self.cache.join("refs/main")).ok()?)
     }
 
     fn file(&self, file: &str) -> Result<Option<PathBuf>> {
-        let revision = self.revision();
-        if let Some(commit) = &revision {
-            if self.snapshot(commit, file).is_file() {
-                return Ok(Some(self.snapshot(commit, file)));
-            } else if self.absence(commit, file).exists() {
-                return Ok(None);
-            }
+        let revision = self.commit();
+        let snapshot = revision.as_deref().unwrap_or(NO_COMMIT);
+        if self.snapshot(snapshot, file).is_file() {
+            return Ok(Some(self.snapshot(snapshot, file)));
+        } else if self.absence(snapshot, file).exists() {
+            return Ok(None);
         }
         let name = &self.name;
-        if variable("HF_HUB_OFFLINE").is_some_and(|value| ["1", "true", "yes", "on"].contains(&&*value.to_lowercase()))
-        {
-            bail!(
-                "{name} is not a folder here, and its {file} is not in the cache. Check the name, or unset HF_HUB_OFFLINE."
-            );
-        }
+        ensure!(
+            !is_on("HF_HUB_OFFLINE"),
+            "{name} is not a folder here, and its {file} is not in the cache. Check the name, or unset HF_HUB_OFFLINE."
+        );
         self.download(file, revision).with_context(|| {
             format!(
                 "{name} is not a folder here, and its {file} could not be fetched from the hub. \
@@ -115,37 +132,68 @@ impl Repository {
 
     fn download(&self, file: &str, revision: Option<String>) -> Result<Option<PathBuf>> {
         let endpoint = variable("HF_ENDPOINT").unwrap_or("https://huggingface.co".to_owned());
-        let url = format!("{}/{}/resolve/main/{file}", endpoint.trim_end_matches('/'), self.name);
-        let agent = http::agent();
+        let located = |revision: &str| {
+            locate(format!("{}/{}/resolve/{revision}/{file}", endpoint.trim_end_matches('/'), self.name))
+        };
+        let (mut url, named) = located("main")?;
+        if let Some(cached) = revision.as_ref().filter(|&cached| named.as_ref().is_some_and(|named| named != cached)) {
+            url = located(cached)?.0;
+        }
+        let commit = revision.or(named);
+        let snapshot = commit.as_deref().unwrap_or(NO_COMMIT);
 
-        // Only the hub's own answer names the commit: a large file is then redirected to a storage host.
-        let head = authorized(agent.head(&url)).config().max_redirects(0).build().call()?;
-        let named = head.headers().get("x-repo-commit").and_then(|commit| commit.to_str().ok());
-        let named = named.filter(|commit| commit.chars().all(|c| c.is_ascii_hexdigit()));
-        let url = revision
-            .as_ref()
-            .filter(|cached| named.is_some_and(|named| named != *cached))
-            .map_or_else(|| url.clone(), |cached| url.replacen("/resolve/main/", &format!("/resolve/{cached}/"), 1));
-        let commit = revision.as_deref().or(named).unwrap_or("main");
-
-        let response = authorized(agent.get(&url)).call()?;
+        let response = authorized(http::agent().get(&url)).call()?;
         match response.status().as_u16() {
             200 => {}
-            404 if revision.is_some() => return files::write(&self.absence(commit, file), "").map(|()| None),
+            404 if self.snapshot(snapshot, "").is_dir() => {
+                return files::write(&self.absence(snapshot, file), "").map(|()| None);
+            }
             404 => return Ok(None),
-            status @ (401 | 403) => bail!("the hub answered {status}; a private model needs HF_TOKEN"),
+            status @ (401 | 403) => {
+                bail!("the hub answered {status}; a private or gated model needs HF_TOKEN, or `hf auth login`")
+            }
             status => bail!("the hub answered {status}"),
         }
         eprintln!("Downloading {file} of {}", self.name);
-        let path = self.snapshot(commit, file);
+        let path = self.snapshot(snapshot, file);
         files::write_with(&path, |out, _| http::copy_with_progress(response.into_body(), out))?;
-        files::write(&self.cache.join("refs/main"), commit)?;
+        commit.iter().try_for_each(|commit| files::write(&self.cache.join("refs/main"), commit))?;
         Ok(Some(path))
     }
 }
 
+/// Follows the hub's redirects to itself, as for a renamed repository, and gives the last address and the commit that
+/// it names. A large file is then redirected to a storage host, which names none and must not get the token.
+fn locate(mut url: String) -> Result<(String, Option<String>)> {
+    let uri: Uri = url.parse()?;
+    let origin =
+        format!("{}://{}/", uri.scheme_str().unwrap_or_default(), uri.authority().map_or("", |host| host.as_str()));
+    let (agent, mut commit) = (http::agent(), None);
+    for _ in 0..MOST_REDIRECTS {
+        let answer = authorized(agent.head(&url)).config().max_redirects(0).build().call()?;
+        let header = |name| answer.headers().get(name).and_then(|value| value.to_str().ok());
+        commit = header("x-repo-commit").and_then(as_commit).or(commit);
+        let next = header("location").filter(|next| answer.status().is_redirection() && !next.starts_with("//"));
+        match next.and_then(|next| next.strip_prefix('/').or(next.strip_prefix(&origin))) {
+            Some(path) => url = format!("{origin}{path}"),
+            None => return Ok((url, commit)),
+        }
+    }
+    bail!("the hub redirects without end")
+}
+
+/// As huggingface_hub finds it: in the environment, or else where `hf auth login` saves it.
+fn token() -> Option<String> {
+    let saved = || {
+        fs::read_to_string(variable("HF_TOKEN_PATH").map(PathBuf::from).or_else(|| Some(home()?.join("token")))?).ok()
+    };
+    let implicit =
+        || variable("HUGGING_FACE_HUB_TOKEN").or_else(saved).filter(|_| !is_on("HF_HUB_DISABLE_IMPLICIT_TOKEN"));
+    variable("HF_TOKEN").or_else(implicit).map(|token| token.trim().to_owned()).filter(|token| !token.is_empty())
+}
+
 fn authorized<B>(request: RequestBuilder<B>) -> RequestBuilder<B> {
-    match variable("HF_TOKEN") {
+    match token() {
         Some(token) => request.header("Authorization", format!("Bearer {token}")),
         None => request,
     }

@@ -36,11 +36,35 @@ pub fn lacks_spaces<'a>(words: impl IntoIterator<Item = &'a str>) -> bool {
     letters > 4 * words
 }
 
-/// A line of Chinese in an English text is a quotation, but in a Chinese text it was left unsplit.
-pub fn any_lacks_spaces<'a>(mut sentences: impl Iterator<Item = &'a [String]> + Clone) -> bool {
-    let count = |letters: fn(&str) -> usize| sentences.clone().flatten().map(|word| letters(word)).sum::<usize>();
-    2 * count(unspaced_letters) > count(|word| word.chars().count())
-        && sentences.any(|words| lacks_spaces(words.iter().map(String::as_str)))
+/// What a text's sentences show of its spaces.
+#[derive(Clone, Copy, Default)]
+pub struct Spacing {
+    letters: usize,
+    unspaced_letters: usize,
+    has_an_unsplit_sentence: bool,
+}
+
+impl Spacing {
+    pub fn of<'a>(sentences: impl IntoIterator<Item = &'a Vec<String>>) -> Self {
+        sentences.into_iter().fold(Self::default(), |spacing, words| spacing.with(words.iter().map(String::as_str)))
+    }
+
+    pub fn with<'a>(self, sentence: impl Iterator<Item = &'a str> + Clone) -> Self {
+        Self {
+            letters: self.letters + sentence.clone().map(|word| word.chars().count()).sum::<usize>(),
+            unspaced_letters: self.unspaced_letters + sentence.clone().map(unspaced_letters).sum::<usize>(),
+            has_an_unsplit_sentence: self.has_an_unsplit_sentence || lacks_spaces(sentence),
+        }
+    }
+
+    pub fn is_of_an_unspaced_script(&self) -> bool {
+        2 * self.unspaced_letters > self.letters
+    }
+
+    /// A line of Chinese in an English text is a quotation, but in a Chinese text it was left unsplit.
+    pub fn lacks_spaces(&self) -> bool {
+        self.is_of_an_unspaced_script() && self.has_an_unsplit_sentence
+    }
 }
 
 #[cfg(test)]

@@ -11,14 +11,16 @@ pub enum Kind {
     SyntaxGym,
     Blimp,
     Clams,
+    Jblimp,
 }
 
 /// The name, the repository on GitHub and the pinned version. Changing a version changes users' results.
-const NAMED: [(Kind, &str, &str, &str); 4] = [
+const NAMED: [(Kind, &str, &str, &str); 5] = [
     (Kind::Gum, "gum", "amir-zeldes/gum", "V11.1.0"),
     (Kind::SyntaxGym, "syntaxgym", "cpllab/syntactic-generalization", "43f1f86"),
     (Kind::Blimp, "blimp", "alexwarstadt/blimp", "3e56b06"),
     (Kind::Clams, "clams", "aaronmueller/clams", "36b5c9a"),
+    (Kind::Jblimp, "jblimp", "osekilab/JBLiMP", "80dbcd8"),
 ];
 const UD_RELEASE: &str = "r2.17";
 
@@ -42,7 +44,7 @@ impl Resource {
         let known = NAMED.into_iter().find(|(_, known, ..)| name.eq_ignore_ascii_case(known));
         ensure!(
             (known.is_some() || name.starts_with("UD_") && is_plain(name)) && release.is_none_or(is_plain),
-            "cannot download {text}. Give gum, syntaxgym, blimp, clams, or a UD treebank such as UD_English-EWT or \
+            "cannot download {text}. Give gum, syntaxgym, blimp, clams, jblimp, or a UD treebank such as UD_English-EWT or \
              UD_English-EWT@r2.7. docs/treebanks.md says how to bring a licensed corpus."
         );
         let (kind, name, repository, pinned) = known.unwrap_or((Kind::Ud, name, &ud_repository, UD_RELEASE));
@@ -70,6 +72,7 @@ impl Resource {
             (Kind::Gum, ["const", name]) if name.ends_with(".ptb") => Some(name.to_string()),
             (Kind::SyntaxGym, ["test_suites", "json", name]) if name.ends_with(".json") => Some(name.to_string()),
             (Kind::Blimp, ["data", name]) if name.ends_with(".jsonl") => Some(name.to_string()),
+            (Kind::Jblimp, ["data", "validated", name]) if name.ends_with(".jsonl") => Some(name.to_string()),
             (Kind::Clams, [set, name]) if set.ends_with("_evalset") && name.ends_with(".txt") => Some(path.join("/")),
             _ => None,
         }
@@ -90,6 +93,10 @@ impl Resource {
             Kind::Blimp => [
                 "CC BY 4.0",
                 "Warstadt, Parrish, Liu, Mohananey, Peng, Wang and Bowman (2020), BLiMP: The Benchmark of Linguistic Minimal Pairs for English, TACL 8",
+            ],
+            Kind::Jblimp => [
+                "none is given. The sentences come from journal articles, whose authors and publishers keep their copyright: see its README",
+                "Someya and Oseki (2023), JBLiMP: Japanese Benchmark of Linguistic Minimal Pairs, Findings of EACL",
             ],
             Kind::Clams => [
                 "Apache-2.0",

@@ -24,7 +24,7 @@ const NOTICE_FILE: &str = "SOURCE.txt";
 
 #[derive(Args)]
 pub struct Arguments {
-    /// gum, syntaxgym, blimp, clams, or a UD treebank such as UD_English-EWT. NAME@RELEASE picks a release
+    /// gum, syntaxgym, blimp, clams, jblimp, or a UD treebank such as UD_English-EWT. NAME@RELEASE picks a release
     name: String,
     /// A tag such as r2.7, or a commit [default: a pinned one]
     #[arg(long)]

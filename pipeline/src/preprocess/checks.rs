@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use anyhow::{Result, ensure};
 use espalier_corpus::{
     dataset::{Settings, SourceFile, Split},
+    files,
     treebank::{Format, Treebank},
 };
 
@@ -34,11 +35,11 @@ pub fn of_files(treebank: &Treebank, sources: &[SourceFile]) -> Result<()> {
     }
     for (layout, names) in layouts {
         let others = if names.len() > 1 { format!(" and {} more", names.len() - 1) } else { String::new() };
-        eprintln!(
+        files::note(format!(
             "Reading {}{others} as {}. --layout (for make, LAYOUT=) says otherwise.",
             names[0],
             layout.described()
-        );
+        ));
     }
     let mut seen = HashMap::new();
     for SourceFile { split, name, sha256 } in sources {

@@ -6,7 +6,10 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use espalier_corpus::dataset::{Split, Unit};
+use espalier_corpus::{
+    dataset::{Split, Unit},
+    files,
+};
 use rand::{SeedableRng, seq::SliceRandom};
 use rand_chacha::ChaCha8Rng;
 
@@ -42,11 +45,11 @@ pub fn add_dev(parts: &mut BTreeMap<Split, Part>, wanted: Option<usize>) -> Resu
         eprintln!("There is no dev split, and too few sentences to make one.");
         return Ok(None);
     };
-    eprintln!(
+    files::note(format!(
         "There is no dev split, so {} of the {total} training sentences become one, drawn by {unit} with a fixed seed. \
          --dev-sentences N (for make, DEV_SENTENCES=N) sets the number, and 0 keeps all for training.",
         sentences.len()
-    );
+    ));
     let dev = Part { sources: train.sources.clone(), held_out: sentences.clone(), is_held_out: true };
     train.held_out = sentences;
     parts.insert(Split::Dev, dev);

@@ -20,6 +20,7 @@ use std::{
 use anyhow::{Result, ensure};
 use clap::{ArgGroup, Args};
 use espalier_corpus::{
+    checksums::Checksums,
     dataset::{Dataset, Manifest, Settings, SourceFile, Split},
     encoding::Encoding,
     files::{self, StagedFolder},
@@ -101,6 +102,21 @@ pub struct Options {
     pub threads: Option<NonZeroUsize>,
 }
 
+impl Options {
+    pub fn settings(&self, structure: Structure, tokenizer: String) -> Result<Settings> {
+        Ok(Settings {
+            structure,
+            conversion: self.conversion.options(structure)?,
+            tokenizer,
+            min_words: self.min_words.map_or(1, usize::from),
+            max_words: self.max_words.map_or(1000, usize::from),
+            skip_invalid: self.skip_invalid == Some(true),
+            encoding: self.encoding.unwrap_or_default(),
+            layout: self.layout,
+        })
+    }
+}
+
 pub fn run(arguments: Arguments) -> Result<PathBuf> {
     let Arguments { folder, train, dev, test, structure, tokenizer: spec, out, out_in, options } = arguments;
     rayon::ThreadPoolBuilder::new().num_threads(options.threads.map_or(0, usize::from)).build_global()?;
@@ -119,16 +135,7 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
         "--layout is for plain text, and {} is a treebank. Leave it out.",
         treebank.name
     );
-    let settings = Settings {
-        structure,
-        conversion: options.conversion.options(structure)?,
-        tokenizer: spec.to_string(),
-        min_words: options.min_words.map_or(1, usize::from),
-        max_words: options.max_words.map_or(1000, usize::from),
-        skip_invalid: options.skip_invalid == Some(true),
-        encoding,
-        layout: options.layout,
-    };
+    let settings = options.settings(structure, spec.to_string())?;
     let (tokenizer, sources) = rayon::join(|| Pending::of(&spec), || hashed_sources(&treebank));
     let (tokenizer, sources) = (tokenizer?, sources?);
     let place = |hash: &str| {
@@ -142,6 +149,9 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
         (dataset_hash(&sources, &settings, &tokenizer, options.language.as_deref())?, None);
     if let Some(plain) = plain {
         hash = hash::of_value(&(hash, plain.layout, &plain.splitting))?;
+        if treebank.splits.values().flatten().map(Source::was_misread).collect::<Result<Vec<_>>>()?.contains(&true) {
+            hash = hash::of_value(&(hash, "graphemes and sentences"))?;
+        }
     }
     ensure!(
         options.dev_sentences.is_none_or(|count| count == 0 || !parts.contains_key(&Split::Dev)),
@@ -185,9 +195,9 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
         let broken: usize =
             dataset.manifest.splits.values().filter_map(|split| split.skipped.get(skips::INVALID)).sum();
         if broken > 0 && !settings.skip_invalid {
-            eprintln!(
+            files::note(format!(
                 "warning: it was built with --skip-invalid, and lacks the {broken} broken sentence(s) in its skipped.tsv"
-            );
+            ));
         }
         return Ok(out);
     };
@@ -213,7 +223,7 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
         corpus: treebank.name.clone(),
         synthetic: synthetic.contains(&true),
         language,
-        word_splitting: ["ud", "penn", "text"][treebank.format as usize].to_owned(),
+        word_splitting: treebank.format.word_splitting().to_owned(),
         settings,
         sources,
         start_id: tokenizer.start_id,
@@ -225,9 +235,11 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
         distance_histogram: train.distance_histogram.clone(),
         search_limits: train.search_limits,
         dev_drawn_by,
+        tokenizer_commit: tokenizer.commit.clone(),
     };
     tokenizer.save(staged.path())?;
     manifest.write(staged.path())?;
+    Checksums::of(staged.path(), &[])?.write(staged.path())?;
     staged.commit()?;
     eprint!("{}", crate::inspect::counts(&manifest));
     Ok(out)

@@ -1,6 +1,6 @@
 //! From a chunk to its rows.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use espalier_corpus::{
     dataset::{EncodedGroup, Row, Settings},
     tokenize::Encoder,
@@ -9,7 +9,7 @@ use espalier_corpus::{
 
 use super::{
     chunks::Chunk,
-    skips::{self, Skip},
+    skips::{self, MOST_WORDS_IN_A_TREE, Skip, TOO_LONG},
 };
 
 /// Their actions count in the chunk's own labels.
@@ -37,6 +37,12 @@ impl Rows {
                         tokens.with_context(|| format!("{}:{}", block.source.path.display(), sentence.line))?;
                     Row::new(tree, tokens, &mut labels).ok_or("over 65,535 tokens or levels")
                 }
+                Err(TOO_LONG) => bail!(
+                    "{}:{}: the sentence has over {MOST_WORDS_IN_A_TREE} words, which is the limit for a tree. \
+                     Split it, or leave it out with --max-words {MOST_WORDS_IN_A_TREE}.",
+                    block.source.path.display(),
+                    sentence.line
+                ),
                 Err(reason) => Err(reason),
             };
             match row {

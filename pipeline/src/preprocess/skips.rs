@@ -3,14 +3,14 @@
 use std::{
     fs::File,
     io::{BufWriter, Write},
-    path::Path,
+    path::{Path, PathBuf},
     sync::Arc,
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use espalier_corpus::{
     dataset::Settings,
-    tree::{NotProjective, Tree},
+    tree::{NotProjective, Structure, Tree},
     treebank::{Fault, Source},
 };
 
@@ -18,6 +18,11 @@ use crate::faults::Faults;
 
 /// The heading that broken sentences are counted under.
 pub const INVALID: &str = "invalid";
+
+/// A sentence's distances grow with the square of its words, and take 400 MB to write at this many.
+pub const MOST_WORDS_IN_A_TREE: usize = 5000;
+/// This reason is an error, since the user has asked for such sentences.
+pub const TOO_LONG: &str = "too long for a tree";
 
 pub enum Skip {
     Invalid(Fault),
@@ -30,21 +35,28 @@ pub fn kept(tree: Tree, settings: &Settings) -> Result<Tree, &'static str> {
         0 => Err("no words"),
         words if words < settings.min_words => Err("under --min-words"),
         words if words > settings.max_words => Err("over --max-words"),
+        words if words > MOST_WORDS_IN_A_TREE && settings.structure != Structure::None => Err(TOO_LONG),
         _ => settings.structure.apply(tree, settings.conversion).map_err(NotProjective::reason),
     }
 }
 
 /// `skipped.tsv`, and the faults among them.
 pub struct SkipLog {
+    path: PathBuf,
     table: BufWriter<File>,
     faults: Faults,
 }
 
+fn unwritten(path: &Path) -> String {
+    format!("cannot write {}. Check that its disk has room", path.display())
+}
+
 impl SkipLog {
     pub fn create(folder: &Path) -> Result<Self> {
-        let mut table = BufWriter::new(File::create(folder.join("skipped.tsv"))?);
+        let path = folder.join("skipped.tsv");
+        let mut table = BufWriter::new(File::create(&path).with_context(|| unwritten(&path))?);
         writeln!(table, "file\tline\treason")?;
-        Ok(Self { table, faults: Faults::default() })
+        Ok(Self { path, table, faults: Faults::default() })
     }
 
     /// Returns the heading that the skip is counted under.
@@ -58,12 +70,13 @@ impl SkipLog {
             }
         };
         let cell = |text: &str| text.replace(char::is_control, " ");
-        writeln!(self.table, "{}\t{line}\t{}", cell(&source.name), cell(&reason))?;
+        writeln!(self.table, "{}\t{line}\t{}", cell(&source.name), cell(&reason))
+            .with_context(|| unwritten(&self.path))?;
         Ok(heading)
     }
 
     pub fn finish(mut self) -> Result<Faults> {
-        self.table.flush()?;
+        self.table.flush().with_context(|| unwritten(&self.path))?;
         Ok(self.faults)
     }
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use espalier_corpus::run::{Basis, Cost, ITEMS_FILE, PAIRS_FILE, Pairs, REGIONS_FILE, Scoring, Stored, SyntaxGym};
 use polars::prelude::*;
 
-use super::runs::{reading, results, table};
+use super::runs::{Remarks, reading, results, table};
 
 /// A suite, or a paradigm of pairs.
 #[derive(Default)]
@@ -128,10 +128,10 @@ fn pairs(Stored { folder, basis, result, cost, .. }: Stored<Pairs>) -> Result<It
 }
 
 /// Suites come before pairs.
-pub fn read_all(model_folder: &Path, model_hash: &str, scored_earlier: &mut bool) -> Result<Vec<ItemResults>> {
-    let of_suites = results(model_folder, model_hash, scored_earlier)?.into_iter().map(suites);
-    let of_pairs = results(model_folder, model_hash, scored_earlier)?.into_iter().map(pairs);
-    let mut all = of_suites.chain(of_pairs).collect::<Result<Vec<_>>>()?;
+pub fn read_all(model_folder: &Path, model_hash: &str, remarks: &mut Remarks) -> Result<Vec<ItemResults>> {
+    let of_suites = results(model_folder, model_hash, remarks)?.into_iter().map(suites);
+    let of_pairs = results(model_folder, model_hash, remarks)?.into_iter().map(pairs);
+    let mut all = Vec::from_iter(of_suites.chain(of_pairs).filter_map(|read| remarks.unless_damaged(read)));
     all.iter_mut().filter(|one| !one.basis.scoring.start_token).for_each(|one| one.title += ", no start token");
     all.sort_by(|a, b| (a.ties.is_some(), &a.title).cmp(&(b.ties.is_some(), &b.title)));
     Ok(all)

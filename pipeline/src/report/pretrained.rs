@@ -10,7 +10,7 @@ use espalier_corpus::{
 
 use super::{
     items::{self, ItemResults},
-    runs::{entries, results},
+    runs::{Remarks, entries, results},
 };
 
 pub struct PretrainedFolder {
@@ -36,14 +36,11 @@ fn described(Stored { basis, result, .. }: Stored<Perplexity>) -> String {
 
 pub fn read_all(folder: &Path, notes: &mut Vec<String>) -> Result<Vec<PretrainedFolder>> {
     let mut read = |path: &Path| -> Result<_> {
-        let (Pretrained { name, model_hash, .. }, mut scored_earlier) = (Pretrained::read(path)?, false);
-        let perplexities = results(path, &model_hash, &mut scored_earlier)?.into_iter().map(described).collect();
-        let verdicts = items::read_all(path, &model_hash, &mut scored_earlier)?;
-        let probes = results(path, &model_hash, &mut scored_earlier)?;
-        notes
-            .extend(scored_earlier.then(|| {
-                format!("The model {name} has scores from another version of the scorer. Evaluate it again.")
-            }));
+        let (Pretrained { name, model_hash, .. }, mut remarks) = (Pretrained::read(path)?, Remarks::default());
+        let perplexities = results(path, &model_hash, &mut remarks)?.into_iter().map(described).collect();
+        let verdicts = items::read_all(path, &model_hash, &mut remarks)?;
+        let probes = results(path, &model_hash, &mut remarks)?;
+        notes.extend(remarks.about(format!("The model {name}")));
         Ok(PretrainedFolder { name, perplexities, verdicts, probes })
     };
     let (mut models, mut faults) = (Vec::new(), Vec::new());

@@ -1,17 +1,19 @@
 //! Reading run folders, with all that the report draws from them.
 
 use std::{
+    collections::BTreeSet,
     fs::File,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, ensure};
 use espalier_corpus::{
+    checksums::Checksums,
     dataset::Split,
     files,
     run::{
         ATTENTION_MAPS_FILE, Attention, Basis, DRAWN_TREES_FILE, EVAL_FOLDER, METRICS_FILE, Measure, Perplexity,
-        Planting, Probe, Rows, Run, Stored,
+        Planting, Probe, Rows, Run, Stored, WORDS_FILE,
     },
     splitting::Splitting,
     tree::{Tree, triangle_index},
@@ -54,7 +56,25 @@ pub struct RunFolder {
     pub trees: Vec<(String, Tree)>,
     pub verdicts: Vec<ItemResults>,
     pub probes: Vec<Stored<Probe>>,
-    scored_earlier: bool,
+    /// Given where the attention loss is that of a sample.
+    attention_sample: Option<usize>,
+}
+
+/// What is amiss with one model's scores, each as the end of a sentence about it.
+#[derive(Default)]
+pub struct Remarks(BTreeSet<String>);
+
+impl Remarks {
+    /// What cannot be read is left out alone.
+    pub fn unless_damaged<T>(&mut self, read: Result<T>) -> Option<T> {
+        let remark =
+            |error| format!("lacks a score or a figure: {error:#}. Evaluating it again mends what is under eval/.");
+        read.map_err(|error| self.0.insert(remark(error))).ok()
+    }
+
+    pub fn about(self, subject: String) -> impl Iterator<Item = String> {
+        self.0.into_iter().map(move |remark| format!("{subject} {remark}"))
+    }
 }
 
 /// The runs, and a note on each folder that is left out or out of date.
@@ -62,16 +82,15 @@ pub fn read_all(folder: &Path) -> Result<(Vec<RunFolder>, Vec<String>)> {
     let (mut runs, mut notes) = (Vec::<RunFolder>::new(), Vec::new());
     for path in entries(folder)?.into_iter().filter(|path| !path.is_file()) {
         let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        match RunFolder::read(&path, name.clone()) {
+        let mut remarks = Remarks::default();
+        match RunFolder::read(&path, name.clone(), &mut remarks) {
             Err(error) => notes.push(format!("The run {name} is left out: {error:#}")),
             Ok(run) => match runs.iter().find(|earlier| earlier.run.hash == run.run.hash) {
                 Some(twin) => {
                     notes.push(format!("The run {name} is left out: it repeats {}, seed and all.", twin.name))
                 }
                 None => {
-                    let outdated =
-                        || format!("The run {name} has scores from another version of the scorer. Evaluate it again.");
-                    notes.extend(run.scored_earlier.then(outdated));
+                    notes.extend(remarks.about(format!("The run {name}")));
                     runs.push(run);
                 }
             },
@@ -84,33 +103,43 @@ pub fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
     if folder.exists() { files::list(folder) } else { Ok(Vec::new()) }
 }
 
-pub fn results<M: Measure>(run_folder: &Path, model_hash: &str, scored_earlier: &mut bool) -> Result<Vec<Stored<M>>> {
+pub fn results<M: Measure>(run_folder: &Path, model_hash: &str, remarks: &mut Remarks) -> Result<Vec<Stored<M>>> {
     let mut folders = entries(&run_folder.join(EVAL_FOLDER))?;
     folders.retain(|folder| folder.file_name().is_some_and(|name| name.to_string_lossy().starts_with(M::NAME)));
-    let mut results = folders.iter().map(|folder| Stored::<M>::read(folder)).collect::<Result<Vec<_>>>()?;
+    let mut results =
+        Vec::from_iter(folders.iter().filter_map(|folder| remarks.unless_damaged(Stored::<M>::read(folder))));
     results.retain(|stored| stored.basis.model_hash == model_hash);
-    *scored_earlier |= results.iter().any(|stored| !stored.is_current());
+    if results.iter().any(|stored| !stored.is_current()) {
+        remarks.0.insert("has scores from another version of the scorer. Evaluate it again.".to_owned());
+    }
     Ok(results)
 }
 
 impl RunFolder {
-    fn read(folder: &Path, name: String) -> Result<Self> {
+    fn read(folder: &Path, name: String, remarks: &mut Remarks) -> Result<Self> {
         let run = Run::read(folder)?;
         let finished = run.finished.as_ref().context("it has not finished")?;
         let model_hash = &finished.model_hash;
         let is_own = |basis: &Basis| basis.data_hash == run.dataset.hash && basis.scoring.start_token;
-        let mut scored_earlier = false;
-        let mut perplexities = results::<Perplexity>(folder, model_hash, &mut scored_earlier)?;
+        if let Err(error) = Run::verify_settings(folder) {
+            remarks.0.insert(format!("may be shown wrongly: {error:#}."));
+        }
+        let mut perplexities = results::<Perplexity>(folder, model_hash, remarks)?;
         perplexities.retain(|stored| is_own(&stored.basis));
-        let verdicts = items::read_all(folder, model_hash, &mut scored_earlier)?;
-        let mut attention = results::<Attention>(folder, model_hash, &mut scored_earlier)?.into_iter();
-        let attention = attention.find(|Stored { basis, .. }| {
+        let verdicts = items::read_all(folder, model_hash, remarks)?;
+        for stored in &perplexities {
+            remarks.unless_damaged(reading(stored.folder.join(WORDS_FILE), table));
+        }
+        let mut attention = results::<Attention>(folder, model_hash, remarks)?;
+        attention.sort_by_key(|stored| std::cmp::Reverse(stored.basis.scoring.sample.unwrap_or(usize::MAX)));
+        let attention = attention.into_iter().find(|Stored { basis, .. }| {
             let as_trained = basis.scoring.context_tokens == run.settings.context_tokens;
             basis.data_hash == run.trees().hash && basis.split == Some(Split::Dev) && as_trained
         });
         let maps = match &attention {
             Some(Stored { folder, result, .. }) => {
-                reading(folder.join(ATTENTION_MAPS_FILE), |file| maps(file, result.planting.rows))?
+                let maps = reading(folder.join(ATTENTION_MAPS_FILE), |file| maps(file, result.planting.rows));
+                remarks.unless_damaged(maps).unwrap_or_default()
             }
             None => Vec::new(),
         };
@@ -118,20 +147,24 @@ impl RunFolder {
             .iter()
             .find(|stored| stored.basis.split == Some(Split::Dev) && stored.result.parsing.is_some());
         let trees = match parsed {
-            Some(Stored { folder, .. }) => reading(folder.join(DRAWN_TREES_FILE), trees)?,
+            Some(Stored { folder, .. }) => {
+                remarks.unless_damaged(reading(folder.join(DRAWN_TREES_FILE), trees)).unwrap_or_default()
+            }
             None => maps.iter().map(|map| (map.sentence_id.clone(), map.tree.clone())).collect(),
         };
         Ok(Self {
             name,
             trees,
-            curves: reading(folder.join(METRICS_FILE), curves)?,
+            curves: remarks
+                .unless_damaged(reading(folder.join(METRICS_FILE), curves))
+                .unwrap_or(vec![Vec::new(); CURVES.len()]),
             language: Splitting::read(folder)?.and_then(|splitting| splitting.language),
             perplexities,
+            attention_sample: attention.as_ref().and_then(|stored| stored.basis.scoring.sample),
             dev_attention: attention.map(|stored| stored.result),
             maps,
             verdicts,
-            probes: results(folder, model_hash, &mut scored_earlier)?,
-            scored_earlier,
+            probes: results(folder, model_hash, remarks)?,
             run,
         })
     }
@@ -153,6 +186,7 @@ impl RunFolder {
         recipe.extend((*temperature != 1.0).then(|| format!(", temperature {temperature}")));
         recipe.extend((*rows != Rows::All).then(|| format!(", rows {rows}")));
         recipe.extend(self.run.settings.context_tokens.map(|_| ", in documents"));
+        recipe.extend(self.attention_sample.map(|size| format!(", a sample of {size} sentences")));
         Some(recipe)
     }
 
@@ -162,12 +196,13 @@ impl RunFolder {
 }
 
 pub fn reading<T>(path: PathBuf, read: impl FnOnce(File) -> Result<T>) -> Result<T> {
+    Checksums::verify_file(&path)?;
     File::open(&path).map_err(Into::into).and_then(read).with_context(|| format!("cannot read {}", path.display()))
 }
 
 /// Each point is the mean of a stretch of steps.
 fn curves(file: File) -> Result<Vec<Vec<(f64, f64)>>> {
-    let names: std::collections::BTreeSet<_> = CURVES.iter().flat_map(|(_, columns)| *columns).collect();
+    let names: BTreeSet<_> = CURVES.iter().flat_map(|(_, columns)| *columns).collect();
     let schema = Schema::from_iter(names.into_iter().map(|name| Field::new(name.into(), DataType::Float64)));
     let metrics = JsonReader::new(file).with_json_format(JsonFormat::JsonLines).with_schema(schema.into()).finish()?;
     let curve = |(_, columns): &(&str, [&str; 2])| -> Result<Vec<(f64, f64)>> {

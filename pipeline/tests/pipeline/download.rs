@@ -27,8 +27,10 @@ fn github() -> String {
     let gum =
         ["const/GUM_a.ptb", "const/GUM_d.ptb", "dep/GENTLE_c.conllu", "dep/GUM_d.conllu", "dep/GUM_reddit_b.conllu"];
     let gum = archive(&[&gum.map(|path| (path, ""))[..], &[("splits.md", splits)]].concat());
-    let suites =
-        archive(&["test_suites/json/a.json", "data/b.jsonl", "en_evalset/c.txt", "LICENSE"].map(|path| (path, "")));
+    let suites = archive(
+        &["test_suites/json/a.json", "data/b.jsonl", "data/validated/j.jsonl", "en_evalset/c.txt", "LICENSE"]
+            .map(|path| (path, "")),
+    );
     server::serve(move |request| {
         let path = request[0].split(' ').nth(1).unwrap().trim_start_matches("/UniversalDependencies");
         flaky_requests += usize::from(path.starts_with("/UD_Flaky"));
@@ -41,6 +43,7 @@ fn github() -> String {
             ("/amir-zeldes/gum/archive/V11.1.0", _) => whole(&gum),
             (
                 "/cpllab/syntactic-generalization/archive/43f1f86"
+                | "/osekilab/JBLiMP/archive/80dbcd8"
                 | "/alexwarstadt/blimp/archive/3e56b06"
                 | "/aaronmueller/clams/archive/36b5c9a",
                 _,
@@ -67,6 +70,7 @@ fn each_download_keeps_its_data_and_prints_its_terms() {
         ("GUM", "gum", "SOURCE.txt dev/GUM_a.ptb splits.md train/GUM_d.conllu train/GUM_d.ptb", "Zeldes"),
         ("syntaxgym", "syntaxgym", "LICENSE SOURCE.txt a.json", "Licence: MIT"),
         ("blimp", "blimp", "LICENSE SOURCE.txt b.jsonl", "Warstadt"),
+        ("jblimp", "jblimp", "LICENSE SOURCE.txt j.jsonl", "Someya"),
         ("clams", "clams", "LICENSE SOURCE.txt en_evalset/c.txt", "Apache"),
     ] {
         for said in ["Downloading", "there already"] {

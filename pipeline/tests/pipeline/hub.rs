@@ -5,9 +5,14 @@ use crate::{
     support::{Outcome, Scratch, conllu},
 };
 
-/// Serves `me/whole` and `me/cut`, which stops half way, to holders of the token `secret`.
+/// Serves `me/whole` and `me/cut`, which stops half way, to holders of the token `secret`. `me/old` is renamed.
 fn serve(tokenizer: String) -> String {
     server::serve(move |request| {
+        let path = request[0].split(' ').nth(1).unwrap();
+        if let Some(file) = path.strip_prefix("/me/old/") {
+            let renamed = format!("/me/whole/{file}");
+            return (307, renamed.clone().into_bytes(), renamed.len());
+        }
         let status = match request.iter().any(|line| line.ends_with("Bearer secret")) {
             false => 401,
             true if request[0].contains("/resolve/main/tokenizer.json") => 200,
@@ -39,5 +44,16 @@ fn a_hub_tokenizer_is_cached_whole_and_then_needs_no_network() {
         scratch.read("hf/hub/models--me--whole/snapshots/abc123/tokenizer.json"),
         scratch.read("own/tokenizer.json")
     );
-    assert!(preprocess("me/whole", ["HF_HUB_OFFLINE", "1"]).ok().err.contains("up to date"));
+    let cached = preprocess("me/whole", ["HF_HUB_OFFLINE", "1"]).ok();
+    assert!(cached.err.contains("up to date"));
+    assert_eq!(scratch.json(&format!("{}/manifest.json", cached.out))["tokenizer_commit"], "abc123");
+
+    // `hf auth login` saves the token here.
+    scratch.write("hf/token", "secret\n");
+    preprocess("me/old", ["HF_HUB_DISABLE_IMPLICIT_TOKEN", "1"]).fails_with("hf auth login");
+    preprocess("me/old", ["HF_HUB_OFFLINE", "0"]).ok();
+    assert_eq!(scratch.read("hf/hub/models--me--old/refs/main"), "abc123");
+    preprocess("me/mirrored", ["HF_HUB_OFFLINE", "0"]).ok();
+    assert!(!scratch.path("hf/hub/models--me--mirrored/refs/main").exists());
+    preprocess("me/mirrored", ["HF_HUB_OFFLINE", "1"]).ok();
 }

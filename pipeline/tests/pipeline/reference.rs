@@ -119,17 +119,15 @@ fn converted_treebanks_have_the_published_counts() {
 }
 
 /// Of the gold words, and of the words found, the share that has the same place in the sentence's letters.
-#[test]
-#[ignore = "needs the reference folder"]
-fn ewt_dev_is_split_as_its_gold_words() {
+fn assert_dev_is_split_as_its_gold_words(corpus: &str, code: &str, least: f64) {
     let scratch = Scratch::with_reference();
-    scratch.run("pipeline preprocess data/ud-english-ewt --structure none --tokenizer words --out d").ok();
+    scratch.run(&format!("pipeline preprocess data/{corpus} --structure none --tokenizer words --out d")).ok();
     let splitting = Splitting::read(&scratch.path("d")).unwrap().unwrap();
     let spans = |words: &[String]| -> HashSet<_> {
         words.iter().scan(0, |end, word| Some((std::mem::replace(end, *end + word.len()), word.clone()))).collect()
     };
     let (file, gold) =
-        (unpacked(&scratch, "data/ud-english-ewt/en_ewt-ud-dev.conllu.xz"), rows(&scratch, "d", Split::Dev));
+        (unpacked(&scratch, &format!("data/{corpus}/{code}-ud-dev.conllu.xz")), rows(&scratch, "d", Split::Dev));
     let texts: Vec<&str> = file.lines().filter_map(|line| line.strip_prefix("# text = ")).collect();
     let (mut agreed, mut found, mut due) = (0, 0, 0);
     for (text, row) in texts.iter().zip(&gold) {
@@ -138,8 +136,15 @@ fn ewt_dev_is_split_as_its_gold_words() {
         (found, due) = (found + words.len(), due + row.words.len());
     }
     let [recall, precision] = [due, found].map(|all| 100.0 * agreed as f64 / all as f64);
-    println!("recall {recall:.2}%, precision {precision:.2}%, of {due} gold words");
-    assert!(texts.len() == gold.len() && recall >= 97.0 && precision >= 97.0);
+    println!("{corpus}: recall {recall:.2}%, precision {precision:.2}%, of {due} gold words");
+    assert!(texts.len() == gold.len() && recall >= least && precision >= least);
+}
+
+#[test]
+#[ignore = "needs the reference folder"]
+fn english_and_japanese_are_split_as_their_gold_words() {
+    assert_dev_is_split_as_its_gold_words("ud-english-ewt", "en_ewt", 97.0);
+    assert_dev_is_split_as_its_gold_words("ud-japanese-gsd", "ja_gsd", 88.0);
 }
 
 #[test]

@@ -6,7 +6,8 @@ use std::{
     thread,
 };
 
-/// `answer` gets a request's lines, and gives the status, the body, and how much of that is sent. Gives the address.
+/// `answer` gets a request's lines, and gives the status, the body, and how much of that is sent. A redirection's body
+/// is where it leads, and a path with `/mirrored/` gets no commit. Gives the address.
 pub fn serve(mut answer: impl FnMut(&[String]) -> (u16, Vec<u8>, usize) + Send + 'static) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = format!("http://{}", listener.local_addr().unwrap());
@@ -21,10 +22,13 @@ pub fn serve(mut answer: impl FnMut(&[String]) -> (u16, Vec<u8>, usize) + Send +
                 request = read(&stream);
             }
             let (status, body, sent) = answer(&request);
-            let head = format!(
-                "HTTP/1.1 {status} X\r\nx-repo-commit: abc123\r\nconnection: close\r\ncontent-length: {}\r\n\r\n",
-                body.len()
-            );
+            let header = match status {
+                307 => format!("location: {}\r\n", String::from_utf8_lossy(&body)),
+                _ if request[0].contains("/mirrored/") => String::new(),
+                _ => "x-repo-commit: abc123\r\n".to_owned(),
+            };
+            let head =
+                format!("HTTP/1.1 {status} X\r\n{header}connection: close\r\ncontent-length: {}\r\n\r\n", body.len());
             let _ = stream
                 .write_all(&[head.as_bytes(), &body[..if request[0].starts_with("HEAD") { 0 } else { sent }]].concat());
         }

@@ -1,7 +1,10 @@
 use espalier_corpus::dataset::Split;
 use polars::prelude::*;
 
-use crate::{rows, support::Scratch};
+use crate::{
+    rows,
+    support::{Scratch, conllu},
+};
 
 fn write_parquet(scratch: &Scratch, name: &str, mut table: DataFrame) {
     let mut bytes = Vec::new();
@@ -53,4 +56,55 @@ fn text_that_names_no_split_is_for_training_and_a_layout_makes_another_dataset()
     assert!(found.err.contains("novel.txt as one paragraph a line"), "{found:?}");
     assert_eq!([found, given].map(|built| rows(&scratch, &built.out, Split::Train).len()), [2, 1]);
     build("--structure dependency").fails_with("holds plain text");
+}
+
+#[test]
+fn babylms_folder_has_its_splits_and_may_start_with_a_stage_direction() {
+    let scratch = Scratch::new();
+    for (split, text) in
+        [("train", "(Music)\nIt rains.\nIt pours.\n"), ("dev", "(Laughter)\nSun.\n"), ("test", "Snow.\n")]
+    {
+        scratch.write(&format!("t/a.{split}"), text);
+    }
+    scratch.run("pipeline preprocess t --structure none --tokenizer bpe:257 --out d").ok();
+    assert_eq!([Split::Train, Split::Dev, Split::Test].map(|split| rows(&scratch, "d", split).len()), [3, 2, 1]);
+}
+
+#[test]
+fn words_alone_need_no_tree() {
+    let scratch = Scratch::new();
+    let sentence =
+        |head: &str| ["1\tHi", "2\tthere"].map(|word| format!("{word}\t_\t_\t_\t_\t{head}\t_\t_\t_\n")).concat() + "\n";
+    scratch.write("t/train.conllu", sentence("_") + &sentence("0"));
+    scratch.run("pipeline preprocess t --structure none --tokenizer bpe:257 --out d").ok();
+    assert_eq!(
+        Vec::from_iter(rows(&scratch, "d", Split::Train).iter().map(|row| row.words.join(" "))),
+        ["Hi there"; 2]
+    );
+    assert_eq!(scratch.run("pipeline convert t/train.conllu --structure none").ok().out, "Hi there\nHi there");
+    scratch.run("pipeline preprocess t --structure dependency --tokenizer bpe:257 --out e").fails_with("HEAD is");
+}
+
+#[test]
+fn limits_wrong_kinds_of_file_and_a_full_disk_are_named() {
+    let scratch = Scratch::new();
+    let utf32 = Vec::from_iter(format!("\u{feff}{}", conllu(&["a"])).chars().flat_map(|c| u32::from(c).to_le_bytes()));
+    for (bytes, message) in [
+        (
+            conllu(&["a", &"b".repeat(10_001)]).into_bytes(),
+            "train.conllu:2: a word has 10001 characters, and the limit is 10000",
+        ),
+        (conllu(&["a"; 5001]).into_bytes(), "train.conllu:1: the sentence has over 5000 words"),
+        (utf32, "If this is UTF-32, save it as UTF-8"),
+        (b"\x1f\x8b\x08\x00\x00".to_vec(), "If the file is compressed, unpack it"),
+    ] {
+        scratch.write("t/train.conllu", bytes);
+        scratch
+            .run("pipeline preprocess t --structure dependency --tokenizer bpe:260 --max-words 65000 --out d")
+            .fails_with(message);
+    }
+    scratch.write("t/train.conllu", conllu(&["a", "b"]));
+    let command = "pipeline preprocess t --structure dependency --tokenizer bpe:257 --out all/d";
+    scratch.run_after("trap '' XFSZ; ulimit -f 1", command).fails_with("cannot write in all/");
+    assert_eq!(scratch.contents("all"), []);
 }

@@ -8,9 +8,9 @@ use espalier_corpus::{
 };
 use tch::Kind;
 
-use super::{drawn::drawn, table::Table};
+use super::{drawn::drawn, scoring::sampled, table::Table};
 use crate::{
-    data::{self, Batcher, Totals},
+    data::{self, Batcher, Passage, Totals},
     models::{
         Mode, Trainable,
         tpt::{Teacher, Tpt},
@@ -34,18 +34,37 @@ impl Sentences<'_> {
             rows?.into_iter().map(|row| Ok(Row { tokens: encoder.encode(&row.words)?, ..row })).collect()
         })
     }
+
+    /// The passages that hold a sentence of the sample. Each is made a document, so that no two run together.
+    fn sampled_groups(
+        &self,
+        sample: Option<usize>,
+        context_tokens: Option<usize>,
+    ) -> impl Iterator<Item = Result<Vec<Row>>> {
+        let mut chosen = sampled(self.reader.sentences(), sample).into_iter();
+        self.groups().map(move |rows| {
+            let mut passages = data::passages(rows?, context_tokens);
+            passages.retain(|passage| Vec::from_iter(chosen.by_ref().take(passage.len())).contains(&true));
+            let alone = |(number, passage): (usize, Passage)| {
+                passage.into_iter().map(move |row| Row { document_id: number.to_string(), ..row })
+            };
+            Ok(passages.into_iter().enumerate().flat_map(alone).collect())
+        })
+    }
 }
 
 pub fn measure(
     model: &Tpt,
     planting: &Planting,
     sentences: &Sentences,
+    sample: Option<usize>,
     micro_batch: &MicroBatch,
 ) -> Result<(Attention, Vec<Table>)> {
     let _no_gradients = tch::no_grad_guard();
     let (batcher, teacher) = (model.batcher(Mode::Measure), Teacher::of_trees(planting));
     let own_loss = micro_batch.halving(usize::MAX, |limit| {
-        let (mut progress, mut attention_loss) = (Progress::new("sentence", sentences.reader.sentences()), 0.0);
+        let (mut progress, mut attention_loss) =
+            (Progress::new("sentence", sample.unwrap_or(sentences.reader.sentences())), 0.0);
         let add = |passages: &[&[Row]], totals: &Totals| {
             let batch = batcher.batch(passages, totals);
             if let (Some(targets), (_, Some(log_student))) = (&batch.targets, model.forward(&batch, Mode::Measure)) {
@@ -54,7 +73,7 @@ pub fn measure(
             progress.advance(Totals::of(passages).all.sentences * team::size());
             Ok(())
         };
-        data::for_each_piece(|| sentences.groups(), &batcher, limit, add)?;
+        data::for_each_piece(|| sentences.sampled_groups(sample, model.context_tokens), &batcher, limit, add)?;
         Ok(attention_loss)
     })?;
     let attention_loss = team::gather(own_loss)?.into_iter().sum();

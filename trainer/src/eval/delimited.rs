@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use espalier_corpus::treebank::text::Text;
 
 pub struct Delimited {
-    name: String,
+    pub name: String,
     pub delimiter: u8,
     pub header: Vec<String>,
     pub rows: Vec<Vec<String>>,
@@ -26,17 +26,23 @@ fn is_well_quoted(mut raw: &str, cells: &csv::StringRecord) -> bool {
 impl Delimited {
     /// Unless `is_quoted` tells, a CSV has quoted cells, and a TSV has none unless its header has.
     pub fn parse(text: &Text, is_quoted: Option<bool>) -> Result<Self> {
-        let (name, all) = (text.name.clone(), text.lines.join("\n"));
-        let first = text
-            .lines
+        let name = text.name.clone();
+        // Excel takes the separator from such a first line. It stays as an empty one, for the lines' numbers.
+        let named = text.lines.first().and_then(|line| match line.trim_matches(['"', ' ']).as_bytes() {
+            [b's', b'e', b'p', b'=', mark] => Some(*mark),
+            _ => None,
+        });
+        let lines = &text.lines[usize::from(named.is_some())..];
+        let all = "\n".repeat(text.lines.len() - lines.len()) + &lines.join("\n");
+        let first = lines
             .iter()
-            .find(|line| !line.is_empty())
+            .find(|line| !line.trim().is_empty())
             .with_context(|| format!("{name} is empty. A table needs a header."))?;
         let usual = if text.extension == "csv" { b',' } else { b'\t' };
         // Spreadsheets write semicolons where the comma is for decimals.
         let count = |mark: &u8| first.matches(char::from(*mark)).count();
-        let delimiter =
-            [b';', b',', usual].into_iter().max_by_key(count).filter(|_| !first.contains('\t')).unwrap_or(b'\t');
+        let commonest = [b';', b',', usual].into_iter().max_by_key(count).filter(|_| !first.contains('\t'));
+        let delimiter = named.or(commonest).unwrap_or(b'\t');
         let quoting = is_quoted.unwrap_or(delimiter != b'\t' || first.starts_with('"'));
         let mut reader = csv::ReaderBuilder::new()
             .delimiter(delimiter)
@@ -51,8 +57,12 @@ impl Delimited {
             let raw = all[byte..].trim_start_matches('\n');
             let line = line + (all.len() - byte - raw.len()) as u64;
             let place = || format!("{}:{line}", table.name);
+            // Two words that are quotation marks would swallow the rows between them.
+            let breaks = cells.as_slice().matches('\n').count();
+            let is_a_row = |line: &str| line.is_empty() || line.split(char::from(delimiter)).count() == cells.len();
+            let may_be_rows = breaks > 0 && raw.lines().take(1 + breaks).all(is_a_row);
             ensure!(
-                !quoting || is_well_quoted(raw, &cells) && (is_quoted.is_some() || !cells.as_slice().contains('\n')),
+                !quoting || is_well_quoted(raw, &cells) && (is_quoted.is_some() || !may_be_rows),
                 "{}: a quotation mark opens a cell, and does not close it at its end on this line. If such marks are text, \
                  give --quoted=false. If a cell has several lines, give --quoted. In R, write with quote = FALSE.",
                 place()
@@ -69,7 +79,10 @@ impl Delimited {
                 place()
             );
             let cells: Vec<String> = cells.iter().map(str::to_owned).collect();
-            if table.header.is_empty() {
+            let is_blank = raw.lines().next().is_some_and(|line| line.trim().is_empty());
+            if is_blank && cells.len() != table.header.len() {
+                continue;
+            } else if table.header.is_empty() {
                 table.header = cells;
             } else if cells.len() == table.header.len() {
                 table.rows.push(cells);
@@ -122,9 +135,16 @@ mod tests {
             ("", "\"a\"\t\"b\"\n\"\"\"\"\tNA\n\"=1+1\"\t\"x,y\"", None),
             ("tsv", "a\tb\n\"\"\"\"\tNA\n=1+1\tx,y", Some(true)),
             ("csv", "a;b\n\";NA\n=1+1;x,y", Some(false)),
+            ("csv", "sep=;\na,c;b\n\"\"\"\";NA\n=1+1;x,y", None),
+            ("csv", " \na,b\n\"\"\"\",NA\n  \n=1+1,\"x,y\"\n\t", None),
         ] {
             assert_eq!(parse(extension, text, is_quoted).unwrap(), "\"|NA|=1+1|x,y", "{text}");
         }
+    }
+
+    #[test]
+    fn a_cell_may_have_several_lines() {
+        assert_eq!(parse("csv", "id,text\n1,\"One.\n  \nTwo.\"\n2,b", None).unwrap(), "1|One.\n  \nTwo.|2|b");
     }
 
     #[test]
@@ -132,6 +152,7 @@ mod tests {
         for (extension, text, message) in [
             ("csv", "a\nx\n\n\"\ny\n\"\nz", "t:4: a quotation mark"),
             ("csv", "a\n\"Hi\" she said", "t:2: a quotation mark"),
+            ("csv", "sep=,\nat,word\n1,\"\n2,Hi\n3,\"", "t:3: a quotation mark"),
             ("csv", "a\n\"Hi", "t:2: a quotation mark"),
             ("tsv", "a\n\"\"\"\"", "t:2: a cell is quoted"),
             ("txt", "a\n\"Well,\"", "t:2: a cell is quoted"),

@@ -148,15 +148,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let basis = |data_hash: String, split, scoring| Basis { model_hash: model_hash.clone(), data_hash, split, scoring };
     let sample = arguments.sample.map(usize::from);
 
-    if files.run.as_ref().and_then(|run| run.finished.as_ref()).is_some_and(|saved| saved.model_hash != model_hash) {
-        team::say(format!(
-            "warning: the model in {} has changed since its run, so the report will not use these scores",
-            arguments.model
-        ));
-    }
-
     let synthetic = files.run.as_ref().is_some_and(|run| run.dataset.synthetic);
-    let mut summary = Summary { synthetic, scoring: scoring.clone(), ..Summary::default() };
+    let mut summary =
+        Summary { synthetic, commit: files.commit.clone(), scoring: scoring.clone(), ..Summary::default() };
     if let Some(dataset) = &dataset {
         let reader = dataset.split(split)?;
         summary.scoring.context_tokens = context_tokens;
@@ -179,20 +173,22 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             perplexity::measure(&scorer, &dataset.manifest, &reader, &basis.scoring, has_boundaries)
         })?);
         if let Some((planting, trees)) = model.planting.as_ref().zip(trees) {
+            let reader = trees.split(split)?;
+            summary.attention_sample = sample.filter(|&size| size < reader.sentences());
             // The teacher has a row for the start, so attention is always measured with it.
             let basis = Basis {
                 data_hash: trees.manifest.hash.clone(),
-                scoring: Scoring { context_tokens, ..Scoring::default() },
+                scoring: Scoring { context_tokens, sample: summary.attention_sample, ..Scoring::default() },
                 ..basis
             };
             summary.attention = Some(store.get_or_compute(&basis, || {
-                let ((model, micro_batch), reader) = (model.tpt()?, trees.split(split)?);
+                let (model, micro_batch) = model.tpt()?;
                 let sentences = attention::Sentences {
                     reader: &reader,
                     labels: &trees.manifest.labels,
                     tokenizer: &files.tokenizer,
                 };
-                attention::measure(model, planting, &sentences, micro_batch)
+                attention::measure(model, planting, &sentences, basis.scoring.sample, micro_batch)
             })?);
         }
     }
@@ -208,13 +204,16 @@ pub fn run(arguments: &Arguments) -> Result<()> {
                 None,
                 of_text(sample.filter(|&size| syntaxgym::sample_leaves_out(suites, size))),
             );
-            let result = store.get_or_compute(&basis, || syntaxgym::measure(score, suites, basis.scoring.sample))?;
+            let result = store
+                .of_text(suites)?
+                .get_or_compute(&basis, || syntaxgym::measure(score, suites, basis.scoring.sample))?;
             summary.synthetic |= result.synthetic;
             summary.syntaxgym = Some(Scored { result, scoring: basis.scoring });
         }
         for set in &targeted.sets {
             let basis = basis(hash::of_value(set)?, None, of_text(sample.filter(|&size| set.sample_leaves_out(size))));
-            let result = store.get_or_compute(&basis, || pairs::measure(score, set, basis.scoring.sample))?;
+            let result =
+                store.of_text(set)?.get_or_compute(&basis, || pairs::measure(score, set, basis.scoring.sample))?;
             summary.pairs.insert(set.name.clone(), Scored { result, scoring: basis.scoring });
         }
     }

@@ -37,7 +37,7 @@ pub enum Input {
 }
 
 pub struct LazyModel<'a> {
-    files: &'a ModelFiles,
+    pub files: &'a ModelFiles,
     hardware: &'a HardwareArguments,
     pub work: Work,
     /// The recipe whose attention loss is measured.

@@ -4,12 +4,12 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
-use espalier_corpus::{encoding::Encoding, treebank::text};
+use espalier_corpus::{encoding::Encoding, language::Spacing, treebank::text};
 
 use super::{
     model::{Input, LazyModel},
     parsing::written,
-    reader::{self, Reader},
+    reader::Reader,
     scoring::{self, score_all},
 };
 use crate::{models::files::ModelFiles, progress::Progress, search::SearchArguments, team, torch::HardwareArguments};
@@ -44,12 +44,11 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         )
     };
     ensure!(!arguments.search.is_off(), "a parse is what the search finds. Leave out --no-search.");
-    let input = scoring::read_text(arguments.file.as_deref(), arguments.encoding)?;
+    scoring::ensure_all_can_read(arguments.file.as_deref())?;
+    let input = text::read(arguments.file.as_deref(), arguments.encoding)?;
     let (reader, lines) =
         (Reader::new(&files, arguments.pre_split)?, Vec::from_iter(input.lines.iter().map(|line| text::words(line))));
-    if !arguments.pre_split {
-        reader::ensure_spaces(lines.iter())?;
-    }
+    reader.ensure_spaces(Spacing::of(&lines))?;
     let lines: Vec<Vec<String>> = lines.iter().map(|words| reader.parts(words).concat()).collect();
     let model = LazyModel::new(&files, &arguments.hardware, None);
     let scoring = scoring::of_model(&arguments.model, &files, &arguments.search, &arguments.hardware, true)?;

@@ -1,9 +1,14 @@
 //! From a user's words to the model's, and from their surprisals back.
 
-use std::fmt;
+use std::{cell::Cell, fmt};
 
 use anyhow::{Result, ensure};
-use espalier_corpus::{language, run::Scoring, splitting::Splitting, tree::unescaped};
+use espalier_corpus::{
+    language::{self, Spacing},
+    run::Scoring,
+    splitting::{NormalForm, Splitting},
+    tree::unescaped,
+};
 
 use super::{
     model::{Input, LazyModel},
@@ -36,15 +41,16 @@ pub struct Reader<'a> {
     /// `None` for a pretrained model.
     splitting: Option<Splitting>,
     pre_split: bool,
+    contexts: Cell<Contexts>,
 }
 
-pub fn ensure_spaces<'a>(sentences: impl Iterator<Item = &'a Vec<String>> + Clone) -> Result<()> {
-    ensure!(
-        !language::any_lacks_spaces(sentences.map(Vec::as_slice)),
-        "the text has no spaces between its words, and Espalier cannot find them. \
-         Put a space between the words, as the model's treebank splits them, and give --pre-split."
-    );
-    Ok(())
+/// Of the texts that were scored since the last warning.
+#[derive(Clone, Copy, Default)]
+struct Contexts {
+    /// In tokens.
+    longest: usize,
+    longer_than_in_training: usize,
+    any_has_several_sentences: bool,
 }
 
 pub fn unknown_share(texts: &[Vec<ScoredWord>]) -> f64 {
@@ -54,7 +60,7 @@ pub fn unknown_share(texts: &[Vec<ScoredWord>]) -> f64 {
 
 impl<'a> Reader<'a> {
     pub fn new(files: &'a ModelFiles, pre_split: bool) -> Result<Self> {
-        Ok(Self { files, splitting: files.splitting()?, pre_split })
+        Ok(Self { files, splitting: files.splitting()?, pre_split, contexts: Cell::default() })
     }
 
     /// The model's.
@@ -70,12 +76,23 @@ impl<'a> Reader<'a> {
         self.splitting.is_some() && !self.pre_split
     }
 
+    pub fn ensure_spaces(&self, spacing: Spacing) -> Result<()> {
+        ensure!(
+            self.pre_split
+                || !spacing.lacks_spaces()
+                || self.splitting.as_ref().is_some_and(Splitting::needs_no_spaces),
+            "the text has no spaces between its words, and this model has no lexicon to find them by. \
+             Put a space between the words, as the model's treebank splits them, and give --pre-split."
+        );
+        Ok(())
+    }
+
     /// For each of the user's words, the model's.
     pub fn parts(&self, sentence: &[String]) -> Vec<Vec<String>> {
         match &self.splitting {
             Some(splitting) if !self.pre_split => splitting.split(sentence),
-            Some(_) => sentence.iter().map(|word| vec![unescaped(word.clone())]).collect(),
-            None => sentence.iter().map(|word| vec![word.clone()]).collect(),
+            Some(splitting) => sentence.iter().map(|word| vec![unescaped(splitting.normal_form.of(word))]).collect(),
+            None => sentence.iter().map(|word| vec![NormalForm::default().of(word)]).collect(),
         }
     }
 
@@ -88,12 +105,26 @@ impl<'a> Reader<'a> {
         texts: &[Text],
     ) -> Result<Vec<Vec<ScoredWord>>> {
         if self.splits() {
-            ensure_spaces(texts.iter().copied().flatten())?;
+            self.ensure_spaces(Spacing::of(texts.iter().copied().flatten()))?;
         }
+        let scored = self.score_portion(model, scoring, corrected, texts, &mut Progress::new("text", texts.len()))?;
+        self.warn_of_length();
+        Ok(scored)
+    }
+
+    /// As `score`, but the caller checks the spaces before the first portion, and warns after the last.
+    pub fn score_portion(
+        &self,
+        model: &LazyModel,
+        scoring: &Scoring,
+        corrected: bool,
+        texts: &[Text],
+        progress: &mut Progress,
+    ) -> Result<Vec<Vec<ScoredWord>>> {
         let scorer = model.scorer(scoring, Input::Text { corrected })?;
         let (words, part_counts): (Vec<_>, Vec<_>) = texts.iter().map(|text| self.models_words(text)).unzip();
         let words: Vec<&[String]> = words.iter().map(Vec::as_slice).collect();
-        let scored = score_all(&scorer, &words, &mut Progress::new("text", texts.len()))?;
+        let scored = score_all(&scorer, &words, progress)?;
         let mut all = Vec::with_capacity(texts.len());
         for (index, (scored, counts)) in scored.into_iter().zip(part_counts).enumerate() {
             let mut parts = scored
@@ -102,7 +133,7 @@ impl<'a> Reader<'a> {
                 .into_iter();
             all.push(counts.into_iter().map(|count| ScoredWord::total(parts.by_ref().take(count))).collect());
         }
-        self.warn_of_length(texts, &all);
+        texts.iter().zip(&all).for_each(|(text, scored): (_, &Vec<_>)| self.note_context(text, scored));
         Ok(all)
     }
 
@@ -120,29 +151,27 @@ impl<'a> Reader<'a> {
         (words, counts)
     }
 
-    fn warn_of_length(&self, texts: &[Text], scored: &[Vec<ScoredWord>]) {
+    fn note_context(&self, text: Text, scored: &[ScoredWord]) {
         let context = self.files.architecture.transformer().map_or(usize::MAX, |config| config.n_positions as usize);
-        let read = |(text, words): (&Text, &Vec<ScoredWord>)| {
-            (text.len() + ScoredWord::total(words.iter().copied()).pieces).min(context)
-        };
-        let lengths = || texts.iter().zip(scored).map(read);
+        let length = (text.len() + ScoredWord::total(scored.iter().copied()).pieces).min(context);
+        let is_longer = self.files.longest_context().is_some_and(|trained| length > trained);
+        self.contexts.update(|before| Contexts {
+            longest: before.longest.max(length),
+            longer_than_in_training: before.longer_than_in_training + usize::from(is_longer),
+            any_has_several_sentences: before.any_has_several_sentences || text.len() > 1,
+        });
+    }
+
+    pub fn warn_of_length(&self) {
+        let Contexts { longest, longer_than_in_training: longer, any_has_several_sentences } = self.contexts.take();
         let is_from_scratch = self.files.run.as_ref().is_some_and(|run| run.settings.init.is_none());
-        match self
-            .files
-            .longest_context()
-            .map(|trained| (trained, lengths().filter(|&length| length > trained).count()))
-        {
-            Some((trained, longer @ 1..)) => team::say(format!(
-                "warning: {longer} text(s) have a context of up to {} tokens, longer than any that the model trained on ({trained})",
-                lengths().max().unwrap_or(0)
+        match self.files.longest_context() {
+            Some(trained) if longer > 0 => team::say(format!(
+                "warning: {longer} text(s) have a context of up to {longest} tokens, longer than any that the model trained on ({trained})"
             )),
-            None if is_from_scratch
-                && (texts.iter().any(|text| text.len() > 1) || lengths().any(|length| length > LONG_SENTENCE)) =>
-            {
-                team::say(
-                    "warning: the model trained on single sentences, so these contexts may be longer than any that it knows",
-                );
-            }
+            None if is_from_scratch && (any_has_several_sentences || longest > LONG_SENTENCE) => team::say(
+                "warning: the model trained on single sentences, so these contexts may be longer than any that it knows",
+            ),
             _ => {}
         }
     }

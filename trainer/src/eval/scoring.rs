@@ -4,10 +4,8 @@ use std::{cell::Cell, path::Path, time::Instant};
 
 use anyhow::{Result, ensure};
 use espalier_corpus::{
-    encoding::Encoding,
     run::{ModelKind, Scoring},
     tokenize::Tokenizer,
-    treebank::text::{self, Text},
 };
 use rand::seq::SliceRandom;
 
@@ -69,12 +67,12 @@ pub const LEAVE_IT_OUT: &str = "Build the dataset with a lower --max-words (for 
 /// The seconds spent scoring, and the words scored.
 pub type Meter = Cell<(f64, usize)>;
 
-pub fn read_text(file: Option<&Path>, encoding: Encoding) -> Result<Text> {
+pub fn ensure_all_can_read(file: Option<&Path>) -> Result<()> {
     ensure!(
         file.is_some_and(|file| file != "-") || team::size() == 1,
         "several processes cannot share standard input. Give a FILE."
     );
-    text::read(file, encoding)
+    Ok(())
 }
 
 /// Shares the sentences out among the processes, each of which takes smaller passes if its memory runs out.

@@ -8,10 +8,13 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use espalier_corpus::{
+    checksums::Checksums,
     files::StagedFolder,
     hash,
     run::{Basis, EVAL_FOLDER, Measure, Pretrained, Stored},
+    splitting,
 };
+use serde::Serialize;
 
 use super::{model::LazyModel, table::Table};
 use crate::{check::WorkLeft, models::files::ModelFiles, team};
@@ -46,16 +49,24 @@ pub struct Store<'a> {
     model: &'a LazyModel<'a>,
     folder: Option<PathBuf>,
     only_checks: bool,
+    /// Whether a result of the first release must be computed again.
+    was_misread: bool,
 }
 
 impl<'a> Store<'a> {
     /// Without a folder nothing is kept.
     pub fn new(model: &'a LazyModel, folder: Option<PathBuf>) -> Self {
-        Self { model, folder: folder.map(|folder| folder.join(EVAL_FOLDER)), only_checks: false }
+        Self { model, folder: folder.map(|folder| folder.join(EVAL_FOLDER)), only_checks: false, was_misread: false }
     }
 
     pub fn only_checking(self, only_checks: bool) -> Self {
         Self { only_checks, ..self }
+    }
+
+    /// For the results on these suites or pairs.
+    pub fn of_text(&self, text: &impl Serialize) -> Result<Self> {
+        let was_misread = splitting::was_misread(&serde_json::to_string(text)?);
+        Ok(Self { folder: self.folder.clone(), was_misread, ..*self })
     }
 
     pub fn get_or_compute<M: Measure>(
@@ -67,12 +78,9 @@ impl<'a> Store<'a> {
         team::agree_on("what they measure", name.clone())?;
         ensure!(self.folder.is_some() || !self.only_checks, WorkLeft);
         let Some(folder) = self.folder.as_ref().map(|folder| folder.join(name)) else { return Ok(compute()?.0) };
-        let found = || {
-            Stored::<M>::read(&folder).ok().filter(|stored| {
-                let has_tables = stored.result.tables().iter().all(|table| folder.join(table).is_file());
-                stored.is_current() && stored.basis == *basis && has_tables
-            })
-        };
+        let whole = || Stored::<M>::read(&folder).and_then(|stored| stored.check_tables().map(|()| stored));
+        let is_misread = || self.was_misread && !Checksums::are_in(&folder);
+        let found = || whole().ok().filter(|stored| stored.is_current() && stored.basis == *basis && !is_misread());
         if self.only_checks {
             return Ok(found().context(WorkLeft)?.result);
         }
@@ -81,11 +89,14 @@ impl<'a> Store<'a> {
         if let Some(stored) = team::leaders(|| Ok(found()))? {
             return Ok(stored.result);
         }
+        if let Some(error) = folder.exists().then(whole).and_then(Result::err) {
+            team::say(format!("warning: {error:#}. It is computed again."));
+        }
         let (result, tables) = compute()?;
-        let stored = Stored::new(basis.clone(), result, self.model.take_cost());
+        let stored = Stored::new(basis.clone(), result, self.model.take_cost(), self.model.files.commit.clone());
         if let Some(staged) = staged {
-            stored.write(staged.path())?;
             tables.into_iter().try_for_each(|table| table.write(staged.path()))?;
+            stored.write(staged.path())?;
             if folder.exists() {
                 fs::remove_dir_all(&folder)?;
             }

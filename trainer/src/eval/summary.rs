@@ -12,6 +12,9 @@ use serde::Serialize;
 pub struct Summary {
     /// Whether the model or what it was measured on comes from the built-in grammar.
     pub synthetic: bool,
+    /// Of a model from the hub.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
     #[serde(flatten)]
     pub scoring: Scoring,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -20,6 +23,8 @@ pub struct Summary {
     pub perplexity: Option<Perplexity>,
     #[serde(flatten)]
     pub attention: Option<Attention>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attention_sample: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub syntaxgym: Option<Scored<SyntaxGym>>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -40,6 +45,10 @@ pub struct Scored<M> {
 fn in_brackets(notes: impl IntoIterator<Item = Option<String>>) -> String {
     let notes: Vec<String> = notes.into_iter().flatten().collect();
     if notes.is_empty() { String::new() } else { format!(" ({})", notes.join("; ")) }
+}
+
+fn sample_note(size: usize) -> String {
+    format!("a sample of {size} sentences")
 }
 
 impl Summary {
@@ -65,7 +74,7 @@ impl fmt::Display for Summary {
         }
         if let Some(Perplexity { perplexity, words, unknown_share, parsing, .. }) = &self.perplexity {
             let Scoring { search, sample, .. } = &self.scoring;
-            let sample = sample.map(|size| format!("a sample of {size} sentences"));
+            let sample = sample.map(sample_note);
             let notes = in_brackets([synthetic.clone(), self.scoring.perplexity_label(), sample.clone()]);
             write!(f, "{split} perplexity{notes}: {perplexity:.2} over {words} words")?;
             if *unknown_share > 0.0 {
@@ -100,7 +109,7 @@ impl fmt::Display for Summary {
             }
         }
         if let Some(Attention { attention_loss, planting }) = &self.attention {
-            let notes = in_brackets([synthetic.clone()]);
+            let notes = in_brackets([synthetic.clone(), self.attention_sample.map(sample_note)]);
             writeln!(f, "{split} attention loss{notes}: {attention_loss:.4} nats, {}", planting.reduce)?;
         }
         self.syntaxgym.iter().try_for_each(|suites| suites.write(f, synthetic.clone()))?;

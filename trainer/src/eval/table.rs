@@ -48,13 +48,14 @@ impl Table {
     }
 
     pub fn write(self, folder: &Path) -> Result<()> {
-        files::write(&folder.join(self.file), self.into_bytes()?)
-    }
-
-    pub fn into_bytes(self) -> Result<Vec<u8>> {
         let batch = RecordBatch::try_from_iter(self.columns)?;
         let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(parquet_properties()))?;
         writer.write(&batch)?;
-        Ok(writer.into_inner()?)
+        files::write(&folder.join(self.file), writer.into_inner()?)
+    }
+
+    /// Any column may have nulls, so that all portions of a table have one schema.
+    pub fn into_portion(self) -> Result<RecordBatch> {
+        Ok(RecordBatch::try_from_iter_with_nullable(self.columns.into_iter().map(|(name, cells)| (name, cells, true)))?)
     }
 }

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
-use espalier_corpus::{encoding::Encoding, files, language, switch::Switch};
+use espalier_corpus::{files, language};
 
 use super::{
-    pairs::{self, Set},
+    pairs::{self, FormatArguments, Set},
     reader::Reader,
     syntaxgym::{self, Suite},
 };
@@ -18,15 +18,11 @@ pub struct TargetedArguments {
     /// A folder of test suites in SyntaxGym's format
     #[arg(long, value_name = "FOLDER")]
     syntaxgym: Option<PathBuf>,
-    /// Minimal pairs: BLiMP's or CLAMS's folder, or a CSV or TSV with the columns good and bad. It may be given again
+    /// Minimal pairs: a published set such as BLiMP or CLAMS, or a CSV or TSV with the columns good and bad. It may be given again
     #[arg(long, value_name = "FOLDER")]
     pairs: Vec<PathBuf>,
-    /// Whether the cells of a table of pairs may be in quotation marks [default: in a CSV, and in a TSV whose header is]
-    #[arg(long, switch())]
-    quoted: Option<bool>,
-    /// That of the files of pairs, unless they have a byte-order mark
-    #[arg(long, value_name = "NAME", default_value_t)]
-    encoding: Encoding,
+    #[command(flatten)]
+    format: FormatArguments,
     /// Skip the suites and pairs of other languages: a code such as en, auto for the model's, or any
     #[arg(long, value_name = "CODE", default_value = "any", overrides_with = "language", value_parser = language_code)]
     language: String,
@@ -49,7 +45,7 @@ impl TargetedArguments {
 
     pub fn read(&self) -> Result<Targeted> {
         let suites = self.syntaxgym.as_deref().map(syntaxgym::read_suites).transpose()?.unwrap_or_default();
-        Ok(Targeted { suites, sets: pairs::read_sets(&self.pairs, self.encoding, self.quoted)? })
+        Ok(Targeted { suites, sets: pairs::read_sets(&self.pairs, &self.format)? })
     }
 
     /// Gives the names of what it leaves out. Where either language is in doubt, it leaves out nothing.

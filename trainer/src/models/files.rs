@@ -1,6 +1,9 @@
 //! A model on disk: a run folder, a Transformers folder or a hub model.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::OnceLock,
+};
 
 use anyhow::{Result, ensure};
 use espalier_corpus::{
@@ -25,7 +28,7 @@ use super::{
 use crate::team;
 
 const CONFIG_FILE: &str = "config.json";
-const WEIGHTS_FILE: &str = "model.safetensors";
+pub const WEIGHTS_FILE: &str = "model.safetensors";
 
 pub enum Architecture {
     Gpt2(gpt2::Config),
@@ -65,7 +68,10 @@ pub struct ModelFiles {
     pub tokenizer: Tokenizer,
     /// If the model is a run's.
     pub run: Option<Run>,
+    /// Given for a model from the hub.
+    pub commit: Option<String>,
     weights: PathBuf,
+    weights_hash: OnceLock<String>,
 }
 
 impl ModelFiles {
@@ -73,7 +79,22 @@ impl ModelFiles {
         let run = Run::is_in(name.as_ref()).then(|| Run::read(name.as_ref())).transpose()?;
         let unfinished = run.as_ref().is_some_and(|run| run.finished.is_none());
         ensure!(!unfinished, "the run {name} has not finished. Give its training command again.");
-        Self::read(&Location::find(name)?, run)
+        let files = Self::read(&Location::find(name)?, run)?;
+        files.warn_of_changes(name)?;
+        Ok(files)
+    }
+
+    /// No error, since researchers edit weights on purpose, as for an ablation.
+    fn warn_of_changes(&self, name: &str) -> Result<()> {
+        let Some(saved) = self.run.as_ref().and_then(|run| run.finished.as_ref()) else { return Ok(()) };
+        if saved.model_hash != self.hash()? {
+            team::say(format!(
+                "warning: the model in {name} has changed since its run, by damage or an edit. The report will not use its scores."
+            ));
+        } else if let Err(error) = Run::verify_settings(name.as_ref()) {
+            team::say(format!("warning: {error:#}. Unless you meant that, copy the run again."));
+        }
+        Ok(())
     }
 
     pub fn read(location: &Location, run: Option<Run>) -> Result<Self> {
@@ -93,7 +114,8 @@ impl ModelFiles {
             tokens <= rows,
             "the model has {rows} tokens, and its tokenizer {tokens}. Give the tokenizer that it was trained with."
         );
-        Ok(Self { architecture, tokenizer, run, weights: location.file(WEIGHTS_FILE)? })
+        let weights = location.file(WEIGHTS_FILE)?;
+        Ok(Self { architecture, tokenizer, run, commit: location.commit(), weights, weights_hash: OnceLock::new() })
     }
 
     pub fn longest_context(&self) -> Option<usize> {
@@ -119,7 +141,8 @@ impl ModelFiles {
 
     /// Of the content, wherever it lies.
     pub fn hash(&self) -> Result<String> {
-        let (weights, tokenizer) = (hash::of_file(&self.weights)?, self.tokenizer.hash()?);
+        let weights = self.weights_hash.get().cloned().map_or_else(|| hash::of_file(&self.weights), Ok)?;
+        let (weights, tokenizer) = (self.weights_hash.get_or_init(|| weights), self.tokenizer.hash()?);
         match &self.architecture {
             Architecture::Gpt2(config) => hash::of_value(&(
                 weights,
@@ -127,7 +150,23 @@ impl ModelFiles {
             )),
             Architecture::Rnng(config) => hash::of_value(&(weights, &config.grammar, tokenizer)),
             Architecture::Actions(config) => {
-                hash::of_value(&(weights, config.model_type, config.transformer.n_head, &config.grammar, tokenizer))
+                let hash = hash::of_value(&(
+                    weights,
+                    config.model_type,
+                    config.transformer.n_head,
+                    &config.grammar,
+                    tokenizer,
+                ))?;
+                let formulas = |config: &gpt2::Config| (config.gelu_approximation(), config.layer_norm_epsilon);
+                let own = formulas(&config.transformer);
+                // The first release left them out, and there only --init could give a run others than the usual ones.
+                let is_recorded_without =
+                    self.run.as_ref().is_some_and(|run| run.date.is_none() && run.settings.init.is_some());
+                if own == formulas(&gpt2::Config::default()) || is_recorded_without {
+                    Ok(hash)
+                } else {
+                    hash::of_value(&(hash, own))
+                }
             }
         }
     }

@@ -40,7 +40,12 @@ impl SearchArguments {
     }
 
     pub fn has_settings(&self) -> bool {
-        *self != Self { no_search: self.no_search, ..Self::default() }
+        *self
+            != Self {
+                no_search: self.no_search,
+                renormalize: self.renormalize.filter(|is_on| !is_on),
+                ..Self::default()
+            }
     }
 
     /// Each model has its paper's defaults: Kando et al.'s, or Qian et al.'s.

@@ -73,10 +73,13 @@ fn locked(progress: &Mutex<Progress>) -> MutexGuard<'_, Progress> {
     progress.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Hears of each parameter whose gradient is finished.
+type Listener = Box<dyn Fn(usize) + Sync>;
+
 pub struct GradientSum {
     progress: Arc<Mutex<Progress>>,
     /// Given for several GPUs. A CPU has no idle engine to sum with, and does so afterwards.
-    watch: Option<GradientWatch<Box<dyn Fn(usize) + Sync>>>,
+    watch: Option<GradientWatch<Listener>>,
 }
 
 impl GradientSum {
@@ -85,7 +88,7 @@ impl GradientSum {
         let shared = || Vec::from_iter(parameters.iter().map(Tensor::shallow_clone));
         let progress = Arc::new(Mutex::new(Progress { parameters: shared(), ..Progress::default() }));
         let told = progress.clone();
-        let listener: Box<dyn Fn(usize) + Sync> = Box::new(move |parameter| locked(&told).hear_of(parameter));
+        let listener: Listener = Box::new(move |parameter| locked(&told).hear_of(parameter));
         let overlaps = super::size() > 1 && parameters[0].device().is_cuda() && !has_graphs;
         Self { progress, watch: overlaps.then(|| GradientWatch::new(shared(), listener)) }
     }

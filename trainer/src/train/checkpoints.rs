@@ -16,7 +16,7 @@ use serde_json::Value;
 use super::state::{Place, State};
 use crate::team;
 
-const FOLDER: &str = "checkpoints";
+pub const FOLDER: &str = "checkpoints";
 const STATE_FILE: &str = "state.json";
 const TENSORS_FILE: &str = "tensors.safetensors";
 const FORMAT_VERSION: u32 = 1;

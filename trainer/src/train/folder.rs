@@ -13,8 +13,8 @@ use espalier_corpus::{
     run::{DatasetUsed, Finished, Run},
 };
 
-use super::checkpoints::Checkpoints;
-use crate::models::files::ModelFiles;
+use super::checkpoints::{self, Checkpoints};
+use crate::models::files::{ModelFiles, WEIGHTS_FILE};
 
 const LOCK_FILE: &str = ".lock";
 
@@ -54,6 +54,7 @@ impl Claim {
         }
         hidden_too(folder).filter(|entry| files::is_partial(entry) && entry.is_file()).try_for_each(fs::remove_file)?;
         if let Some(earlier) = earlier.filter(|_| Checkpoints::are_in(folder)) {
+            (run.date, run.command) = (earlier.date.or(run.date.take()), earlier.command.or(run.command.take()));
             run.earlier_executions = earlier.earlier_executions;
             run.earlier_executions.extend(Some(earlier.execution).filter(|execution| *execution != run.execution));
         }
@@ -62,8 +63,8 @@ impl Claim {
 
     /// The model and its tokenizer must be saved.
     pub fn finish(self, mut run: Run, finished: Finished) -> Result<()> {
-        run.finished = Some(Finished { model_hash: saved_model_hash(&self.folder)?, ..finished });
-        run.write(&self.folder)?;
+        run.finished = Some(Finished { model_hash: saved_model_hash(&self.folder, &run)?, ..finished });
+        run.write_finished(&self.folder, &[WEIGHTS_FILE, checkpoints::FOLDER])?;
         Checkpoints::remove_all(&self.folder)
     }
 }
@@ -82,8 +83,8 @@ fn hidden_too(folder: &Path) -> impl Iterator<Item = PathBuf> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
-fn saved_model_hash(folder: &Path) -> Result<String> {
-    ModelFiles::read(&Location::Folder(folder.to_owned()), None)?.hash()
+fn saved_model_hash(folder: &Path, run: &Run) -> Result<String> {
+    ModelFiles::read(&Location::Folder(folder.to_owned()), Some(run.clone()))?.hash()
 }
 
 /// What the folder has of this run. One that holds anything else is refused.
@@ -125,9 +126,9 @@ pub fn holds_finished(folder: &Path, run: &Run) -> Result<bool> {
 }
 
 fn is_finished(folder: &Path, earlier: Option<&Run>) -> Result<bool> {
-    let Some(finished) = earlier.and_then(|earlier| earlier.finished.as_ref()) else { return Ok(false) };
+    let Some(earlier @ Run { finished: Some(finished), .. }) = earlier else { return Ok(false) };
     ensure!(
-        saved_model_hash(folder).is_ok_and(|hash| hash == finished.model_hash),
+        saved_model_hash(folder, earlier).is_ok_and(|hash| hash == finished.model_hash),
         "the model in {} is missing or has changed since its run. Remove that folder to train it again.",
         folder.display()
     );

@@ -43,6 +43,12 @@ use folder::Claim;
 
 pub fn run(arguments: &Arguments) -> Result<PathBuf> {
     let dataset = Dataset::open(&arguments.data)?;
+    if dataset.is_edited {
+        team::say(format!(
+            "warning: another program has rewritten files of {}, so it counts as a dataset of its own.",
+            dataset.folder.display()
+        ));
+    }
     let tokenizer = dataset.tokenizer()?;
     let start = arguments.init.as_deref().map(|name| starting_model(name, &tokenizer)).transpose()?;
     let (start, init) = start.unzip();
@@ -139,8 +145,8 @@ fn starting_model(name: &str, tokenizer: &Tokenizer) -> Result<(ModelFiles, Init
         files.tokenizer.hash()? == tokenizer.hash()?,
         "the dataset's tokenizer is not that of {name}. Build the dataset with --tokenizer {name} (for make, TOKENIZER=)."
     );
-    let init =
-        Init { name: name.to_owned(), hash: files.hash()?, stage: files.run.as_ref().map(Run::stage).transpose()? };
+    let stage = files.run.as_ref().map(Run::stage).transpose()?;
+    let init = Init { name: name.to_owned(), hash: files.hash()?, stage, commit: files.commit.clone() };
     Ok((files, init))
 }
 
@@ -148,7 +154,7 @@ fn announce(run: &Run, defaults: &Settings, architecture: &Architecture) {
     let DatasetUsed { corpus, structure, synthetic, .. } = &run.dataset;
     let flags: Vec<_> = run.settings.flags().iter().map(|(name, value)| format!("--{name} {value}")).collect();
     let synthetic = if *synthetic { "synthetic, " } else { "" };
-    team::say(format!("Training {} on {corpus} ({synthetic}{structure}): {}", run.settings.model, flags.join(" ")));
+    team::say(format!("Training {} on {corpus} ({synthetic}{structure}): `{}`", run.settings.model, flags.join(" ")));
     if defaults.size == Size::Base {
         let mut departures = run.settings.flags_unlike(&Settings { seed: run.settings.seed, ..defaults.clone() });
         let of_transformer = |gpt2::Config { n_layer, n_embd, .. }: &gpt2::Config, tokens| {

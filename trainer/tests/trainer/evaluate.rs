@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 use tch::Tensor;
 
-use crate::{evaluation, support::Scratch, with_dataset};
+use crate::{column, evaluation, support::Scratch, with_dataset};
 
 /// A model with no weights but zeros, which finds each of its 257 tokens equally likely. A token is a byte.
 pub fn with_uniform_model() -> Scratch {
@@ -81,6 +81,8 @@ fn a_stored_score_is_used_until_the_scorer_changes() {
     let mut result = scratch.json(&file);
     result["result"]["perplexity"] = 1.5.into();
     scratch.write(&file, result.to_string());
+    // Without its checksums it is a result of the first release, and the edit cannot be seen.
+    std::fs::remove_file(scratch.path(&file).with_file_name("checksums.json")).unwrap();
     assert_eq!(evaluation(&scratch, "r")["perplexity"], 1.5);
     result["scorer_version"] = 0.into();
     scratch.write(&file, result.to_string());
@@ -105,4 +107,21 @@ fn every_form_of_metric_and_prediction_is_read() {
         scratch.write("s.json", suite.to_string());
         assert_eq!(evaluation(&scratch, "m --syntaxgym s.json")["syntaxgym"]["score"], accuracy);
     }
+}
+
+#[test]
+fn a_sample_shortens_the_attention_loss_too() {
+    let scratch = with_dataset();
+    scratch.run("trainer train tpt --data d --steps 1 --out r").ok();
+    let (whole, sampled) = (evaluation(&scratch, "r"), evaluation(&scratch, "r --sample 3 --out part"));
+    assert!(sampled["attention_sample"] == 3 && whole["attention_sample"].is_null());
+    assert_ne!(sampled["attention_loss"], whole["attention_loss"]);
+
+    let (ids, dev) = (column(&scratch, "part", "words.parquet", "sentence_id"), scratch.read("t/dev.conllu"));
+    let is_sampled = |sentence: &&str| ids.iter().any(|id| sentence.contains(&format!("# sent_id = {id}\n")));
+    scratch.write("t/dev.conllu", dev.split_inclusive("\n\n").filter(is_sampled).collect::<String>());
+    scratch.run("pipeline preprocess t --structure dependency --tokenizer d --out three").ok();
+    let [found, due] =
+        [sampled, evaluation(&scratch, "r --data three")].map(|result| result["attention_loss"].as_f64().unwrap());
+    assert!((found - due).abs() < 1e-5, "{found} for {due}");
 }

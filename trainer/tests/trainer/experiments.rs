@@ -64,7 +64,7 @@ fn failed_runs_fail_a_sweep_without_stopping_it_and_its_verdict_is_right() {
     // One lambda overflows in training, and one layer is refused beforehand.
     let sweep = ["sweep", "CORPUS=t", "STEPS=2", "WARMUP=0", "LAMBDAS=1e39 0 5", "LAYERS=9 3", "DEVICES=cpu cpu"];
     let first = make(&scratch, &sweep).fails_with("3 of 5 runs failed");
-    assert!(first.err.contains("diverged") && first.err.contains("--layers names 9"), "{first:?}");
+    assert!(first.err.contains("diverged") && first.err.contains("LAYERS names 9"), "{first:?}");
     let runs = |part: &str| {
         let mut names = fs::read_dir(scratch.path("outputs/runs"))
             .unwrap()

@@ -8,7 +8,7 @@ use crate::{
     training_lines,
 };
 
-fn with_fixtures() -> Scratch {
+pub fn with_fixtures() -> Scratch {
     let scratch = Scratch::new();
     Outcome::of(
         Command::new("cp").args(["-R", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/.")]).arg(scratch.path("")),

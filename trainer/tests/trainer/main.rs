@@ -4,6 +4,7 @@ mod action_lm;
 mod background;
 #[cfg(target_os = "linux")]
 mod cluster;
+mod damage;
 mod documents;
 mod evaluate;
 mod experiments;
@@ -13,6 +14,7 @@ mod gpu;
 mod hosts;
 mod install;
 mod make;
+mod moved;
 mod pairs;
 mod probe;
 mod processes;

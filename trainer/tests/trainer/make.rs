@@ -138,3 +138,47 @@ fn a_stopped_make_waits_for_the_checkpoint_and_parallel_targets_keep_their_order
     assert!(make(&scratch, &targets).ok().err.contains("Going on"));
     assert!(scratch.read("outputs/report/index.html").contains("1 run"));
 }
+
+#[test]
+fn switches_are_off_however_that_is_spelled_and_advice_names_variables() {
+    let scratch = with_dataset();
+    make(&scratch, &["train-tpt", "CUDA_GRAPH=1"]).fails_with("no variable CUDA_GRAPH");
+    make(&scratch, &["train-tpt", "STATUS=maybe"]).fails_with("STATUS is 1 or 0");
+    let done =
+        make(&scratch, &["train-tpt", "CORPUS=t", "STEPS=1", "STATUS=False", "NO_SEARCH=0", "RENORMALIZE=Off"]).ok();
+    let run = scratch.json(&format!("{}/run.json", done.out.lines().last().unwrap()));
+    assert_eq!(run["command"], "make train-tpt CORPUS='t' NO_SEARCH='0' RENORMALIZE='Off' STATUS='False' STEPS='1'");
+    assert!(run["date"].as_str().is_some_and(|date| date.starts_with("20") && date.ends_with('Z')));
+    let status = make(&scratch, &["train-tg", "CORPUS=t", "NO_SEARCH=0", "STATUS=YES"]).ok();
+    assert!(status.out.starts_with("to train"), "{status:?}");
+
+    scratch.write("a.txt", "The dog barks.\n".repeat(20));
+    let refused = make(&scratch, &["train-tpt", "TEXT=a.txt", "LAMBDA=0.1"]).fails_with("SCAFFOLD");
+    assert!(!refused.err.contains("--scaffold"), "{refused:?}");
+    make(&scratch, &["train-tpt", "CORPUS=t", "STEPS=many"]).fails_with("`--steps` is STEPS");
+}
+
+#[test]
+fn evaluate_heeds_the_data_variables_and_gives_a_model_of_trees_its_own_kind() {
+    let scratch = with_dataset();
+    make(&scratch, &["preprocess", "CORPUS=t", "TOKENIZER=bpe:300"]).ok();
+    let search = ["BEAM=5", "SAMPLE=2"];
+    let trained = make(&scratch, &[&["train-rnng", "STEPS=1", "STRUCTURE=left-x"][..], &search].concat()).ok();
+    assert!(trained.err.contains("the RNNG gets the tokenizer bpe:300"), "{trained:?}");
+    let model = format!("MODEL={}", trained.out.lines().last().unwrap());
+    let evaluate = |variable| make(&scratch, &[&["evaluate", &model, variable][..], &search].concat()).ok();
+    assert!(evaluate("CORPUS=t").out.contains("dev bracket F1"));
+    assert!(evaluate("STRUCTURE=flat-pos").out.contains("No F1"));
+    assert!(evaluate("MAX_WORDS=8").err.contains("over --max-words"));
+}
+
+#[test]
+fn a_second_stage_on_real_text_is_not_given_the_samples_suites() {
+    let scratch = with_dataset();
+    make(&scratch, &["preprocess"]).ok();
+    scratch.write("a.txt", "The dog barks.\n".repeat(20));
+    scratch.run("trainer train tpt --data d --steps 1 --out first").ok();
+    let second = make(&scratch, &["continue", "RUN=first", "TEXT=a.txt", "STEPS=1"]).ok();
+    let again = make(&scratch, &["evaluate", &format!("MODEL={}", second.out.lines().last().unwrap())]).ok();
+    assert!(again.err.contains("no SyntaxGym score") && !again.out.contains("SyntaxGym"), "{again:?}");
+}

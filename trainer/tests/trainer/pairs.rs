@@ -1,10 +1,12 @@
 use serde_json::json;
 
 use crate::{
+    column,
     evaluate::{suite, with_uniform_model},
     evaluation,
     make::make,
-    support::Scratch,
+    numbers,
+    support::{Scratch, conllu},
 };
 
 /// The uniform model prefers the shorter sentence.
@@ -72,4 +74,78 @@ fn make_puts_a_pretrained_model_in_the_report_and_skips_other_languages() {
     make(&scratch, &["evaluate", "MODEL=m", "PAIRS=latin.csv", "ENCODING=latin1"]).ok();
     make(&scratch, &["evaluate", "MODEL=m", "LANGUAGE=english"]).fails_with("a code such as");
     make(&scratch, &["evaluate"]).fails_with("Name what to score");
+}
+
+#[test]
+fn published_sets_are_read_as_they_come() {
+    let scratch = with_uniform_model();
+    let line = |fields: serde_json::Value| fields.to_string() + "\n";
+    let of_zhoblimp =
+        |paradigm| line(json!({"sentence_good": "a", "sentence_bad": "bb", "UID": paradigm, "phenomenon": "BA"}));
+    scratch.write("zho/a.jsonl", ["one", "two"].map(of_zhoblimp).concat());
+    scratch.write("zho/about.json", "{}");
+    scratch.write("renamed/a.json", of_zhoblimp("one"));
+    let of_jblimp =
+        json!({"ID": 0, "good_sentence": "a", "bad_sentence": "bb", "phenomenon": "binding", "paradigm": "anaphor"});
+    scratch.write("j.jsonl", line(of_jblimp));
+    for (file, cells) in [("transitive", "a;bb"), ("ditransitive", "aaa;bb")] {
+        scratch.write(
+            &format!("tur/{file}.csv"),
+            format!("good_sentence;bad_sentence;good_cue;phenomenon\n{cells};a;arguments \n"),
+        );
+    }
+    scratch
+        .write("ru/x.csv", "id,source_sentence,target_sentence,phenomenon,PID\n7,\"a, a\",bbbbbbbb,Aspect,duration\n");
+    scratch.write("multi/deu/data.tsv", "sen\twrong_sen\tphenomenon\n\"\"\"a\"\"\"\tbbbbbb\tSV-#\n");
+    let sets = evaluation(
+        &scratch,
+        "m --pairs zho --pairs renamed --pairs j.jsonl --pairs tur --pairs ru --pairs multi",
+    )["pairs"]
+        .take();
+    let names =
+        |set: &str, level: &str| Vec::from_iter(sets[set][level].as_object().unwrap().keys().cloned()).join(" ");
+    for (set, phenomena, paradigms, accuracy) in [
+        ("zho", "BA", "one two", 100.0),
+        ("renamed", "BA", "one", 100.0),
+        ("j", "binding", "anaphor", 100.0),
+        ("tur", "arguments", "ditransitive transitive", 50.0),
+        ("ru", "Aspect", "duration", 100.0),
+        ("deu", "SV-#", "SV-#", 100.0),
+    ] {
+        assert_eq!([names(set, "phenomena"), names(set, "paradigms")], [phenomena, paradigms]);
+        assert_eq!(sets[set]["accuracy"], accuracy, "{set}");
+    }
+
+    scratch.write("own.tsv", "Right\tWrong\na\tbb\n");
+    scratch.run("trainer suites --pairs own.tsv").fails_with("--good-column");
+    make(&scratch, &["evaluate", "MODEL=m", "PAIRS=own.tsv"]).fails_with("with GOOD_COLUMN");
+    for columns in
+        [&["GOOD_COLUMN=Right", "BAD_COLUMN=Wrong"][..], &["EVALUATE_FLAGS=--good-column Right --bad-column=Wrong"]]
+    {
+        let done = make(&scratch, &[&["evaluate", "MODEL=m", "PAIRS=own.tsv"], columns].concat()).ok();
+        assert!(done.out.contains("100.0%"), "{done:?}");
+    }
+}
+
+#[test]
+fn a_japanese_model_finds_the_words_of_its_pairs_even_from_the_first_release() {
+    let scratch = Scratch::new();
+    scratch.write("t/ja_own-ud-train.conllu", conllu(&["猫", "が", "窓辺", "で", "寝る", "。"]).repeat(4));
+    scratch.run("pipeline preprocess t --structure dependency --tokenizer bpe:270 --out d").ok();
+    scratch.run("trainer train tpt --data d --steps 1 --out m").ok();
+    scratch.write("typed.csv", "good,bad\n猫が窓辺で寝る。,窓辺が猫で寝る。\n");
+    scratch.write("split.csv", "good,bad\n猫 が 窓辺 で 寝る 。,窓辺 が 猫 で 寝る 。\n");
+    let bits = |set: &str, out: &str| {
+        evaluation(&scratch, &format!("m --pairs {set}.csv --out {out}"));
+        numbers(column(&scratch, out, "pairs.parquet", "good_surprisal"))[0]
+    };
+    let due = bits("split", "a");
+    assert!((bits("typed", "b") - due).abs() < 1e-4);
+    for folder in ["d", "m"] {
+        let (file, mut rules) = (format!("{folder}/splitting.json"), scratch.json("m/splitting.json"));
+        rules.as_object_mut().unwrap().remove("lexicon").unwrap();
+        scratch.write(&file, rules.to_string());
+        std::fs::remove_file(scratch.path(folder).join("checksums.json")).unwrap();
+    }
+    assert!((bits("typed", "c") - due).abs() < 1e-4);
 }

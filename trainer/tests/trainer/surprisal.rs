@@ -171,3 +171,74 @@ fn gpt2s_equal_the_expected_ones_with_and_without_the_correction() {
         assert_close(&cells(&found, "surprisal"), &cells(&due, column));
     }
 }
+
+#[test]
+fn regions_are_never_scored_as_sentences_unasked() {
+    let scratch = with_model();
+    let table = "item,condition,region_number,content\n1,a,1,The old dog\n1,a,2,that we saw\n1,a,3,ran.\n1,b,1,A cat\n1,b,2,ran off.\n";
+    scratch.write("items.csv", table);
+    scratch.write("small.csv", table.to_lowercase().replace('.', ""));
+    scratch.write("unnamed.csv", table.replace("region_number", "n"));
+    for file in ["items.csv", "small.csv", "unnamed.csv"] {
+        scratch
+            .run(&format!("trainer surprisal m {file} --column content"))
+            .fails_with(&format!("{file}:2: the rows look like regions"));
+    }
+    scratch.write("a.txt", "The old dog that we saw ran.\nA cat ran off.\n");
+    let by_region = "--sentence-column item,condition --position-column region_number --by-word --format tsv";
+    let found = rows(&scratch, &format!("m items.csv --column content {by_region}"));
+    assert_close(&cells(&found, "surprisal"), &cells(&rows(&scratch, "m a.txt"), "surprisal"));
+
+    scratch.run("trainer surprisal m items.csv --column content --rows sentences").ok();
+    for sentences in ["1,the dog ran\n2,a cat sat\n3,we left\n", "1,The dog ran\n2,A cat sat\n3,We left\n"] {
+        scratch.write("whole.csv", format!("item,text\n{sentences}"));
+        scratch.run("trainer surprisal m whole.csv --column text").ok();
+    }
+}
+
+#[test]
+fn missing_first_words_get_a_warning_or_come_from_the_whole_text() {
+    let scratch = with_model();
+    scratch.write("a.txt", "The cat ran.\n");
+    scratch.write("rt.tsv", "item\tpos\tword\ttext\n1\t3\tran\tThe cat ran.\n1\t2\tcat\tThe cat ran.\n");
+    let command = "m rt.tsv --column word --sentence-column item --position-column pos";
+    let bare = scratch.run(&format!("trainer surprisal {command}")).ok();
+    assert!(bare.err.contains("no position in rt.tsv is below 2") && bare.err.contains("--text-column"), "{bare:?}");
+    let due = cells(&rows(&scratch, "m a.txt"), "surprisal");
+    let found = cells(&rows(&scratch, &format!("{command} --text-column text")), "surprisal");
+    assert_close(&found, &[due[2].clone(), due[1].clone()]);
+    scratch.write("rt.tsv", scratch.read("rt.tsv").replace("\tran\t", "\tsat\t"));
+    scratch
+        .run(&format!("trainer surprisal {command} --text-column text"))
+        .fails_with("rt.tsv:2: the column text does not have \"sat\"");
+}
+
+#[test]
+fn a_combining_accent_costs_what_the_composed_letter_does_and_is_printed_as_typed() {
+    let scratch = with_uniform_model();
+    scratch.write("a.txt", "caf\u{e9}\ncafe\u{301}\n");
+    let check = |flags: &str| {
+        let table = rows(&scratch, &format!("m a.txt {flags}"));
+        assert_eq!([cells(&table, "token"), cells(&table, "pieces")], [["caf\u{e9}", "cafe\u{301}"], ["5", "5"]]);
+    };
+    ["", "--pre-split"].into_iter().for_each(check);
+    ["m/run.json", "m/splitting.json"].iter().for_each(|file| std::fs::remove_file(scratch.path(file)).unwrap());
+    check("");
+}
+
+#[test]
+fn an_input_of_several_portions_gives_one_table_or_none() {
+    let scratch = with_model();
+    let text = "the dog runs\n\na cat\n".repeat(12_000);
+    scratch.write("a.txt", &text);
+    let table = rows(&scratch, "m a.txt");
+    assert_eq!((table.len(), &table[60_000][..3]), (60_001, &["36000", "2", "cat"].map(str::to_owned)[..]));
+    assert_close(&cells(&table, "surprisal")[59_995..], &cells(&table, "surprisal")[..5]);
+    scratch.run("trainer surprisal m a.txt --out a.parquet").ok();
+    assert_eq!(
+        SerializedFileReader::try_from(scratch.path("a.parquet").as_path()).unwrap().into_iter().count(),
+        60_000
+    );
+    scratch.write("a.txt", [text.as_bytes(), b"caf\xe9"].concat());
+    assert!(scratch.run("trainer surprisal m a.txt").fails_with("a.txt:36001").out.is_empty());
+}

@@ -37,6 +37,9 @@ pub struct Manifest {
     /// Given where the dev split was drawn from the train split's files.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub dev_drawn_by: Option<Unit>,
+    /// Given where the tokenizer came from the hub.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tokenizer_commit: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -93,10 +96,14 @@ impl Manifest {
     pub const FORMAT_VERSION: u32 = 1;
     const FILE: &str = "manifest.json";
 
+    pub fn is_in(folder: &Path) -> bool {
+        folder.join(Self::FILE).is_file()
+    }
+
     pub fn read(folder: &Path) -> Result<Self> {
         let path = folder.join(Self::FILE);
         ensure!(
-            path.is_file(),
+            Self::is_in(folder),
             "{} is not a dataset: it has no {}. `make preprocess` builds one.",
             folder.display(),
             Self::FILE

@@ -1,5 +1,6 @@
 //! The dataset format: the contract between the pipeline and the trainer.
 
+mod integrity;
 mod manifest;
 mod reader;
 mod row;

@@ -12,7 +12,7 @@ use parquet::arrow::{
     },
 };
 
-use super::{Manifest, Row, RowBounds, Split, row};
+use super::{Manifest, Row, RowBounds, Split, integrity, row};
 use crate::{
     files,
     hub::Location,
@@ -23,22 +23,31 @@ use crate::{
 pub struct Dataset {
     pub folder: PathBuf,
     pub manifest: Manifest,
+    /// Whether another program has written some of its parts. The manifest's hash here then covers them.
+    pub is_edited: bool,
 }
 
 impl Dataset {
     pub fn open(folder: &Path) -> Result<Self> {
-        Ok(Self { folder: folder.to_owned(), manifest: Manifest::read(folder)? })
+        let manifest = Manifest::read(folder)?;
+        let edited = integrity::hash_of_edits(folder, &manifest)?;
+        let (is_edited, hash) = (edited.is_some(), edited.unwrap_or(manifest.hash.clone()));
+        Ok(Self { folder: folder.to_owned(), manifest: Manifest { hash, ..manifest }, is_edited })
     }
 
     pub fn tokenizer(&self) -> Result<Tokenizer> {
         Tokenizer::load(&Location::Folder(self.folder.clone()))
     }
 
-    /// A dataset of an earlier release has only its words to learn from.
     pub fn splitting(&self) -> Result<Splitting> {
-        if let Some(splitting) = Splitting::read(&self.folder)? {
-            return Ok(splitting);
+        match Splitting::read(&self.folder)? {
+            Some(splitting) => splitting.with_a_lexicon(|| self.splitting_of_words().map(Some)),
+            None => self.splitting_of_words(),
         }
+    }
+
+    /// A dataset of an earlier release has only its words to learn from.
+    fn splitting_of_words(&self) -> Result<Splitting> {
         let (train, mut sentences) = (self.split(Split::Train)?, Vec::<Vec<Spelled>>::new());
         for rows in train.groups(Columns::All) {
             sentences.extend(rows?.iter().map(|row| row.words.iter().map(|word| Spelled::alone(word)).collect()));
@@ -70,6 +79,10 @@ impl Dataset {
         ensure!(found == due, "{}: it holds {found} sentences, and the manifest lists {due}", damaged(&folder));
         Ok(reader)
     }
+}
+
+pub(super) fn parts_in(split_folder: &Path) -> Result<Vec<PathBuf>> {
+    Ok(files::list(split_folder)?.into_iter().filter(|path| path.extension().is_some_and(|e| e == "parquet")).collect())
 }
 
 fn damaged(path: &Path) -> String {
@@ -118,11 +131,7 @@ pub struct SplitReader {
 impl SplitReader {
     pub fn open(folder: &Path, bounds: RowBounds) -> Result<Self> {
         let (mut parts, mut groups) = (Vec::new(), Vec::new());
-        for path in files::list(folder)
-            .with_context(|| damaged(folder))?
-            .into_iter()
-            .filter(|path| path.extension().is_some_and(|e| e == "parquet"))
-        {
+        for path in parts_in(folder).with_context(|| damaged(folder))? {
             // Without the embedded Arrow schema, a part that polars wrote again has the same types as ours.
             let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
             let footer =

@@ -4,7 +4,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use parquet::{
     arrow::{
         ArrowWriter,
@@ -68,6 +68,16 @@ impl SplitWriter {
     }
 
     pub fn append(&mut self, group: EncodedGroup) -> Result<()> {
+        self.write(group).with_context(|| self.failure())?;
+        self.groups += 1;
+        if self.groups.is_multiple_of(GROUPS_IN_A_PART) { self.close_part() } else { Ok(()) }
+    }
+
+    fn failure(&self) -> String {
+        format!("cannot write in {}. Check that its disk has room", self.folder.display())
+    }
+
+    fn write(&mut self, group: EncodedGroup) -> Result<()> {
         let part = match &mut self.part {
             Some(part) => part,
             vacant => {
@@ -80,12 +90,11 @@ impl SplitWriter {
         let mut writer = part.next_row_group()?;
         group.0.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut writer))?;
         writer.close()?;
-        self.groups += 1;
-        if self.groups.is_multiple_of(GROUPS_IN_A_PART) { self.close_part() } else { Ok(()) }
+        Ok(())
     }
 
     pub fn close_part(&mut self) -> Result<()> {
-        self.part.take().map(SerializedFileWriter::close).transpose()?;
+        self.part.take().map(SerializedFileWriter::close).transpose().with_context(|| self.failure())?;
         Ok(())
     }
 }

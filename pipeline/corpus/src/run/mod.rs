@@ -6,16 +6,19 @@ mod settings;
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
+    time::SystemTime,
 };
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    checksums::Checksums,
     dataset::{Dataset, Manifest, Split},
-    files, hash,
+    files, hash, moved,
     splitting::Splitting,
     tree::{ConversionOptions, Structure},
+    wording,
 };
 pub use results::*;
 pub use settings::*;
@@ -28,6 +31,11 @@ pub struct Run {
     pub format_version: u32,
     /// Of the dataset's hash and the settings.
     pub hash: String,
+    /// When it was begun, in UTC, and with which command. A run of an earlier release has neither.
+    #[serde(default)]
+    pub date: Option<String>,
+    #[serde(default)]
+    pub command: Option<String>,
     pub settings: Settings,
     pub dataset: DatasetUsed,
     /// The one whose attention loss a run on plain text logs, and whose sentences it may replay.
@@ -50,6 +58,8 @@ pub struct DatasetUsed {
     #[serde(flatten)]
     pub conversion: ConversionOptions,
     pub tokenizer: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tokenizer_commit: Option<String>,
     pub synthetic: bool,
     pub words_hashes: BTreeMap<Split, String>,
     /// A run of an earlier release has only its dataset to tell.
@@ -75,12 +85,27 @@ impl DatasetUsed {
         Dataset::open(&self.path).ok().filter(|found| found.manifest.hash == self.hash)
     }
 
+    /// After a move, it is found by its hash near the run's folder, which is `OUTPUTS/runs/NAME` beside `DATA`.
+    fn follow_a_move(&mut self, run_folder: &Path) {
+        const LEVELS: usize = 6;
+        let holds_it = |place: &PathBuf| {
+            Manifest::read(place).is_ok_and(|manifest| {
+                manifest.hash == self.hash || Dataset::open(place).is_ok_and(|edited| edited.manifest.hash == self.hash)
+            })
+        };
+        if !Manifest::is_in(&self.path)
+            && let Some(place) = moved::places(&self.path, run_folder, LEVELS).into_iter().find(holds_it)
+        {
+            self.path = place;
+        }
+    }
+
     pub fn train_size(&self) -> Option<TrainSize> {
         self.train.or_else(|| TrainSize::of(&self.open()?.manifest))
     }
 
     pub fn new(path: PathBuf, manifest: &Manifest) -> Self {
-        let Manifest { hash, corpus, synthetic, settings, splits, .. } = manifest.clone();
+        let Manifest { hash, corpus, synthetic, settings, splits, tokenizer_commit, .. } = manifest.clone();
         let words_hashes = splits.into_iter().map(|(split, summary)| (split, summary.words_hash)).collect();
         Self {
             path,
@@ -89,6 +114,7 @@ impl DatasetUsed {
             structure: settings.structure,
             conversion: settings.conversion,
             tokenizer: settings.tokenizer,
+            tokenizer_commit,
             synthetic,
             words_hashes,
             train: TrainSize::of(manifest),
@@ -147,6 +173,8 @@ impl Run {
         Ok(Self {
             format_version: Self::FORMAT_VERSION,
             hash,
+            date: Some(humantime::format_rfc3339_seconds(SystemTime::now()).to_string()),
+            command: Some(wording::command_line()),
             settings,
             dataset,
             treebank: None,
@@ -162,11 +190,25 @@ impl Run {
 
     pub fn read(folder: &Path) -> Result<Self> {
         ensure!(Self::is_in(folder), "{} is not a run folder: it has no {}", folder.display(), Self::FILE);
-        files::read_versioned(&folder.join(Self::FILE), Self::FORMAT_VERSION)
+        let mut run: Self = files::read_versioned(&folder.join(Self::FILE), Self::FORMAT_VERSION)?;
+        [&mut run.dataset].into_iter().chain(&mut run.treebank).for_each(|used| used.follow_a_move(folder));
+        Ok(run)
     }
 
     pub fn write(&self, folder: &Path) -> Result<()> {
         files::write_json(&folder.join(Self::FILE), self)
+    }
+
+    /// The checksums come first, so that no finished run lacks them. `self_checked` are entries that have their own.
+    pub fn write_finished(&self, folder: &Path, self_checked: &[&str]) -> Result<()> {
+        let checksums = Checksums::of(folder, &[self_checked, &[EVAL_FOLDER]].concat())?;
+        checksums.with(Self::FILE, files::json(self)?.as_bytes()).write(folder)?;
+        self.write(folder)
+    }
+
+    /// Checks the files that describe the run and its model.
+    pub fn verify_settings(folder: &Path) -> Result<()> {
+        Checksums::verify(folder, |path| path.extension().is_some_and(|kind| kind == "json"))
     }
 
     /// The dataset whose trees its attention is measured against.
@@ -176,11 +218,13 @@ impl Run {
 
     /// How the training text of the model in a folder was split. A run of an earlier release has only its dataset to tell.
     pub fn splitting_in(folder: &Path) -> Result<Option<Splitting>> {
+        let of_dataset = || {
+            let run = Self::is_in(folder).then(|| Self::read(folder)).transpose()?;
+            run.and_then(|run| run.dataset.open()).map(|dataset| dataset.splitting()).transpose()
+        };
         match Splitting::read(folder)? {
-            None if Self::is_in(folder) => {
-                Self::read(folder)?.dataset.open().map(|dataset| dataset.splitting()).transpose()
-            }
-            own => Ok(own),
+            Some(own) => own.with_a_lexicon(of_dataset).map(Some),
+            None => of_dataset(),
         }
     }
 

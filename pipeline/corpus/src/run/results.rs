@@ -3,14 +3,16 @@
 use std::{
     collections::BTreeMap,
     fmt,
+    fs::File,
     path::{Path, PathBuf},
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use parquet::file::metadata::ParquetMetaDataReader;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::Planting;
-use crate::{dataset::Split, files};
+use crate::{checksums::Checksums, dataset::Split, files};
 
 pub const EVAL_FOLDER: &str = "eval";
 pub const ATTENTION_MAPS_FILE: &str = "maps.parquet";
@@ -183,6 +185,9 @@ pub struct Stored<M> {
     /// Not given for a measure that scores no words, or by an earlier release.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cost: Option<Cost>,
+    /// Given for a model from the hub.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
     /// Where it was read, beside its tables.
     #[serde(skip)]
     pub folder: PathBuf,
@@ -191,13 +196,14 @@ pub struct Stored<M> {
 impl<M: Measure> Stored<M> {
     const FORMAT_VERSION: u32 = 1;
 
-    pub fn new(basis: Basis, result: M, cost: Option<Cost>) -> Self {
+    pub fn new(basis: Basis, result: M, cost: Option<Cost>, commit: Option<String>) -> Self {
         Self {
             format_version: Self::FORMAT_VERSION,
             scorer_version: SCORER_VERSION,
             basis,
             result,
             cost,
+            commit,
             folder: PathBuf::new(),
         }
     }
@@ -208,14 +214,27 @@ impl<M: Measure> Stored<M> {
     }
 
     pub fn read(folder: &Path) -> Result<Self> {
-        Ok(Self {
-            folder: folder.to_owned(),
-            ..files::read_versioned(&folder.join(RESULT_FILE), Self::FORMAT_VERSION)?
-        })
+        let stored = files::read_versioned(&folder.join(RESULT_FILE), Self::FORMAT_VERSION)?;
+        Checksums::verify_file(&folder.join(RESULT_FILE))?;
+        Ok(Self { folder: folder.to_owned(), ..stored })
     }
 
+    /// Without a checksum, a table's footer still shows that it was cut short.
+    pub fn check_tables(&self) -> Result<()> {
+        for path in self.result.tables().iter().map(|table| self.folder.join(table)) {
+            Checksums::verify_file(&path)?;
+            let footer = File::open(&path)
+                .map_err(Into::into)
+                .and_then(|file| ParquetMetaDataReader::new().parse_and_finish(&file));
+            footer.with_context(|| format!("{} is damaged", path.display()))?;
+        }
+        Ok(())
+    }
+
+    /// Its tables must be written already.
     pub fn write(&self, folder: &Path) -> Result<()> {
-        files::write_json(&folder.join(RESULT_FILE), self)
+        files::write_json(&folder.join(RESULT_FILE), self)?;
+        Checksums::of(folder, &[])?.write(folder)
     }
 }
 

@@ -127,6 +127,9 @@ pub struct Init {
     /// Given if it is a run's. Like the name, it is not hashed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stage: Option<Stage>,
+    /// Given if it came from the hub. It is not hashed either.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
 }
 
 /// What an earlier run shares with its other seeds.
@@ -172,7 +175,7 @@ impl Settings {
     pub fn hash(&self, dataset_hash: &str) -> Result<String> {
         let mut content = self.clone();
         if let Some(init) = &mut content.init {
-            (init.name, init.stage) = Default::default();
+            (init.name, init.stage, init.commit) = Default::default();
         }
         hash::of_value(&(dataset_hash, content))
     }

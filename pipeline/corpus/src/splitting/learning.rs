@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::{Quotes, Splitting, folded, inner_runs, is_address, is_mark};
+use super::{Lexicon, NormalForm, Quotes, Splitting, are_marks, folded, inner_runs, is_address};
 use crate::language;
 
 const PENN_SUFFIXES: [&str; 7] = ["n't", "'s", "'re", "'ve", "'ll", "'d", "'m"];
@@ -28,7 +28,7 @@ impl Spelled {
     }
 
     fn is_marks(&self) -> bool {
-        self.form.chars().all(is_mark)
+        are_marks(&self.form)
     }
 }
 
@@ -80,7 +80,9 @@ impl Splitting {
     pub fn learn(sentences: &[Vec<Spelled>], language: Option<&str>) -> Self {
         let words = || sentences.iter().flatten().flat_map(|token| &token.words).map(String::as_str);
         let language = language.map(language::normalized).or_else(|| language::guessed(words()));
-        let mut splitting = Self { format_version: Self::FORMAT_VERSION, language, ..Self::default() };
+        let (normal_form, lexicon) = (NormalForm::learn(words()), Lexicon::learn(words()));
+        let mut splitting =
+            Self { format_version: Self::FORMAT_VERSION, language, normal_form, lexicon, ..Self::default() };
         let winner =
             |ways: BTreeMap<Vec<String>, usize>| ways.into_iter().max_by_key(|(words, count)| (*count, words.len()));
         let mut usual: Vec<Usual> = votes(sentences)

@@ -1,6 +1,9 @@
 //! Splitting a user's text into words as one treebank does: `splitting.json`, in datasets and run folders.
 
 mod learning;
+mod lexicon;
+mod marks;
+mod normal_form;
 mod quotes;
 #[cfg(test)]
 mod tests;
@@ -12,10 +15,14 @@ use std::{
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use unicode_categories::UnicodeCategories;
+use unicode_segmentation::UnicodeSegmentation;
 
-use crate::{files, tree::unescaped};
+use crate::{files, language, tree::unescaped};
 pub use learning::{Spelled, WORDS_TO_LEARN_FROM};
+use lexicon::Lexicon;
+pub use marks::{IDEOGRAPHIC_STOPS, was_misread};
+use marks::{are_marks, inner_runs, is_mark, run_length};
+pub use normal_form::NormalForm;
 use quotes::Quotes;
 
 const FILE: &str = "splitting.json";
@@ -36,35 +43,14 @@ pub struct Splitting {
     quotes: Option<Quotes>,
     /// The treebank's commoner one, straight or curly.
     apostrophe: Option<char>,
-}
-
-fn is_mark(c: char) -> bool {
-    c.is_punctuation() || c.is_symbol()
+    #[serde(default, skip_serializing_if = "NormalForm::is_default")]
+    pub normal_form: NormalForm,
+    #[serde(default, skip_serializing_if = "Lexicon::is_empty")]
+    lexicon: Lexicon,
 }
 
 fn folded(text: &str) -> String {
     text.to_lowercase().replace('’', "'")
-}
-
-/// Marks that stay together: `...`, `--`, `?!`. Each bracket is a word.
-fn run_together(a: char, b: char) -> bool {
-    a == b && !"()[]{}\"".contains(a) || "?!".contains(a) && "?!".contains(b)
-}
-
-/// The bytes of the first run among `marks`.
-fn run_length(mut marks: impl Iterator<Item = char>) -> usize {
-    let Some(first) = marks.next().filter(|&c| is_mark(c)) else { return 0 };
-    first.len_utf8() + marks.take_while(|&c| run_together(first, c)).map(char::len_utf8).sum::<usize>()
-}
-
-/// Each run of marks inside a word, with whether it lies between digits.
-fn inner_runs(word: &str) -> impl Iterator<Item = (std::ops::Range<usize>, bool)> {
-    word.char_indices().zip(word.chars().skip(1)).filter_map(move |((at, before), mark)| {
-        let start = at + before.len_utf8();
-        let end = start + run_length(word[start..].chars());
-        let after = word[end..].chars().next().filter(|_| !is_mark(before) && is_mark(mark))?;
-        Some((start..end, before.is_numeric() && after.is_numeric()))
-    })
 }
 
 fn is_address(word: &str) -> bool {
@@ -91,6 +77,22 @@ impl Splitting {
             && (learning::PENN_EXCEPTIONS.contains(&bare) || self.parts(word, false).last().is_some_and(has_own_stop))
     }
 
+    /// Whether it can find the words of a text that has no spaces.
+    pub fn needs_no_spaces(&self) -> bool {
+        !self.lexicon.is_empty()
+    }
+
+    /// The first release kept no lexicon, so `learn` gives the rules to take one from.
+    pub fn with_a_lexicon(self, learn: impl FnOnce() -> Result<Option<Self>>) -> Result<Self> {
+        const UNSPACED_LANGUAGES: [&str; 6] = ["ja", "zh", "yue", "lzh", "th", "km"];
+        let lacks_one =
+            self.lexicon.is_empty() && self.language.as_deref().is_some_and(|own| UNSPACED_LANGUAGES.contains(&own));
+        Ok(match if lacks_one { learn()? } else { None } {
+            Some(Self { lexicon, .. }) => Self { lexicon, ..self },
+            None => self,
+        })
+    }
+
     pub fn is_in(folder: &Path) -> bool {
         folder.join(FILE).is_file()
     }
@@ -106,8 +108,11 @@ impl Splitting {
 
     /// For each space-separated word of a sentence, the treebank's words. Text that is split already stays so.
     pub fn split(&self, sentence: &[impl AsRef<str>]) -> Vec<Vec<String>> {
-        let words: Vec<String> = sentence.iter().map(|word| unescaped(word.as_ref().to_owned())).collect();
-        let last = words.iter().rposition(|word| !word.chars().all(is_mark));
+        let words: Vec<String> = sentence.iter().map(|word| unescaped(self.normal_form.of(word.as_ref()))).collect();
+        if self.needs_no_spaces() && language::lacks_spaces(words.iter().map(String::as_str)) {
+            return words.iter().map(|word| self.lexicon.words(word)).collect();
+        }
+        let last = words.iter().rposition(|word| !are_marks(word));
         let has_own_stop = words.last().is_some_and(|word| word == ".");
         let parts = |(at, word): (usize, &String)| self.parts(word, Some(at) == last && !has_own_stop);
         let mut split: Vec<_> = words.iter().enumerate().map(parts).collect();
@@ -133,13 +138,13 @@ impl Splitting {
 
     fn parts(&self, word: &str, ends_sentence: bool) -> Vec<String> {
         // At a sentence's end a stop is the sentence's, unless the word is one like `U.K.`.
-        let loses_stop = |stem: &str| ends_sentence && !stem.contains('.') && !stem.chars().all(is_mark);
+        let loses_stop = |stem: &str| ends_sentence && !stem.contains('.') && !are_marks(stem);
         match self.exception(word).filter(|parts| !parts.is_empty() && !word.strip_suffix('.').is_some_and(loses_stop))
         {
             Some(parts) => parts,
             None => match self.cut(word, ends_sentence) {
                 Some(at) => [
-                    self.parts(&word[..at], ends_sentence && word[at..].chars().all(|c| is_mark(c) && c != '.')),
+                    self.parts(&word[..at], ends_sentence && are_marks(&word[at..]) && !word[at..].contains('.')),
                     self.parts(&word[at..], ends_sentence),
                 ]
                 .concat(),
@@ -150,12 +155,16 @@ impl Splitting {
 
     /// Where the rules first part a word.
     fn cut(&self, word: &str, ends_sentence: bool) -> Option<usize> {
+        // Most words are plain letters, which only a clitic can part, and graphemes are slow to find.
+        let is_plain = word.bytes().all(|byte| byte.is_ascii_alphanumeric());
         let is_clitic = [&self.prefixes, &self.suffixes].iter().any(|clitics| clitics.contains(&folded(word)));
-        let (opening, closing) = (run_length(word.chars()), run_length(word.chars().rev()));
+        let (opening, closing) =
+            if is_plain { (0, 0) } else { (run_length(word.graphemes(true)), run_length(word.graphemes(true).rev())) };
         if is_clitic || opening == word.len() || word.len() > Self::LONGEST_WORD {
             return None;
         }
         let places = || word.char_indices().map(|(at, _)| at).skip(1);
+        let is_an_edge = |at: &usize| is_plain || word.grapheme_indices(true).any(|(edge, _)| edge == *at);
         let stem = &word[..word.len() - closing];
         // `J.` and `U.S.`
         let is_initials = word.strip_suffix('.').is_some_and(|stem| {
@@ -167,6 +176,7 @@ impl Splitting {
             let mut marks = word[run.clone()].chars();
             marks.next().is_some_and(|mark| {
                 self.inner_marks[usize::from(*in_number)].contains(&mark)
+                    || IDEOGRAPHIC_STOPS.contains(&mark)
                     || marks.next().is_some() && ".-".contains(mark)
             })
         };
@@ -175,9 +185,10 @@ impl Splitting {
             .then_some(opening)
             .or((closing > 0 && !is_initials && !(is_address(word) && word.ends_with('/'))).then_some(stem.len()))
             .or_else(|| {
-                let prefix = || places().filter(|&at| self.prefixes.contains(&folded(&word[..at]))).last();
-                let suffix = || places().find(|&at| self.suffixes.contains(&folded(&word[at..])));
-                let inner = || inner_runs(word).find(parts_here).map(|(run, _)| run.start);
+                let prefix =
+                    || places().filter(|&at| self.prefixes.contains(&folded(&word[..at]))).filter(is_an_edge).last();
+                let suffix = || places().filter(|&at| self.suffixes.contains(&folded(&word[at..]))).find(is_an_edge);
+                let inner = || (!is_plain).then(|| inner_runs(word).find(parts_here))?.map(|(run, _)| run.start);
                 if is_address(word) { None } else { prefix().or_else(suffix).or_else(inner) }
             })
     }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::is_mark;
+use super::are_marks;
 
 /// The ways to write a double quotation's start and end, and then a single one's. The first of each serves for both.
 const WAYS: [[&[&str]; 2]; 2] = [[&["\"", "``", "“"], &["\"", "''", "”"]], [&["'", "`", "‘"], &["'", "’"]]];
@@ -30,7 +30,7 @@ impl Quotes {
     pub fn rewrite(&self, sentence: &mut [Vec<String>]) {
         let mut is_open = [false; 2];
         for parts in sentence {
-            let first_letters = parts.iter().position(|part| !part.chars().all(is_mark));
+            let first_letters = parts.iter().position(|part| !are_marks(part));
             for (at, part) in parts.iter_mut().enumerate() {
                 let Some(kind) = WAYS.iter().position(|sides| sides.concat().contains(&part.as_str())) else {
                     continue;

@@ -29,6 +29,8 @@ pub struct Tokenizer {
     pub end_id: u32,
     pub unknown_id: Option<u32>,
     byte_level: bool,
+    /// Given where it was loaded from the hub.
+    pub commit: Option<String>,
 }
 
 impl Tokenizer {
@@ -42,7 +44,8 @@ impl Tokenizer {
     }
 
     pub fn load(location: &Location) -> Result<Self> {
-        Self::read(&location.file(FILE)?, location.optional_file(CONFIG_FILE)?)
+        let tokenizer = Self::read(&location.file(FILE)?, location.optional_file(CONFIG_FILE)?)?;
+        Ok(Self { commit: location.commit(), ..tokenizer })
     }
 
     fn read(path: &Path, config: Option<PathBuf>) -> Result<Self> {
@@ -70,7 +73,7 @@ impl Tokenizer {
         let named_unknown = model["unk_token"].as_str().and_then(|token| inner.token_to_id(token));
         let unknown_id = named_unknown.or(model["unk_id"].as_u64().map(|id| id as u32));
         let byte_level = serde_json::to_string(&inner.get_pre_tokenizer())?.contains("\"ByteLevel\"");
-        Ok(Self { start_id: id(start)?, end_id: id(end)?, unknown_id, byte_level, inner })
+        Ok(Self { start_id: id(start)?, end_id: id(end)?, unknown_id, byte_level, inner, commit: None })
     }
 
     /// Writes it so that Transformers loads it too.

@@ -136,6 +136,10 @@ pub(super) fn parse(block: &Block) -> Result<Sentence, Fault> {
         return Err(block.fault(end, "the range goes past the last word. Check that the file is whole."));
     }
     let Some(first) = head_cells.first() else { return Ok(block.sentence(id, block.first_line, None)) };
+    if !block.source.needs_trees {
+        let forms = plain.lines().filter_map(|line| line.split('\t').nth(1)).map(str::to_owned);
+        return Ok(block.sentence(id, block.line_of(first), Some(Tree::Words(forms.collect()))));
+    }
     let heads = head_cells.iter().flat_map(|head| head.parse()).collect();
     let tree = read_tree(&plain, heads).map_err(|(word, cause)| block.fault(head_cells[word], cause))?;
     Ok(block.sentence(id, block.line_of(first), Some(Tree::Dependency(tree))))
@@ -196,7 +200,7 @@ fn word_cells<'a>(block: &Block, cells: &[&'a str], expected: usize) -> Result<O
     if form.is_empty() {
         return fail(form, "the FORM is empty. Fill in the word.");
     }
-    if !is_number(head) {
+    if !is_number(head) && block.source.needs_trees {
         return fail(head, &format!("HEAD is {head:?}. Give the ID of the word's head, or 0 for the root."));
     }
     let [tag, relation] = [tag, relation].map(|label| if label.is_empty() { "_" } else { label });

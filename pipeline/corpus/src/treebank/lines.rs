@@ -16,6 +16,8 @@ use crate::encoding::Encoding;
 /// The most that a line or a sentence may take, which bounds the memory that a wrong file can claim.
 pub(super) const MAX_BYTES: usize = 4 << 20;
 
+const IF_COMPRESSED: &str = "If the file is compressed, unpack it, or end its name in the .gz or .xz of its format.";
+
 pub(super) const BYTE_ORDER_MARK: char = '\u{feff}';
 
 fn has_extension(path: &Path, wanted: &str) -> bool {
@@ -66,8 +68,8 @@ impl Lines {
         );
         let length = match read {
             Err(error) if MalformedError::wrapped_in(&error).is_some() => bail!(
-                "{}: the text is not {}. If this is a text file, save it as UTF-8, or name its encoding with \
-                 --encoding (for make, ENCODING=).",
+                "{}: the text is not {}. If it is text, save it as UTF-8, or name its encoding, unless that is UTF-32, \
+                 with --encoding (for make, ENCODING=). {IF_COMPRESSED}",
                 place(),
                 self.reader
                     .get_ref()
@@ -80,8 +82,8 @@ impl Lines {
         let line = self.buffer.trim_start_matches(BYTE_ORDER_MARK).trim_end_matches(['\n', '\r', '\x1a']);
         ensure!(
             !line.contains('\0'),
-            "{}: a NUL character, so this is another kind of file than text. If it is UTF-16 with no byte-order mark, \
-             give --encoding utf-16le or utf-16be.",
+            "{}: a NUL character. If this is UTF-32, save it as UTF-8. If it is UTF-16 with no byte-order mark, \
+             give --encoding utf-16le or utf-16be. {IF_COMPRESSED}",
             place()
         );
         ensure!(

@@ -25,6 +25,9 @@ use lines::Lines;
 pub use plain::{Layout, Plain};
 pub use splits::Treebank;
 
+/// The time to train a tokenizer grows with the square of a word's length.
+const MOST_LETTERS_IN_A_WORD: usize = 10_000;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     Conllu,
@@ -42,6 +45,11 @@ impl Format {
             Self::Brackets => &["ptb", "mrg", "psd", "tree", "trees", "parse", "penn"],
             Self::Text => &plain::EXTENSIONS,
         }
+    }
+
+    /// As a manifest names it.
+    pub fn word_splitting(self) -> &'static str {
+        ["ud", "penn", "text"][self as usize]
     }
 
     fn is_that_of(self, path: &Path) -> bool {
@@ -80,6 +88,8 @@ pub struct Source {
     pub format: Format,
     pub encoding: Encoding,
     pub plain: Arc<Plain>,
+    /// Otherwise CoNLL-U whose heads make no tree still gives its words.
+    pub needs_trees: bool,
 }
 
 type Blocks = Box<dyn Iterator<Item = Result<Block>> + Send>;
@@ -92,6 +102,11 @@ impl Source {
     /// Of plain text.
     pub fn layout(self: &Arc<Self>) -> Result<Layout> {
         Ok(plain::Cutter::open(self.clone())?.layout)
+    }
+
+    /// Whether it is plain text that the first release split otherwise.
+    pub fn was_misread(self: &Arc<Self>) -> Result<bool> {
+        Ok(self.format == Format::Text && plain::Cutter::open(self.clone())?.was_misread)
     }
 
     fn cut(self: &Arc<Self>, lines: impl FnOnce() -> Result<Lines>) -> Result<Blocks> {
@@ -183,11 +198,20 @@ impl Block {
     }
 
     pub fn parse(&self) -> Result<Sentence, Fault> {
-        match self.source.format {
-            Format::Conllu => conllu::parse(self),
-            Format::Brackets => brackets::parse(self),
-            Format::Text => Ok(self.sentence(None, self.first_line, Some(Tree::Words(plain::words(self))))),
+        let sentence = match self.source.format {
+            Format::Conllu => conllu::parse(self)?,
+            Format::Brackets => brackets::parse(self)?,
+            Format::Text => self.sentence(None, self.first_line, Some(Tree::Words(plain::words(self)))),
+        };
+        let words = if self.bytes() > MOST_LETTERS_IN_A_WORD { sentence.tree.words() } else { Vec::new() };
+        if let Some(word) = words.into_iter().find(|word| word.chars().count() > MOST_LETTERS_IN_A_WORD) {
+            let cause = format!(
+                "a word has {} characters, and the limit is {MOST_LETTERS_IN_A_WORD}. Shorten it.",
+                word.chars().count()
+            );
+            return Err(self.fault(&self.text[self.text.find(word).unwrap_or(0)..], cause));
         }
+        Ok(sentence)
     }
 
     /// Its words, with what the file tells of their raw text. `None` if it is broken.
@@ -223,6 +247,7 @@ pub fn read_bytes(format: Format, bytes: &[u8]) -> Result<Vec<Result<Sentence, F
         format,
         encoding: Encoding::default(),
         plain: Arc::default(),
+        needs_trees: true,
     });
     let lines = Lines::new(&source.path, Box::new(std::io::Cursor::new(bytes.to_owned())), source.encoding);
     source.cut(|| Ok(lines))?.map(|block| Ok(block?.parse())).collect()

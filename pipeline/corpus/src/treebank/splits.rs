@@ -172,6 +172,7 @@ impl Treebank {
                     format,
                     encoding,
                     plain: reading.clone(),
+                    needs_trees: structure != Structure::None,
                 }));
             }
         }

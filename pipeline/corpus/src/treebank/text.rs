@@ -22,8 +22,12 @@ pub fn extension(path: &Path) -> String {
     without_compression(path).extension().unwrap_or_default().to_string_lossy().to_lowercase()
 }
 
-/// No path, or `-`, is standard input.
-pub fn read(path: Option<&Path>, encoding: Encoding) -> Result<Text> {
+/// Visits each line, and gives the text with none. No path, or `-`, is standard input.
+pub fn for_each_line(
+    path: Option<&Path>,
+    encoding: Encoding,
+    mut visit: impl FnMut(&str) -> Result<()>,
+) -> Result<Text> {
     let path = path.filter(|path| *path != Path::new("-"));
     let name = path.unwrap_or(Path::new("standard input"));
     let mut reader = match path {
@@ -35,11 +39,25 @@ pub fn read(path: Option<&Path>, encoding: Encoding) -> Result<Text> {
         Some(path) => Lines::open(path, encoding)?,
         None => Lines::new(name, Box::new(io::stdin()), encoding),
     };
-    let mut lines = Vec::new();
     while let Some((_, line)) = reader.next_line()? {
-        lines.push(line.to_owned());
+        visit(line)?;
     }
-    Ok(Text { name: name.display().to_string(), extension: extension(name), lines })
+    Ok(Text { name: name.display().to_string(), extension: extension(name), lines: Vec::new() })
+}
+
+pub fn read(path: Option<&Path>, encoding: Encoding) -> Result<Text> {
+    let mut lines = Vec::new();
+    let text = for_each_line(path, encoding, |line| {
+        lines.push(line.to_owned());
+        Ok(())
+    })?;
+    Ok(Text { lines, ..text })
+}
+
+/// Whether a line ends as a sentence does, but for any closing marks.
+pub fn has_end(text: &str) -> bool {
+    text.trim_end_matches([' ', '"', '\'', ')', ']', '”', '’', '»', '“', '_', '」', '』'])
+        .ends_with(['.', '!', '?', '…', '。', '！', '？', '।', '؟'])
 }
 
 pub fn words(line: &str) -> Vec<String> {

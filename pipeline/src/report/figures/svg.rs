@@ -15,8 +15,8 @@ pub fn text_width(text: &str) -> f64 {
 }
 
 fn escaped(text: &str) -> impl Display {
-    // XML has no way to write most control characters.
-    let Ok(text) = escape(text.replace(char::is_control, " "), Html);
+    // XML has no way to write these two, or most control characters.
+    let Ok(text) = escape(text.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}").replace(char::is_control, " "), Html);
     text
 }
 
@@ -88,5 +88,13 @@ impl Picture {
 impl Display for Picture {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "<svg {}>{}</svg>", self.attributes(self.size), self.shapes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn text_has_only_what_xml_can_hold() {
+        assert_eq!(super::escaped("a\u{fffe}\u{ffff}\u{1}<").to_string(), "a\u{fffd}\u{fffd} &#60;");
     }
 }

@@ -95,7 +95,9 @@ impl<'a> Observed<'a> {
             if let Metric::Perplexity(split) = metric {
                 for stored in &folder.perplexities {
                     if stored.basis.split == Some(split) && suits(&stored.basis.scoring) {
-                        found.push(((None, &stored.basis.scoring), (folder, sentences(&stored.folder)?)));
+                        // The run's own note tells of a damaged table.
+                        let sentences = sentences(&stored.folder).unwrap_or_default();
+                        found.push(((None, &stored.basis.scoring), (folder, sentences)));
                     }
                 }
             } else {

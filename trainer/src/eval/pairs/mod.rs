@@ -1,5 +1,6 @@
 //! Accuracy on minimal pairs: the good sentence must have the lower total surprisal.
 
+mod formats;
 mod sets;
 
 use std::{cmp::Ordering, collections::BTreeMap};
@@ -13,10 +14,11 @@ use super::{
     table::Table,
 };
 use crate::models::ScoredWord;
+pub use formats::FormatArguments;
 pub use sets::{Set, read_sets};
 
 impl Set {
-    fn paradigms(&self) -> Vec<&[sets::Pair]> {
+    fn paradigms(&self) -> Vec<&[formats::Pair]> {
         self.pairs.chunk_by(|a, b| a.paradigm == b.paradigm).collect()
     }
 

@@ -1,31 +1,25 @@
 //! The command `surprisal`.
 
+mod layout;
+mod lines;
 mod output;
+mod portions;
 mod texts;
+mod whole_text;
 
-use std::{collections::HashMap, path::PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
-use espalier_corpus::{encoding::Encoding, run::Extent, switch::Switch, treebank::text};
+use espalier_corpus::{encoding::Encoding, language::Spacing, run::Extent, switch::Switch, treebank::text};
 
-use super::{
-    delimited::Delimited,
-    model::LazyModel,
-    reader::{self, Reader, Text, Unscored},
-    scoring,
-};
-use crate::{
-    models::{ScoredWord, files::ModelFiles},
-    search::SearchArguments,
-    team,
-    torch::HardwareArguments,
-};
+use super::{delimited::Delimited, model::LazyModel, reader::Reader, scoring};
+use crate::{models::files::ModelFiles, search::SearchArguments, torch::HardwareArguments};
+use layout::TableArguments;
+use lines::Lines;
 use output::{OutputArguments, Rows};
-use texts::{Span, TableArguments, Texts};
-
-/// Word-level vocabularies of small treebanks miss about a tenth.
-const MANY_UNKNOWN: f64 = 0.05;
+use portions::PortionScorer;
+use texts::Texts;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -73,66 +67,48 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         !in_documents || is_of_words,
         "{name} reads each sentence alone, with its tree. Leave out --context document."
     );
-    let input = scoring::read_text(arguments.file.as_deref(), arguments.encoding)?;
-    let (texts, table) = match &arguments.table.column {
-        Some(column) => {
-            let table = Delimited::parse(&input, arguments.quoted)?;
-            (Texts::of_table(&table, column, &arguments.table, in_documents)?, Some(table))
-        }
-        None => {
-            ensure!(
-                !["csv", "tsv"].contains(&input.extension.as_str()),
-                "{} is a table. Name its column of text with --column.",
-                input.name
-            );
-            (Texts::of_lines(&input.lines, in_documents), None)
-        }
-    };
-    let output = arguments.output.plan(table.as_ref(), arguments.file.as_deref(), scoring.precision)?;
-    if !arguments.pre_split {
-        reader::ensure_spaces(texts.texts.iter().flatten()).context(input.name.clone())?;
+    scoring::ensure_all_can_read(arguments.file.as_deref())?;
+    let (model, reader) =
+        (LazyModel::new(&files, &arguments.hardware, None), Reader::new(&files, arguments.pre_split)?);
+    let scorer = PortionScorer::new(&model, &reader, &scoring, arguments.corrected);
+    match &arguments.table.column {
+        Some(column) => score_table(arguments, column, scorer),
+        None => score_lines(arguments, scorer),
     }
+}
 
-    let mut places = HashMap::<Text, usize>::new();
-    let mut distinct = Vec::new();
-    for text in texts.texts.iter().filter(|text| !text.is_empty()) {
-        places.entry(text).or_insert_with(|| {
-            distinct.push(&text[..]);
-            distinct.len() - 1
-        });
+/// Only one portion is in memory at a time.
+fn score_lines(arguments: &Arguments, mut scorer: PortionScorer) -> Result<()> {
+    let (file, in_documents) = (arguments.file.as_deref(), arguments.context == Extent::Document);
+    if let Some(table) = file.filter(|file| ["csv", "tsv"].contains(&text::extension(file).as_str())) {
+        bail!("{} is a table. Name its column of text with --column.", table.display());
     }
-    let model = LazyModel::new(&files, &arguments.hardware, None);
-    let with_place = |error: anyhow::Error| {
-        let has_it = |span: &Span, &Unscored(index): &Unscored| texts.texts[span.text] == distinct[index];
-        let row = error.downcast_ref().and_then(|unscored| texts.spans.iter().position(|span| has_it(span, unscored)));
-        match (row, &table) {
-            (Some(row), Some(table)) => error.context(table.place(row)),
-            (Some(row), None) => error.context(format!("{}:{}", input.name, row + 1)),
-            (None, _) => error,
-        }
-    };
-    let reader = Reader::new(&files, arguments.pre_split)?;
-    let scored = reader.score(&model, &scoring, arguments.corrected, &distinct).map_err(with_place)?;
-    let unknown = reader::unknown_share(&scored);
-    if unknown > MANY_UNKNOWN {
-        team::say(format!(
-            "warning: {:.1}% of the words are unknown to the model. Their surprisals are not those words' own, so leave out \
-             the rows where `unknown` is true.",
-            100.0 * unknown
-        ));
+    let mut lines = Lines::read(file, arguments.encoding, in_documents)?;
+    let mut output = arguments.output.plan(None, file, scorer.scoring.precision)?.begin()?;
+    scorer.begin(lines.spacing, lines.texts).context(lines.name.clone())?;
+    while let Some((first, portion)) = lines.next_portion()? {
+        let texts = Texts::of_lines(&portion, in_documents);
+        let scored = scorer.score(&texts, |line| format!("{}:{}", lines.name, first + line))?;
+        output.add(&Rows::of_lines(first, portion.iter().map(|line| text::words(line)).zip(texts.by_span(&scored))))?;
     }
+    scorer.warn();
+    output.finish()
+}
 
-    let by_text: Vec<&[ScoredWord]> =
-        texts.texts.iter().map(|text| places.get(&text[..]).map_or(&[][..], |&place| &scored[place])).collect();
-    let by_row = texts.spans.iter().map(|span| &by_text[span.text][span.words.clone()]);
-    let rows = match &table {
-        Some(table) => Rows::of_table(
-            table,
-            table.column(arguments.table.column.as_deref().unwrap_or_default())?,
-            by_row,
-            arguments.output.by_word,
-        ),
-        None => Rows::of_lines(input.lines.iter().map(|line| text::words(line)).zip(by_row)),
-    };
-    if team::is_leader() { output.write(&rows) } else { Ok(()) }
+/// The rows of a text may lie anywhere, so the table is held whole.
+fn score_table(arguments: &Arguments, column: &str, mut scorer: PortionScorer) -> Result<()> {
+    const ROWS_AT_A_TIME: usize = 10_000;
+    let file = arguments.file.as_deref();
+    let table = Delimited::parse(&text::read(file, arguments.encoding)?, arguments.quoted)?;
+    let texts = Texts::of_table(&table, column, &arguments.table, arguments.context == Extent::Document)?;
+    let mut output = arguments.output.plan(Some(&table), file, scorer.scoring.precision)?.begin()?;
+    let filled = texts.texts.iter().filter(|text| !text.is_empty()).count();
+    scorer.begin(Spacing::of(texts.texts.iter().flatten()), filled).context(table.name.clone())?;
+    let scored = scorer.score(&texts, |row| table.place(row))?;
+    let (column, mut by_row) = (table.column(column)?, texts.by_span(&scored));
+    for rows in table.rows.chunks(ROWS_AT_A_TIME) {
+        output.add(&Rows::of_table(rows, column, &mut by_row, arguments.output.by_word))?;
+    }
+    scorer.warn();
+    output.finish()
 }

@@ -1,17 +1,22 @@
 //! The table that `surprisal` gives, in each of its formats.
 
 use std::{
-    io::{self, IsTerminal, Write},
+    fs::File,
+    io::{self, IsTerminal, Seek, Write},
     path::{Path, PathBuf},
 };
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use arrow_array::RecordBatch;
 use clap::{Args, ValueEnum};
-use espalier_corpus::{files, run::ReducedPrecision, spreadsheet::inert, treebank::text};
+use espalier_corpus::{dataset::parquet_properties, files, run::ReducedPrecision, spreadsheet::inert, treebank::text};
+use parquet::arrow::ArrowWriter;
 
+use super::lines::no_temporary_file;
 use crate::{
     eval::{delimited::Delimited, table::Table},
     models::ScoredWord,
+    team,
 };
 
 const SCORES: [&str; 3] = ["surprisal", "pieces", "unknown"];
@@ -62,12 +67,12 @@ fn by_word<'a>(given: &'a [String], line: usize, words: Vec<String>, scored: &[S
 }
 
 impl<'a> Rows<'a> {
-    pub fn of_lines<'s>(lines: impl Iterator<Item = (Vec<String>, &'s [ScoredWord])>) -> Self {
-        Self((1..).zip(lines).flat_map(|(line, (words, scored))| by_word(&[], line, words, scored)).collect())
+    pub fn of_lines<'s>(first: usize, lines: impl Iterator<Item = (Vec<String>, &'s [ScoredWord])>) -> Self {
+        Self((first..).zip(lines).flat_map(|(line, (words, scored))| by_word(&[], line, words, scored)).collect())
     }
 
     pub fn of_table<'s>(
-        table: &'a Delimited,
+        given: &'a [Vec<String>],
         column: usize,
         scored: impl Iterator<Item = &'s [ScoredWord]>,
         each_word: bool,
@@ -79,7 +84,7 @@ impl<'a> Rows<'a> {
                 vec![Row { given, line: 0, word: (0, String::new()), scored: total }]
             }
         };
-        Self(table.rows.iter().zip(scored).flat_map(rows).collect())
+        Self(given.iter().zip(scored).flat_map(rows).collect())
     }
 }
 
@@ -170,31 +175,81 @@ impl OutputArguments {
     }
 }
 
-impl Output<'_> {
-    pub fn write(&self, Rows(rows): &Rows) -> Result<()> {
-        let bytes = if self.format == Format::Parquet { self.parquet(rows) } else { self.delimited(rows) }?;
-        match &self.arguments.out {
-            Some(out) => files::write(out, bytes),
-            None => Ok(io::stdout().write_all(&bytes).and_then(|()| io::stdout().flush())?),
+/// The table grows in a temporary file, so that an error leaves none half written.
+pub struct Writer<'a> {
+    output: Output<'a>,
+    sink: Sink,
+}
+
+enum Sink {
+    Delimited(File),
+    Parquet(Box<ArrowWriter<File>>),
+    /// In every process but the leader.
+    Nowhere,
+}
+
+impl Writer<'_> {
+    pub fn add(&mut self, Rows(rows): &Rows) -> Result<()> {
+        match &mut self.sink {
+            Sink::Delimited(file) => {
+                file.write_all(&self.output.delimited(rows, false)?).with_context(no_temporary_file)
+            }
+            Sink::Parquet(writer) => {
+                writer.write(&self.output.parquet(rows)?).and_then(|()| writer.flush()).with_context(no_temporary_file)
+            }
+            Sink::Nowhere => Ok(()),
         }
+    }
+
+    pub fn finish(self) -> Result<()> {
+        let mut whole = match self.sink {
+            Sink::Delimited(file) => file,
+            Sink::Parquet(writer) => writer.into_inner().with_context(no_temporary_file)?,
+            Sink::Nowhere => return Ok(()),
+        };
+        whole.rewind()?;
+        let mut copy_to = |out: &mut dyn Write| Ok(io::copy(&mut whole, out).and_then(|_| out.flush())?);
+        match &self.output.arguments.out {
+            Some(out) => files::write_with(out, |file, _| copy_to(file)),
+            None => copy_to(&mut io::stdout()),
+        }
+    }
+}
+
+impl<'a> Output<'a> {
+    pub fn begin(self) -> Result<Writer<'a>> {
+        let file = || tempfile::tempfile().with_context(no_temporary_file);
+        let sink = if !team::is_leader() {
+            Sink::Nowhere
+        } else if self.format == Format::Parquet {
+            let schema = self.parquet(&[])?.schema();
+            Sink::Parquet(Box::new(ArrowWriter::try_new(file()?, schema, Some(parquet_properties()))?))
+        } else {
+            let mut file = file()?;
+            file.write_all(&self.delimited(&[], true)?).with_context(no_temporary_file)?;
+            Sink::Delimited(file)
+        };
+        Ok(Writer { output: self, sink })
     }
 
     fn has_words(&self) -> bool {
         self.given.is_none() || self.arguments.by_word
     }
 
-    fn delimited(&self, rows: &[Row]) -> Result<Vec<u8>> {
+    fn delimited(&self, rows: &[Row], with_header: bool) -> Result<Vec<u8>> {
         let spreadsheet = self.arguments.spreadsheet;
         let style = if self.format == Format::Tsv { csv::QuoteStyle::Never } else { csv::QuoteStyle::Necessary };
         // Excel reads UTF-8 only after a byte-order mark.
-        let start = if spreadsheet { "\u{feff}" } else { "" }.as_bytes().to_vec();
+        let start = if spreadsheet && with_header { "\u{feff}" } else { "" }.as_bytes().to_vec();
         let mut writer = csv::WriterBuilder::new().delimiter(self.delimiter).quote_style(style).from_writer(start);
         let mut write = |given: &[String], added: &[String]| {
             writer.write_record(
                 given.iter().chain(added).map(|cell| if spreadsheet { inert(cell) } else { cell.into() }.into_owned()),
             )
         };
-        write(self.given.unwrap_or_default(), &self.added)?;
+        if with_header {
+            write(self.given.unwrap_or_default(), &self.added)?;
+        }
         for Row { given, line, word: (number, word), scored } in rows {
             let mut added = Vec::from_iter(self.given.is_none().then(|| line.to_string()));
             if let Some(ScoredWord { bits, pieces, unknown }) = scored {
@@ -209,7 +264,7 @@ impl Output<'_> {
         Ok(writer.into_inner()?)
     }
 
-    fn parquet(&self, rows: &[Row]) -> Result<Vec<u8>> {
+    fn parquet(&self, rows: &[Row]) -> Result<RecordBatch> {
         let (mut table, mut names) = (Table::new(""), self.added.iter());
         let mut name = || names.next().map_or("", String::as_str);
         for (column, heading) in self.given.unwrap_or_default().iter().enumerate() {
@@ -231,6 +286,6 @@ impl Output<'_> {
         if let Some(precision) = self.precision {
             table = table.texts(name(), rows.iter().map(|_| precision.to_string()));
         }
-        table.into_bytes()
+        table.into_portion()
     }
 }

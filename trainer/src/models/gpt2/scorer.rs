@@ -156,7 +156,14 @@ impl Scorer for Gpt2Scorer<'_> {
         let sequences = fitting
             .iter()
             .flat_map(|(_, _, windows, ids)| windows.iter().map(|(window, _)| &ids[window.start..=window.end]));
-        let mut predicted = self.predict(&sequences.collect::<Vec<_>>(), advance)?.into_iter();
+        let (sequences, mut done) = (Vec::from_iter(sequences), 0);
+        // A text may have many windows, so progress is their share of the texts.
+        let share = |windows: usize| windows * texts.len() / sequences.len();
+        let mut advance = |windows| {
+            advance(share(done + windows) - share(done));
+            done += windows;
+        };
+        let mut predicted = self.predict(&sequences, &mut advance)?.into_iter();
         let mut scored = vec![None; texts.len()];
         for (index, sentences, windows, _) in &fitting {
             let mut predictions = vec![Prediction::default(); unread];

@@ -55,7 +55,10 @@ pub(super) fn parse(block: &Block) -> Result<Sentence, Fault> {
                 return Err(block.fault(token, "a `)` closes nothing. Remove it, or add the missing `(`."));
             }
             (")", Some(Item::Open(label))) if !label.is_empty() => {
-                let cause = format!("the node ({label}) has no child. Write brackets in a word as -LRB- and -RRB-.");
+                let cause = format!(
+                    "the node ({label}) has no child. If it is a word, take its brackets away, as in (NN {label}). \
+                     If they are part of a word, write them as -LRB- and -RRB-."
+                );
                 return Err(block.fault(previous[0], cause));
             }
             (")", _) => {
@@ -171,6 +174,7 @@ pub(crate) mod tests {
             ("(S\n  ;; checked\n  (N a))", 3, "a comment inside"),
             ("(S (N a)\n  /* (ADVP (R not)) */\n  (V b))", 3, "a comment inside"),
             ("(S\n  (VBD like(d)))", 3, "(d) has no child"),
+            ("(NP (NN (Kucing)))", 2, "take its brackets away, as in (NN Kucing)"),
             ("(S (N a)\n  ( (V b)))", 3, "no label"),
             ("(((N a) (V b)) (V c))", 2, "no label"),
             ("(S (N a) (-LRB- ()))", 2, "no label"),

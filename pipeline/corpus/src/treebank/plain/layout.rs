@@ -5,7 +5,7 @@ use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 use super::{Line, sentences};
-use crate::treebank::Source;
+use crate::treebank::{Source, text::has_end};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -34,8 +34,9 @@ pub fn unescaped_wikitext(line: &str) -> String {
 }
 
 fn is_tree(line: &str) -> bool {
-    let is_brackets =
-        line.starts_with('(') && (line.ends_with("))") || line.split_whitespace().all(|word| word.starts_with('(')));
+    // A transcript's `(Music)` closes what it opens, and has nothing inside.
+    let only_opens = !line.contains(')') && line.split_whitespace().all(|word| word.starts_with('('));
+    let is_brackets = line.starts_with('(') && (line.ends_with("))") && line.matches('(').count() > 1 || only_opens);
     is_brackets || line.starts_with("1\t") && line.split('\t').count() >= 10
 }
 
@@ -66,10 +67,10 @@ impl Layout {
         widths.sort();
         let width = widths.get(widths.len() * 9 / 10).copied().unwrap_or(0);
         // A wrapped line is nearly full and seldom ends a sentence or starts one, in a text whose sentences do end with marks.
-        let is_cut = |text: &&&str| 3 * text.chars().count() >= 2 * width && !sentences::has_end(text);
+        let is_cut = |text: &&&str| 3 * text.chars().count() >= 2 * width && !has_end(text);
         let starts_small = |pair: &&[Line]| !pair[1].text.trim().starts_with(char::is_uppercase);
         let runs_on = 4 * sample.windows(2).filter(goes_on).filter(starts_small).count() > continued.len();
-        let ends: usize = texts().map(|text| inner_ends(text) + usize::from(sentences::has_end(text))).sum();
+        let ends: usize = texts().map(|text| inner_ends(text) + usize::from(has_end(text))).sum();
         Ok(if runs_on && 2 * continued.iter().filter(is_cut).count() > continued.len() && 10 * ends > continued.len() {
             Self::Wrapped
         } else if 4 * texts().filter(|text| inner_ends(text) > 0).count() > texts().count() {

@@ -11,11 +11,15 @@ use std::{collections::VecDeque, path::Path, sync::Arc};
 use anyhow::{Result, ensure};
 
 use super::{Block, Source, text};
-use crate::{language, splitting::Splitting};
+use crate::{
+    language,
+    splitting::{self, Splitting},
+};
 pub use layout::Layout;
 use records::Line;
 
-pub(super) const EXTENSIONS: [&str; 8] = ["txt", "text", "tokens", "raw", "jsonl", "ndjson", "json", "parquet"];
+pub(super) const EXTENSIONS: [&str; 12] =
+    ["txt", "text", "tokens", "raw", "train", "dev", "valid", "test", "jsonl", "ndjson", "json", "parquet"];
 /// WikiText's stand-in for a rare word.
 const UNKNOWN: &str = "<unk>";
 /// How much of a file decides its layout, and how much of a wrapped paragraph is held.
@@ -50,6 +54,8 @@ pub(super) struct Cutter {
     source: Arc<Source>,
     lines: records::Lines,
     pub layout: Layout,
+    /// Whether its start shows that the first release split it otherwise.
+    pub was_misread: bool,
     paragraph: String,
     /// Where each line starts in the paragraph, and its number.
     line_starts: Vec<(usize, usize)>,
@@ -71,7 +77,7 @@ impl Cutter {
         }
         let (path, words) = (source.path.display(), Vec::from_iter(sample.iter().map(|line| text::words(&line.text))));
         ensure!(
-            !language::any_lacks_spaces(words.iter().map(Vec::as_slice)),
+            !language::Spacing::of(&words).lacks_spaces(),
             "{path} has no spaces between its words, and Espalier cannot find them. \
              Put a space between the words, as the model's treebank splits them."
         );
@@ -79,9 +85,14 @@ impl Cutter {
             Some(layout) => layout,
             None => Layout::of(&sample, &source)?,
         };
+        let has_new_starts =
+            |text: &str| sentences::is_caseless(text) && sentences::starts(text, &source.plain.splitting).len() > 1;
+        let was_misread = sample
+            .iter()
+            .any(|Line { text, .. }| splitting::was_misread(text) || layout != Layout::Lines && has_new_starts(text));
         let (paragraph, line_starts, document, last, ready) = Default::default();
         let lines = Box::new(sample.into_iter().map(Ok).chain(lines));
-        Ok(Self { source, lines, layout, paragraph, line_starts, document, last, ready })
+        Ok(Self { source, lines, layout, was_misread, paragraph, line_starts, document, last, ready })
     }
 
     pub fn next_block(&mut self) -> Result<Option<Block>> {

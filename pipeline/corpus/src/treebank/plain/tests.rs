@@ -6,8 +6,14 @@ fn read(name: &str, text: &str, layout: Option<Layout>) -> Result<(Layout, Vec<S
     let folder = tempfile::tempdir()?;
     let (path, plain) = (folder.path().join(name), Arc::new(Plain { layout, splitting: Splitting::penn(None) }));
     std::fs::write(&path, text)?;
-    let source =
-        Arc::new(Source { path, name: "f".to_owned(), format: Format::Text, encoding: Encoding::default(), plain });
+    let source = Arc::new(Source {
+        path,
+        name: "f".to_owned(),
+        format: Format::Text,
+        encoding: Encoding::default(),
+        plain,
+        needs_trees: false,
+    });
     let shown = |block: Result<Block>| {
         let sentence = block?.parse()?;
         Ok(format!("{} {}: {}", sentence.id, sentence.document_id, sentence.tree.words().join(" ")))
@@ -29,6 +35,19 @@ fn each_layout_is_found_and_gives_its_sentences_and_documents() {
                 "f:4 f: One more .",
                 "f:6 f:6: Cats sleep .",
             ][..],
+        ),
+        (
+            "a.train",
+            "(Music)\n(Laughter) (Applause)\n",
+            Layout::Lines,
+            &["f:1 f: ( Music )", "f:2 f: ( Laughter ) ( Applause )"],
+        ),
+        ("a.txt", "it rains. it pours.\n", Layout::Paragraphs, &["f:1 f: it rains .", "f:1.2 f: it pours ."]),
+        (
+            "a.txt",
+            "Cafe\u{301}! A 👩\u{200d}💻, ❤\u{fe0f}🇩🇪",
+            Layout::Paragraphs,
+            &["f:1 f: Caf\u{e9} !", "f:1.2 f: A 👩\u{200d}💻 , ❤\u{fe0f} 🇩🇪"],
         ),
         ("a.txt", "the dog barks\nthe cat naps\n", Layout::Lines, &["f:1 f: the dog barks", "f:2 f: the cat naps"]),
         (
