@@ -92,7 +92,10 @@ fn a_broken_tree_names_its_line_and_leaves_nothing_unless_it_is_skipped() {
         .write("t/train.conllu", conllu(&["a"]) + &conllu(&["b", "c"]).replace("\t1\t", "\t7\t") + &conllu(&["d"; 4]));
     scratch.run(&format!("pipeline preprocess t {DEPENDENCY} --out out/d")).fails_with("t/train.conllu:4: HEAD 7");
     assert_eq!(scratch.contents("out"), []);
-    assert_eq!(scratch.run("pipeline convert t/train.conllu --structure none").fails_with("train.conllu:4").out, "");
+    assert_eq!(
+        scratch.run("pipeline convert t/train.conllu --structure dependency").fails_with("train.conllu:4").out,
+        ""
+    );
 
     scratch.run(&format!("pipeline preprocess t {DEPENDENCY} --out out/d --skip-invalid --max-words 3")).ok();
     let skipped = scratch.read("out/d/skipped.tsv");

@@ -30,7 +30,7 @@ fn seeds_are_averaged_other_words_stand_apart_and_bad_runs_are_named() {
         .run("pipeline preprocess --train own/train.conllu --dev own/train.conllu --structure dependency --tokenizer bpe:300 --out other")
         .ok();
     add_run(&scratch, "<b>", "--data other");
-    add_run(&scratch, "cut", "--data d --seed 2");
+    add_run(&scratch, "cut", "--data other --seed 2");
     scratch.write("o/runs/cut/metrics.jsonl", "{\"step\": 1, \"next_");
     scratch.write("o/runs/junk/run.json", "{");
     add_run(&scratch, "one-head", "--data d --layers 3 --heads 0");
@@ -38,7 +38,7 @@ fn seeds_are_averaged_other_words_stand_apart_and_bad_runs_are_named() {
 
     let page = page(&scratch);
     let [head, own, synthetic] = page.split("<section id=\"words-").collect::<Vec<_>>()[..] else { panic!("{page}") };
-    assert!(head.contains("junk is left out") && head.contains("cut is left out"), "{head}");
+    assert!(head.contains("junk is left out") && head.contains("cut lacks a score or a figure"), "{head}");
     let spread = format!("<td>2</td><td>{:.1} ± {:.1}</td>", (a + b) / 2.0, (a - b).abs() / 2f64.sqrt());
     assert!(synthetic.contains(&spread), "{spread}");
     for part in [

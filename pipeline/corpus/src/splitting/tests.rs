@@ -69,7 +69,8 @@ fn any_word_keeps_its_letters() {
         let word: String = (0..length).map(|_| letters.choose(&mut random).unwrap()).collect();
         let parts = splitting.split(&[&word]).concat();
         assert!(
-            parts.concat().replace('’', "'") == word.replace('’', "'") && parts.iter().all(|part| !part.is_empty()),
+            parts.concat().replace('’', "'") == NormalForm::Nfc.of(&word).replace('’', "'")
+                && parts.iter().all(|part| !part.is_empty()),
             "{word}: {parts:?}"
         );
     }
