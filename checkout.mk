@@ -23,6 +23,12 @@ In a checkout
 
 endef
 
+typed = $(if $(filter $1,$(TYPED)),$(value $1))
+# Not every shell expands the ~ in REFERENCE=~/shared.
+quote = $(if $(filter ~/%,$(firstword $1)),"$$HOME"$(call escape,$(subst ^~/,/,^$1)),$(call escape,$1))
+setting = $(call quote,$(or $(call typed,$1),$2))
+flag = $(if $(call typed,$1),--$2=$(call setting,$1))
+
 CARGO ?= cargo
 HAS_RUST := $(shell command -v $(CARGO))
 # The stand-in is only run on. To build against it would compile the bindings again, and keep it as the libtorch.
@@ -30,6 +36,7 @@ UNLESS_STANDIN := $(shell [ ! -f $(call quote,$(value LIBTORCH))/STANDIN ] || ec
 override CARGO := $(UNLESS_STANDIN) $(CARGO)
 TARGET := $(call escape,$(or $(CARGO_TARGET_DIR),target))
 BIN := $(TARGET)/release
+PIPELINE := $(BIN)/espalier-pipeline
 # Naming the whole workspace every time keeps the crates' features alike, so that nothing is built twice.
 WORKSPACE := --release --locked --workspace
 GET_LIBTORCH = $(UNLESS_STANDIN) $(PIPELINE) setup --cargo-config .cargo/libtorch.toml $(call flag,TORCH,torch)
@@ -38,7 +45,7 @@ GET_LIBTORCH = $(UNLESS_STANDIN) $(PIPELINE) setup --cargo-config .cargo/libtorc
   bench-preprocess bench-gpu-path standin gpu-kit gpu-check
 
 pipeline:
-	@$(CARGO) build $(WORKSPACE) --bin espalier-pipeline
+	@$(CARGO) build $(WORKSPACE) --bin espalier --bin espalier-pipeline
 
 build: pipeline
 	@$(GET_LIBTORCH) $(if $(call typed,TORCH),,--keep) >&2
@@ -63,7 +70,7 @@ endef
 dist: build
 	@set -e; name=$(DIST_NAME); mkdir -p dist; staging=$$(mktemp -d dist/.partial-XXXXXX); trap 'rm -rf "$$staging"' EXIT; \
 	mkdir -p "$$staging/$$name/bin" "$$staging/$$name/data/raw"; \
-	for program in pipeline trainer trainer-engine; do strip -o "$$staging/$$name/bin/espalier-$$program" $(BIN)/espalier-$$program; done; \
+	for program in espalier espalier-pipeline espalier-trainer espalier-trainer-engine; do strip -o "$$staging/$$name/bin/$$program" $(BIN)/$$program; done; \
 	echo "This file makes espalier-trainer pass over the libtorch that it was built with." > "$$staging/$$name/bin/PORTABLE"; \
 	cp -R Makefile README.md LICENSE CITATION.cff docs "$$staging/$$name"; \
 	$(call copy_notices,"$$staging/$$name/notices"); \

@@ -69,8 +69,8 @@ def check_events(folder: Path) -> None:
     lines = [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
     for tag in ("train/next_word_loss", "train/attention_loss", "train/lr", "dev/next_word_loss"):
         step, field = ("after_step", tag.replace("/", "_")) if tag.startswith("dev") else ("step", tag.split("/")[1])
-        due = [line for line in lines if step in line]
-        for event, line in zip(reader.Scalars(tag), due, strict=True):
+        expected = [line for line in lines if step in line]
+        for event, line in zip(reader.Scalars(tag), expected, strict=True):
             is_same = event.step == line[step] and math.isclose(event.value, line[field], rel_tol=1e-6)
             require(is_same, f"TensorBoard reads {event} for {tag} in {line}")
 

@@ -20,15 +20,15 @@ LAST_START_SECONDS = 400
 
 
 def speeds(device: str, scratch: Path, is_rehearsal: bool) -> Iterator[Check]:
-    """Each contestant is timed, and leaves a trace of other steps."""
+    """Each rival is timed, and leaves a trace of other steps."""
     setting, dataset, trace = usual_setting(TRAINER, device), KIT / "gpt2", scratch / "trace.json"
     if is_rehearsal:
         setting = setting._replace(size="small", batch_size=4, steps=2, is_long=False)
     print(f"Speed: {setting}" + (". In a rehearsal these figures mean nothing." if is_rehearsal else ""))
     rates: list[float] = []
 
-    def described(contestant: Callable[[], Timed]) -> str:
-        rate, peak = contestant()
+    def described(rival: Callable[[], Timed]) -> str:
+        rate, peak = rival()
         rates.append(rate)
         memory = f"{peak / 1e9:.1f} GB" if peak else "no GPU memory"
         return f"{rate:9.0f} tokens/s, {memory}; the first is {rates[0] / rate:.2f} times that\n{summary(trace)}"

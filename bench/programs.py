@@ -40,9 +40,9 @@ def reference_folders(description: str | None, *parts: str) -> tuple[Path, list[
     return arguments.programs, folders
 
 
-def best_in_turns(*contestants: Callable[[], float]) -> list[float]:
+def best_in_turns(*rivals: Callable[[], float]) -> list[float]:
     """Each one's better rate in two rounds, since a shared machine's speed drifts from minute to minute."""
-    rounds = [[rate() for rate in contestants] for _ in range(2)]
+    rounds = [[rate() for rate in rivals] for _ in range(2)]
     return [max(rates) for rates in zip(*rounds, strict=True)]
 
 

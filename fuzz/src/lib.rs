@@ -1,12 +1,10 @@
 //! The fuzz targets. Each panics if the product does, or if a property fails.
 #![doc(hidden)]
 
-// The trainer links libtorch, and its formula parser needs none.
-#[path = "../../trainer/src/eval/syntaxgym/formula.rs"]
-mod formula;
 pub mod properties;
 
-use espalier_corpus::treebank::{Format, read_bytes};
+use espalier_formats::items::formula;
+use espalier_syntax::treebank::{Format, read_bytes};
 
 pub fn brackets(bytes: &[u8]) {
     treebank(Format::Brackets, bytes);

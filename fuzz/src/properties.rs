@@ -1,6 +1,6 @@
 //! What holds for every tree.
 
-use espalier_corpus::{
+use espalier_syntax::{
     tree::{ConversionOptions, Labelling, PhraseTree, Shape, Structure, Tree, actions, triangle_index},
     treebank::{Format, read_bytes},
 };

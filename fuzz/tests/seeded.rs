@@ -1,10 +1,10 @@
 //! The properties and the fuzz targets, on seeded inputs.
 
-use espalier_corpus::{
+use espalier_fuzz::properties;
+use espalier_syntax::{
     tree::{DependencyTree, Tree},
     treebank::{Format, read_bytes},
 };
-use espalier_fuzz::properties;
 use rand::prelude::*;
 use rand_chacha::ChaCha8Rng;
 

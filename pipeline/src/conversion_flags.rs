@@ -2,11 +2,9 @@
 
 use anyhow::Result;
 use clap::Args;
-use espalier_corpus::{
-    files,
-    switch::Switch,
-    tree::{ConversionOptions, NotProjective, Structure},
-};
+use espalier_cli::values::Switch;
+use espalier_syntax::tree::{ConversionOptions, NotProjective, Structure};
+use log::warn;
 use serde::{Deserialize, Serialize};
 
 /// Treebanks of English lose about 5%.
@@ -48,11 +46,11 @@ pub fn warn_of_heavy_loss(skipped: impl Fn(&str) -> usize, kept: usize) {
     let lost: usize = NotProjective::ALL.iter().map(|fault| skipped(fault.reason())).sum();
     let share = lost as f64 / (lost + kept) as f64;
     if share >= WORRYING_SHARE {
-        files::note(format!(
-            "warning: the conversion loses {lost} of {} sentences ({:.0}%) to crossing arcs and arcs over the root. \
+        warn!(
+            "the conversion loses {lost} of {} sentences ({:.0}%) to crossing arcs and arcs over the root. \
              --projectivize (for make, PROJECTIVIZE=1) lifts those arcs and keeps the sentences.",
             lost + kept,
             100.0 * share
-        ));
+        );
     }
 }

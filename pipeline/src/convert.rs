@@ -8,13 +8,15 @@ use std::{
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use espalier_corpus::{
-    dataset::Split,
-    encoding::Encoding,
+use espalier_cli::values::choice;
+use espalier_formats::dataset::Split;
+use espalier_io::encoding::Encoding;
+use espalier_syntax::{
     splitting::Splitting,
     tree::{NotProjective, Structure, Tree},
     treebank::{Layout, Plain, Sentence, Treebank},
 };
+use log::{info, warn};
 
 use crate::{
     conversion_flags::{ConversionFlags, warn_of_heavy_loss},
@@ -34,8 +36,8 @@ pub struct Arguments {
     /// The file's encoding, unless it has a byte-order mark
     #[arg(long, value_name = "NAME", default_value_t)]
     encoding: Encoding,
-    /// What a line of plain text is [default: as the first lines suggest]
-    #[arg(long)]
+    /// What a line of plain text is: a sentence (lines), a paragraph, part of one (wrapped), or WikiText [default: as the first lines suggest]
+    #[arg(long, value_parser = choice::<Layout>())]
     layout: Option<Layout>,
     #[command(flatten)]
     conversion: ConversionFlags,
@@ -76,12 +78,12 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         match block?.parse().map(converted) {
             Ok(Ok(tree)) => (kept, has_words) = (kept + 1, has_words || !faults::is_blanked(&tree.words())),
             Ok(Err(reason)) => *skipped.entry(reason).or_default() += 1,
-            Err(fault) if arguments.skip_invalid => eprintln!("warning: skipped {fault}"),
+            Err(fault) if arguments.skip_invalid => warn!("skipped {fault}"),
             Err(fault) => faults.add(&fault),
         }
     }
     faults.refuse()?;
-    skipped.iter().for_each(|(reason, count)| eprintln!("Skipped {count} tree(s) with {reason}."));
+    skipped.iter().for_each(|(reason, count)| info!("Skipped {count} tree(s) with {reason}."));
     warn_of_heavy_loss(|reason| skipped.get(reason).copied().unwrap_or(0), kept);
     ensure!(kept > 0, "{} has no sentence{}", source.path.display(), if skipped.is_empty() { "" } else { " left" });
     ensure!(has_words, faults::without_its_text(source.path.display()));

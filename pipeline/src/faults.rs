@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 
 use anyhow::{Result, ensure};
-use espalier_corpus::treebank::Fault;
+use espalier_syntax::treebank::Fault;
 
 const SHOWN: usize = 5;
 

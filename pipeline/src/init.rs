@@ -3,7 +3,8 @@
 use std::{env, fs, os::unix::fs::symlink, path::Path};
 
 use anyhow::{Context, Result, ensure};
-use espalier_corpus::files;
+use espalier_io::files;
+use log::info;
 
 const MAKEFILE: &str = include_str!("../../Makefile");
 
@@ -18,7 +19,7 @@ pub fn run(folder: &Path) -> Result<()> {
         fs::create_dir_all(&inner).with_context(|| format!("cannot create the folder {}", inner.display()))?;
     }
     let own = env::current_exe()?.canonicalize()?;
-    for name in ["espalier-pipeline", "espalier-trainer"] {
+    for name in ["espalier", "espalier-pipeline", "espalier-trainer"] {
         let link = folder.join("bin").join(name);
         if link.is_symlink() && link != own.with_file_name(name) {
             fs::remove_file(&link)?;
@@ -28,6 +29,6 @@ pub fn run(folder: &Path) -> Result<()> {
         }
     }
     files::write(&makefile, MAKEFILE)?;
-    eprintln!("In this folder, type `make demo` or `make help`:");
+    info!("In this folder, type `make demo` or `make help`:");
     Ok(())
 }

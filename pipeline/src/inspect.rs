@@ -4,20 +4,19 @@ use std::{num::NonZeroUsize, path::PathBuf};
 
 use anyhow::{Context, Result};
 use clap::Args;
-use espalier_corpus::{
+use espalier_cli::{console, values::choice};
+use espalier_formats::{
     dataset::{Columns, Dataset, Manifest, Row, Split},
-    files,
     tokenize::{Tokenizer, TokenizerSpec},
-    tree::{Item, Tree, triangle_index},
 };
+use espalier_syntax::tree::{Item, Tree, triangle_index};
 use indicatif::HumanCount;
 use unicode_width::UnicodeWidthStr;
 
 #[derive(Args)]
 pub struct Arguments {
     dataset: PathBuf,
-    /// train, dev or test
-    #[arg(long, default_value = "train")]
+    #[arg(long, default_value = "train", value_parser = choice::<Split>())]
     split: Split,
     /// Which sentence of the split to draw, from 1 [default: an early one that fits a screen]
     #[arg(long, value_name = "N")]
@@ -33,7 +32,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     if !row.distances.is_empty() {
         parts.extend([format!("Tree\n{}", outline(&nodes(&row.tree(&dataset.manifest.labels)?))), distances(&row)]);
     }
-    files::print(parts.join("\n").trim_end())
+    console::print(parts.join("\n").trim_end())
 }
 
 fn chosen_row(dataset: &Dataset, arguments: &Arguments) -> Result<(usize, Row)> {

@@ -1,31 +1,47 @@
-//! The dataset for one of make's targets: what was given, else what `make preprocess` remembered, else the default.
+//! The dataset for a task: what was given, else what `preprocess` remembered, else the default.
 
 use std::path::{self, Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
-use espalier_corpus::{
+use espalier_cli::values::choice;
+use espalier_fetch::download::{self, Resource};
+use espalier_formats::{
     dataset::{Manifest, Settings},
+    run::{DatasetUsed, ModelKind, Run, Size},
+};
+use espalier_io::{
     files::{self, StagedFolder},
     moved,
-    run::{DatasetUsed, ModelKind, Run, Size},
+};
+use espalier_syntax::{
     tree::{Labelling, Shape, Structure},
     treebank::{self, Format, sample},
 };
+use log::{info, warn};
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    download::{self, Resource},
-    preprocess::{self, DEFAULT_BPE, Options},
-};
+use crate::preprocess::{self, DEFAULT_BPE, Options};
 
 const SAMPLE: &str = "sample";
 
 #[derive(Args)]
-pub struct Arguments {
+pub struct DataFolder {
     /// The folder with raw/CORPUS and processed/NAME
     #[arg(long, default_value = "data", value_name = "FOLDER")]
-    data_folder: PathBuf,
+    pub data_folder: PathBuf,
+}
+
+impl DataFolder {
+    pub fn raw(&self) -> PathBuf {
+        self.data_folder.join("raw")
+    }
+}
+
+#[derive(Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    folder: DataFolder,
     #[command(flatten)]
     choices: Choices,
     /// Plain text in place of the corpus: a folder or a file. Nothing remembered applies to it but the tokenizer
@@ -35,10 +51,10 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE", requires = "text")]
     dev_text: Option<PathBuf>,
     /// The model to train, which picks the default structure and tokenizer
-    #[arg(long, default_value = "tpt")]
+    #[arg(long, default_value = "tpt", value_parser = choice::<ModelKind>())]
     model: ModelKind,
     /// The size of the model to train, which picks the default tokenizer
-    #[arg(long, default_value = "small")]
+    #[arg(long, default_value = "small", value_parser = choice::<Size>())]
     size: Size,
     /// A model to measure. If it is a run's, its kind and its trees are the default
     #[arg(long, value_name = "MODEL")]
@@ -56,10 +72,10 @@ struct Choices {
     /// A name under raw/, a treebank to download, or a folder's path [default: sample]
     #[arg(long)]
     corpus: Option<PathBuf>,
-    /// As for preprocess [default: constituency for brackets, else dependency, or flat-pos for a model that generates trees]
+    /// dependency, constituency, binary, none, or a conversion such as flat-pos [default: constituency for brackets, else dependency, or flat-pos for a model that generates trees]
     #[arg(long)]
     structure: Option<Structure>,
-    /// As for preprocess [default: a trained BPE at small, gpt2 at base, words for the RNNG]
+    /// A hub name, a folder, bpe:N or words [default: a trained BPE at small, gpt2 at base, words for the RNNG]
     #[arg(long)]
     tokenizer: Option<String>,
     #[command(flatten)]
@@ -129,13 +145,13 @@ fn built_already(corpus: &Path, processed: &Path, settings: &Settings) -> Result
     alike.retain(|(_, manifest)| shaping(&manifest.settings) == shaping(settings));
     let [(dataset, _)] = &alike[..] else {
         bail!(
-            "the corpus {} is not here, and {} has {} datasets of it with these settings, where one would do. Bring it, and give CORPUS= its folder.",
+            "the corpus {} is not here, and {} has {} datasets of it with these settings, where one would do. Bring it, and give --corpus its folder.",
             corpus.display(),
             processed.display(),
             alike.len()
         )
     };
-    eprintln!("warning: the corpus is not here, so its dataset {} is taken as it is.", dataset.display());
+    warn!("the corpus is not here, so its dataset {} is taken as it is.", dataset.display());
     Ok(dataset.clone())
 }
 
@@ -162,7 +178,7 @@ fn corpus_folder(corpus: &Path, raw: &Path) -> Result<PathBuf> {
     }
     ensure!(
         folder.exists(),
-        "there is no corpus {}. Give CORPUS= a treebank's folder, its name under {}, or gum or a UD name such as UD_English-EWT to download.",
+        "there is no corpus {}. Give --corpus a treebank's folder, its name under {}, or gum or a UD name such as UD_English-EWT to download.",
         corpus.display(),
         raw.display()
     );
@@ -170,13 +186,23 @@ fn corpus_folder(corpus: &Path, raw: &Path) -> Result<PathBuf> {
 }
 
 pub fn run(arguments: Arguments) -> Result<PathBuf> {
-    let Arguments { data_folder, choices: given, text, dev_text, model, size, measured, remember, fresh } = arguments;
+    let Arguments {
+        folder: DataFolder { data_folder },
+        choices: given,
+        text,
+        dev_text,
+        model,
+        size,
+        measured,
+        remember,
+        fresh,
+    } = arguments;
     let measured = measured.filter(|model| Run::is_in(model)).map(|folder| Run::read(&folder)).transpose()?;
     let of_trees = measured.filter(|run| run.settings.model.generates_trees() && text.is_none());
     let model = of_trees.as_ref().map_or(model, |run| run.settings.model);
     ensure!(
         text.is_none() || !model.generates_trees(),
-        "{model} learns from trees, and plain text has none. Give CORPUS= a treebank in place of TEXT, or use `make train-tpt`."
+        "{model} learns from trees, and plain text has none. Give --corpus a treebank in place of --text, or use `make train-tpt`."
     );
     let (raw, processed) = (data_folder.join("raw"), data_folder.join("processed"));
     // Preprocessing a corpus starts afresh, so that no choice made for another lingers.
@@ -185,7 +211,7 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
     let corpus = given.corpus.as_deref().or(remembered.corpus.as_deref()).unwrap_or(Path::new(SAMPLE));
     let is_absent = given.corpus.is_none() && corpus.is_absolute() && is_elsewhere(corpus) && text.is_none();
     let folder = match &text {
-        Some(text) if !text.exists() => bail!("there is no text {}. Give TEXT= a file or a folder.", text.display()),
+        Some(text) if !text.exists() => bail!("there is no text {}. Give --text a file or a folder.", text.display()),
         Some(text) => text.clone(),
         None if is_absent => corpus.to_owned(),
         None => corpus_folder(corpus, &raw)?,
@@ -211,9 +237,9 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
     if let (ModelKind::Rnng, None, Some(tokenizer)) =
         (model, &given.tokenizer, remembered.tokenizer.as_ref().filter(|&it| it != "words"))
     {
-        files::note(format!(
-            "warning: the RNNG gets the tokenizer {tokenizer}, which `make preprocess` remembered. TOKENIZER=words gives its usual one."
-        ));
+        warn!(
+            "the RNNG gets the tokenizer {tokenizer}, which `make preprocess` remembered. --tokenizer words gives its usual one."
+        );
     }
     remembered.structure.take_if(|structure| {
         structure.format().is_some_and(|format| !formats.contains(&format))
@@ -233,7 +259,7 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
         (_, Size::Small) => DEFAULT_BPE,
         (_, Size::Base) => "gpt2",
     });
-    eprintln!("Using the corpus {}, the structure {structure} and the tokenizer {tokenizer}.", folder.display());
+    info!("Using the corpus {}, the structure {structure} and the tokenizer {tokenizer}.", folder.display());
     if is_absent {
         return built_already(&folder, &processed, &choices.options.settings(structure, tokenizer.to_owned())?);
     }

@@ -3,13 +3,11 @@
 use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Result, ensure};
-use espalier_corpus::{
-    dataset::{Settings, SourceFile, Split},
-    files,
-    treebank::{Format, Treebank},
-};
+use espalier_formats::dataset::{Settings, SourceFile, Split};
+use espalier_syntax::treebank::{Format, Treebank};
+use log::{info, warn};
 
-use super::{part::Part, split::Built, tally::Tally};
+use super::{counts::Counts, part::Part, split::Built};
 use crate::{conversion_flags::warn_of_heavy_loss, faults};
 
 /// The Penn Treebank has under 30 phrase labels, and a UD treebank seldom has over 70 relations.
@@ -27,7 +25,7 @@ pub fn of_files(treebank: &Treebank, sources: &[SourceFile]) -> Result<()> {
             empty.len() < files.len(),
             "the {split} split has no sentence: {cause}. Restore the file, or remove it."
         );
-        eprintln!("warning: {} {split} file(s) have no sentence: {cause}", empty.len());
+        warn!("{} {split} file(s) have no sentence: {cause}", empty.len());
     }
     let mut layouts = BTreeMap::<_, Vec<&str>>::new();
     for file in treebank.splits.values().flatten().filter(|file| file.format == Format::Text) {
@@ -35,16 +33,12 @@ pub fn of_files(treebank: &Treebank, sources: &[SourceFile]) -> Result<()> {
     }
     for (layout, names) in layouts {
         let others = if names.len() > 1 { format!(" and {} more", names.len() - 1) } else { String::new() };
-        files::note(format!(
-            "Reading {}{others} as {}. --layout (for make, LAYOUT=) says otherwise.",
-            names[0],
-            layout.described()
-        ));
+        info!("Reading {}{others} as {}. --layout (for make, LAYOUT=) says otherwise.", names[0], layout.described());
     }
     let mut seen = HashMap::new();
     for SourceFile { split, name, sha256 } in sources {
         if let Some((first_split, first)) = seen.insert(sha256, (split, name)) {
-            eprintln!("warning: {name} ({split}) has the same content as {first} ({first_split})");
+            warn!("{name} ({split}) has the same content as {first} ({first_split})");
         }
     }
     Ok(())
@@ -59,7 +53,7 @@ pub fn of_rows(built: &Built, parts: &BTreeMap<Split, Part>, settings: &Settings
         |reason| summaries().filter_map(|summary| summary.skipped.get(reason)).sum(),
         summaries().map(|summary| summary.sentences).sum(),
     );
-    for (split, (summary, Tally { blanked, long_blanked, first_commented, longest_in_train: (words, id), .. })) in
+    for (split, (summary, Counts { blanked, long_blanked, first_commented, longest_in_train: (words, id), .. })) in
         &built.splits
     {
         let (sentences, part) = (summary.sentences, &parts[split]);
@@ -73,18 +67,16 @@ pub fn of_rows(built: &Built, parts: &BTreeMap<Split, Part>, settings: &Settings
         ensure!(sentences > 0, "the {split} split has no sentence{skipped}. {advice}.{}", built.faults);
         ensure!(*blanked < sentences, faults::without_its_text(format!("{name}'s {split} split")));
         if *long_blanked > 0 {
-            eprintln!(
-                "warning: every word is `_` in {long_blanked} {split} sentence(s), which may be distributed without their text"
+            warn!(
+                "every word is `_` in {long_blanked} {split} sentence(s), which may be distributed without their text"
             );
         }
         if let Some(id) = first_commented {
-            eprintln!(
-                "warning: the tree at {id} has a bare `;`, `#` or `%`, which is read as a word. Move any comment out of it."
-            );
+            warn!("the tree at {id} has a bare `;`, `#` or `%`, which is read as a word. Move any comment out of it.");
         }
         if let Some(count @ 1..) = summary.also_in_train {
-            eprintln!(
-                "warning: {count} of {sentences} {split} sentences also occur in train. The longest, {id}, has {words} word(s)."
+            warn!(
+                "{count} of {sentences} {split} sentences also occur in train. The longest, {id}, has {words} word(s)."
             );
         }
     }
@@ -93,13 +85,13 @@ pub fn of_rows(built: &Built, parts: &BTreeMap<Split, Part>, settings: &Settings
     if structure.is_converted() && labels.iter().any(|label| ["_", "_P"].contains(&label.as_str())) {
         let cause = format!("the column that {structure} takes its labels from is `_`");
         ensure!(labels.len() > 1, "{cause} throughout {name}. Choose other labels, such as -x.");
-        eprintln!("warning: {cause} for some heads in {name}, and that becomes a label of its own");
+        warn!("{cause} for some heads in {name}, and that becomes a label of its own");
     }
     // Binarizing adds a primed copy of each.
     let own: Vec<&str> = labels.iter().map(String::as_str).filter(|label| !label.ends_with('\'')).collect();
     if own.len() > PLAUSIBLE_LABELS {
-        eprintln!(
-            "warning: {name} has {} phrase labels, such as {:?}, which is implausibly many. Labels are cut at - = ; and #, \
+        warn!(
+            "{name} has {} phrase labels, such as {:?}, which is implausibly many. Labels are cut at - = ; and #, \
              so remove any other index, head word or feature from them.",
             own.len(),
             &own[own.len() - 3..]

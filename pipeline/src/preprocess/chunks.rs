@@ -6,8 +6,8 @@ use std::{
 };
 
 use anyhow::Result;
-use espalier_corpus::treebank::Block;
-use indicatif::{ProgressBar, ProgressStyle};
+use espalier_io::progress::Progress;
+use espalier_syntax::treebank::Block;
 use rayon::prelude::*;
 
 use super::part::Part;
@@ -28,21 +28,18 @@ pub fn map_in_order<T: Send>(
     map: impl Fn(Chunk) -> Result<T> + Sync,
     consume: impl FnMut(T) -> Result<()> + Send,
 ) -> Result<()> {
-    let bar = ProgressBar::no_length().with_prefix(task.to_owned());
-    bar.set_style(ProgressStyle::with_template("{prefix}: {human_pos} sentences")?);
+    let progress = Progress::new(task, None);
     let queue = Mutex::new((0, BTreeMap::new(), consume));
-    let outcome = chunks(part).enumerate().par_bridge().try_for_each(|(number, chunk)| {
-        let result = chunk.inspect(|chunk| bar.inc(chunk.len() as u64)).and_then(&map);
-        let (due, early, consume) = &mut *queue.lock().unwrap_or_else(PoisonError::into_inner);
+    chunks(part).enumerate().par_bridge().try_for_each(|(number, chunk)| {
+        let result = chunk.inspect(|chunk| progress.advance(chunk.len())).and_then(&map);
+        let (next, early, consume) = &mut *queue.lock().unwrap_or_else(PoisonError::into_inner);
         early.insert(number, result);
-        while let Some(result) = early.remove(due) {
+        while let Some(result) = early.remove(next) {
             consume(result?)?;
-            *due += 1;
+            *next += 1;
         }
         Ok(())
-    });
-    bar.finish_and_clear();
-    outcome
+    })
 }
 
 /// It ends after an error.

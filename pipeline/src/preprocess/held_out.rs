@@ -6,10 +6,8 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use espalier_corpus::{
-    dataset::{Split, Unit},
-    files,
-};
+use espalier_formats::dataset::{Split, Unit};
+use log::info;
 use rand::{SeedableRng, seq::SliceRandom};
 use rand_chacha::ChaCha8Rng;
 
@@ -42,14 +40,14 @@ pub fn add_dev(parts: &mut BTreeMap<Split, Part>, wanted: Option<usize>) -> Resu
     ensure!(wanted < Some(total), "--dev-sentences must be under the treebank's {total} sentences");
     let Some(HeldOut { unit, sentences }) = draw(documents, total, wanted.unwrap_or(MOST_SENTENCES.min(total / 10)))
     else {
-        eprintln!("There is no dev split, and too few sentences to make one.");
+        info!("There is no dev split, and too few sentences to make one.");
         return Ok(None);
     };
-    files::note(format!(
+    info!(
         "There is no dev split, so {} of the {total} training sentences become one, drawn by {unit} with a fixed seed. \
          --dev-sentences N (for make, DEV_SENTENCES=N) sets the number, and 0 keeps all for training.",
         sentences.len()
-    ));
+    );
     let dev = Part { sources: train.sources.clone(), held_out: sentences.clone(), is_held_out: true };
     train.held_out = sentences;
     parts.insert(Split::Dev, dev);

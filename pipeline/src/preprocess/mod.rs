@@ -2,12 +2,12 @@
 
 mod checks;
 mod chunks;
+mod counts;
 mod held_out;
 mod part;
 mod rows;
 mod skips;
 mod split;
-mod tally;
 mod vocabulary;
 
 use std::{
@@ -19,18 +19,24 @@ use std::{
 
 use anyhow::{Result, ensure};
 use clap::{ArgGroup, Args};
-use espalier_corpus::{
-    checksums::Checksums,
+use espalier_cli::values::{Switch, choice};
+use espalier_fetch::hub;
+use espalier_formats::{
     dataset::{Dataset, Manifest, Settings, SourceFile, Split},
+    tokenize::{Tokenizer, TokenizerSpec},
+};
+use espalier_io::{
+    checksums::Checksums,
     encoding::Encoding,
     files::{self, StagedFolder},
     hash,
+};
+use espalier_syntax::{
     splitting::Splitting,
-    switch::Switch,
-    tokenize::{Tokenizer, TokenizerSpec},
     tree::Structure,
     treebank::{Format, Layout, Plain, Source, Treebank},
 };
+use log::{info, warn};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -87,8 +93,8 @@ pub struct Options {
     /// The encoding of files with no byte-order mark, such as latin1 or shift_jis [default: utf-8]
     #[arg(long, value_name = "NAME")]
     pub encoding: Option<Encoding>,
-    /// What a line of plain text is [default: as each file's first lines suggest]
-    #[arg(long)]
+    /// What a line of plain text is: a sentence (lines), a paragraph, part of one (wrapped), or WikiText [default: as each file's first lines suggest]
+    #[arg(long, value_parser = choice::<Layout>())]
     pub layout: Option<Layout>,
     /// Where there is no dev split, draw about N sentences from train; 0 for none [default for a folder: a tenth, at most 2000]
     #[arg(long, value_name = "N")]
@@ -118,8 +124,12 @@ impl Options {
 }
 
 pub fn run(arguments: Arguments) -> Result<PathBuf> {
+    let threads = arguments.options.threads.map_or(0, usize::from);
+    rayon::ThreadPoolBuilder::new().num_threads(threads).build()?.install(|| build(arguments))
+}
+
+fn build(arguments: Arguments) -> Result<PathBuf> {
     let Arguments { folder, train, dev, test, structure, tokenizer: spec, out, out_in, options } = arguments;
-    rayon::ThreadPoolBuilder::new().num_threads(options.threads.map_or(0, usize::from)).build_global()?;
     let (train_is_found, encoding) = (train.is_empty(), options.encoding.unwrap_or_default());
     let named = BTreeMap::from([(Split::Train, train), (Split::Dev, dev), (Split::Test, test)]);
     let plain = || {
@@ -189,15 +199,13 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
         if !Splitting::is_in(&out)
             && let Err(error) = learn_splitting().write(&out)
         {
-            eprintln!("warning: {error:#}. Runs on this dataset will split text by Penn's conventions.");
+            warn!("{error:#}. Runs on this dataset will split text by Penn's conventions.");
         }
-        eprintln!("The dataset {} is up to date.", out.display());
+        info!("The dataset {} is up to date.", out.display());
         let broken: usize =
             dataset.manifest.splits.values().filter_map(|split| split.skipped.get(skips::INVALID)).sum();
         if broken > 0 && !settings.skip_invalid {
-            files::note(format!(
-                "warning: it was built with --skip-invalid, and lacks the {broken} broken sentence(s) in its skipped.tsv"
-            ));
+            warn!("it was built with --skip-invalid, and lacks the {broken} broken sentence(s) in its skipped.tsv");
         }
         return Ok(out);
     };
@@ -241,7 +249,7 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
     manifest.write(staged.path())?;
     Checksums::of(staged.path(), &[])?.write(staged.path())?;
     staged.commit()?;
-    eprint!("{}", crate::inspect::counts(&manifest));
+    info!("{}", crate::inspect::counts(&manifest).trim_end());
     Ok(out)
 }
 
@@ -261,7 +269,7 @@ impl Pending {
         Ok(match spec {
             TokenizerSpec::Bpe(size) => Self::Bpe(*size),
             TokenizerSpec::Words => Self::Words,
-            TokenizerSpec::Pretrained(name) => Self::Loaded(Box::new(Tokenizer::open(name)?)),
+            TokenizerSpec::Pretrained(name) => Self::Loaded(Box::new(hub::tokenizer(name)?)),
         })
     }
 }

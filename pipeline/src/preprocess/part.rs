@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::Result;
-use espalier_corpus::treebank::{Block, Source};
+use espalier_syntax::treebank::{Block, Source};
 
 pub struct Part {
     pub sources: Vec<Arc<Source>>,

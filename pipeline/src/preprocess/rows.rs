@@ -1,11 +1,11 @@
 //! From a chunk to its rows.
 
 use anyhow::{Context, Result, bail};
-use espalier_corpus::{
+use espalier_formats::{
     dataset::{EncodedGroup, Row, Settings},
     tokenize::Encoder,
-    tree::actions::Labels,
 };
+use espalier_syntax::tree::actions::Labels;
 
 use super::{
     chunks::Chunk,

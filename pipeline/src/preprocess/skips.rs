@@ -8,8 +8,8 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use espalier_corpus::{
-    dataset::Settings,
+use espalier_formats::dataset::Settings;
+use espalier_syntax::{
     tree::{NotProjective, Structure, Tree},
     treebank::{Fault, Source},
 };

@@ -7,25 +7,25 @@ use std::{
 };
 
 use anyhow::Result;
-use espalier_corpus::{
+use espalier_formats::{
     dataset::{EncodedGroup, Settings, Split, SplitSummary, SplitWriter},
-    hash::WordsHash,
     tokenize::{Encoder, Tokenizer},
-    tree::actions::Labels,
 };
+use espalier_io::hash::WordsHash;
+use espalier_syntax::tree::actions::Labels;
 
 use super::{
     chunks::{self, Chunk},
+    counts::Counts,
     part::Part,
     rows::Rows,
     skips::{Skip, SkipLog},
-    tally::Tally,
 };
 use crate::faults::Faults;
 
 /// What is known of the rows once they are written.
 pub struct Built {
-    pub splits: BTreeMap<Split, (SplitSummary, Tally)>,
+    pub splits: BTreeMap<Split, (SplitSummary, Counts)>,
     pub labels: Labels,
     pub train_labels: usize,
     pub faults: Faults,
@@ -40,7 +40,7 @@ enum Group {
 struct Mapped {
     group: Group,
     skips: Vec<Skip>,
-    tally: Tally,
+    counts: Counts,
     spelled: String,
 }
 
@@ -66,13 +66,13 @@ pub fn build(
     let mut builder = Builder { settings, encoders, labels: Mutex::default(), trained_on: Vec::new() };
     let (mut splits, mut skips, mut train_labels) = (BTreeMap::new(), SkipLog::create(folder)?, 0);
     for (&split, part) in parts {
-        let (summary, mut tally) = builder.write(folder, split, part, &mut skips)?;
+        let (summary, mut counts) = builder.write(folder, split, part, &mut skips)?;
         if split == Split::Train {
-            builder.trained_on = std::mem::take(&mut tally.fingerprints);
+            builder.trained_on = std::mem::take(&mut counts.fingerprints);
             builder.trained_on.sort_unstable();
             train_labels = locked(&builder.labels).names.len();
         }
-        splits.insert(split, (summary, tally));
+        splits.insert(split, (summary, counts));
     }
     let labels = std::mem::take(&mut *locked(&builder.labels));
     Ok(Built { splits, labels, train_labels, faults: skips.finish()? })
@@ -82,24 +82,24 @@ impl Builder<'_> {
     fn map(&self, chunk: Chunk) -> Result<Mapped> {
         let encoder = &self.encoders[rayon::current_thread_index().unwrap_or(0)];
         let (rows, skips) = Rows::of(chunk, self.settings, &mut locked(encoder))?;
-        let (tally, mut spelled) = (Tally::of(&rows.rows, &self.trained_on), String::new());
+        let (counts, mut spelled) = (Counts::of(&rows.rows, &self.trained_on), String::new());
         rows.rows.iter().for_each(|row| WordsHash::spell(&row.words, &mut spelled));
         let known: Option<Vec<i32>> = rows.labels.names.iter().map(|name| locked(&self.labels).get(name)).collect();
         let group = match known {
             Some(indices) => Group::Encoded(rows.encoded(&indices)?),
             None => Group::WithNewLabels(rows),
         };
-        Ok(Mapped { group, skips, tally, spelled })
+        Ok(Mapped { group, skips, counts, spelled })
     }
 
-    fn write(&self, folder: &Path, split: Split, part: &Part, log: &mut SkipLog) -> Result<(SplitSummary, Tally)> {
+    fn write(&self, folder: &Path, split: Split, part: &Part, log: &mut SkipLog) -> Result<(SplitSummary, Counts)> {
         let mut writer = SplitWriter::new(&folder.join(split.name()));
-        let (mut all, mut skipped, mut words_hash) = (Tally::default(), BTreeMap::new(), WordsHash::default());
-        let consume = |Mapped { group, skips, tally, spelled }| {
+        let (mut all, mut skipped, mut words_hash) = (Counts::default(), BTreeMap::new(), WordsHash::default());
+        let consume = |Mapped { group, skips, counts, spelled }| {
             for skip in &skips {
                 *skipped.entry(log.record(skip)?.to_owned()).or_default() += 1;
             }
-            all.add(tally);
+            all.add(counts);
             words_hash.add_spelled(&spelled);
             let group = match group {
                 Group::Encoded(group) => group,

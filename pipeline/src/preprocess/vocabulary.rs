@@ -3,12 +3,13 @@
 use std::{collections::HashMap, path::Path};
 
 use anyhow::Result;
-use espalier_corpus::{
+use espalier_formats::{
     dataset::Settings,
     run::Run,
-    splitting::{Splitting, WORDS_TO_LEARN_FROM},
     tokenize::{Tokenizer, TokenizerSpec},
 };
+use espalier_syntax::splitting::{Splitting, WORDS_TO_LEARN_FROM};
+use log::info;
 
 use super::{chunks, part::Part, skips};
 
@@ -30,7 +31,7 @@ pub fn splitting_for_text(tokenizer: &TokenizerSpec, language: Option<&str>) -> 
             return Ok(splitting);
         }
     }
-    eprintln!(
+    info!(
         "The tokenizer {tokenizer} comes with no treebank's splitting.json, so words are split by Penn's conventions."
     );
     Ok(Splitting::penn(language))
@@ -44,7 +45,7 @@ pub fn train_bpe(train: &Part, settings: &Settings, size: usize) -> Result<Token
     let counts = count_words(train, settings, " ")?;
     let tokenizer = Tokenizer::train_bpe(&counts, size)?;
     if tokenizer.vocabulary_size() < size && !counts.is_empty() {
-        eprintln!("Every training word is whole at {} tokens, so bpe:{size} stops there.", tokenizer.vocabulary_size());
+        info!("Every training word is whole at {} tokens, so bpe:{size} stops there.", tokenizer.vocabulary_size());
     }
     Ok(tokenizer)
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, env, path::Path};
 
-use espalier_corpus::files;
+use espalier_io::files;
 use serde::{Deserialize, de::IgnoredAny};
 
 /// Cargo's `.crates2.json`, whose keys are `NAME VERSION (SOURCE)`.
@@ -21,8 +21,8 @@ impl Installed {
     fn trainer_source(&self) -> Option<[&str; 4]> {
         let commit_of = |package| self.source_of(package)?.strip_prefix("git+")?.rsplit_once('#');
         let (url, commit) = commit_of("espalier-pipeline")?;
-        let is_due = commit_of("espalier-trainer").is_none_or(|(_, own)| own != commit);
-        is_due.then_some(["--git", url.split('?').next()?, "--rev", commit])
+        let is_needed = commit_of("espalier-trainer").is_none_or(|(_, own)| own != commit);
+        is_needed.then_some(["--git", url.split('?').next()?, "--rev", commit])
     }
 }
 
@@ -42,14 +42,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_trainer_is_due_until_it_has_the_pipelines_commit() {
+    fn the_trainer_is_needed_until_it_has_the_pipelines_commit() {
         let key =
             |program, commit| (format!("espalier-{program} 0.1.0 (git+file:///a?branch=main#{commit})"), IgnoredAny);
-        let due = Some(["--git", "file:///a", "--rev", "new"]);
-        for (trainer, due) in [(None, due), (Some("old"), due), (Some("new"), None)] {
+        let expected = Some(["--git", "file:///a", "--rev", "new"]);
+        for (trainer, expected) in [(None, expected), (Some("old"), expected), (Some("new"), None)] {
             let installs =
                 trainer.map(|commit| key("trainer", commit)).into_iter().chain([key("pipeline", "new")]).collect();
-            assert_eq!(Installed { installs }.trainer_source(), due);
+            assert_eq!(Installed { installs }.trainer_source(), expected);
         }
     }
 }

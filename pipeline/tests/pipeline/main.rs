@@ -11,7 +11,7 @@ mod support;
 mod text;
 mod treebanks;
 
-use espalier_corpus::dataset::{Columns, Dataset, Row, Split};
+use espalier_formats::dataset::{Columns, Dataset, Row, Split};
 
 fn rows(scratch: &support::Scratch, dataset: &str, split: Split) -> Vec<Row> {
     let reader = Dataset::open(&scratch.path(dataset)).unwrap().split(split).unwrap();

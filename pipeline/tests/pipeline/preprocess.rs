@@ -1,6 +1,6 @@
 use std::{io::Write, process::Stdio};
 
-use espalier_corpus::dataset::Split;
+use espalier_formats::dataset::Split;
 
 use crate::{
     rows,

@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 
-use espalier_corpus::{dataset::Split, splitting::Splitting};
+use espalier_formats::dataset::Split;
+use espalier_syntax::splitting::Splitting;
 use serde_json::{Value, json};
 
 use crate::{rows, support::Scratch};
@@ -129,14 +130,14 @@ fn assert_dev_is_split_as_its_gold_words(corpus: &str, code: &str, least: f64) {
     let (file, gold) =
         (unpacked(&scratch, &format!("data/{corpus}/{code}-ud-dev.conllu.xz")), rows(&scratch, "d", Split::Dev));
     let texts: Vec<&str> = file.lines().filter_map(|line| line.strip_prefix("# text = ")).collect();
-    let (mut agreed, mut found, mut due) = (0, 0, 0);
+    let (mut agreed, mut found, mut expected) = (0, 0, 0);
     for (text, row) in texts.iter().zip(&gold) {
         let words = splitting.split(&text.split_whitespace().collect::<Vec<_>>()).concat();
         agreed += spans(&words).intersection(&spans(&row.words)).count();
-        (found, due) = (found + words.len(), due + row.words.len());
+        (found, expected) = (found + words.len(), expected + row.words.len());
     }
-    let [recall, precision] = [due, found].map(|all| 100.0 * agreed as f64 / all as f64);
-    println!("{corpus}: recall {recall:.2}%, precision {precision:.2}%, of {due} gold words");
+    let [recall, precision] = [expected, found].map(|all| 100.0 * agreed as f64 / all as f64);
+    println!("{corpus}: recall {recall:.2}%, precision {precision:.2}%, of {expected} gold words");
     assert!(texts.len() == gold.len() && recall >= least && precision >= least);
 }
 

@@ -1,4 +1,4 @@
-use espalier_corpus::dataset::Split;
+use espalier_formats::dataset::Split;
 use polars::prelude::*;
 
 use crate::{

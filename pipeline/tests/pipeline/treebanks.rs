@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, io::Write, process::Command};
 
-use espalier_corpus::dataset::Split;
+use espalier_formats::dataset::Split;
 
 use crate::{
     rows,
@@ -20,7 +20,7 @@ fn first_words(scratch: &Scratch, dataset: &str, split: Split) -> Vec<String> {
 #[test]
 fn text_is_read_in_the_encoding_that_is_named_and_in_no_other() {
     let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>();
-    for (bytes, flags, due) in [
+    for (bytes, flags, expected) in [
         (b"\n(S (N caf\xe9))".to_vec(), "--encoding latin1", Ok("café")),
         (b"\n(S (N \x94\x4c))".to_vec(), "--encoding Shift_JIS", Ok("猫")),
         (utf16("(S (N é))"), "--encoding utf-16le", Ok("é")),
@@ -37,7 +37,7 @@ fn text_is_read_in_the_encoding_that_is_named_and_in_no_other() {
         let scratch = Scratch::new();
         scratch.write("t/a.ptb", bytes);
         let outcome = preprocess(&scratch, &format!("none --out d {flags}"));
-        match due {
+        match expected {
             Ok(word) => assert_eq!(first_words(&scratch, &outcome.ok().out, Split::Train), [word]),
             Err(cause) => drop(outcome.fails_with(cause)),
         }
@@ -137,12 +137,12 @@ fn doubtful_content_gets_a_warning() {
     scratch.write("t/train-2.conllu", "\r\n");
     scratch.write("t/test.conllu", conllu(&["a"]) + &conllu(&["a", "b"]));
     let warnings = preprocess(&scratch, "dependency --out d").ok().err;
-    for due in [
+    for expected in [
         "1 of 2 test sentences also occur in train. The longest, test.conllu:3,",
         "`_` in 1 train",
         "train-2.conllu is empty",
     ] {
-        assert!(warnings.contains(due), "{warnings}");
+        assert!(warnings.contains(expected), "{warnings}");
     }
     assert_eq!(
         rows(&scratch, "d", Split::Train).into_iter().map(|row| row.document_id).collect::<Vec<_>>(),
@@ -160,8 +160,8 @@ fn files_that_may_be_missed_or_joined_by_mistake_get_a_warning() {
     }
     std::os::unix::fs::symlink("nowhere", scratch.path("t/notes.pdf")).unwrap();
     let warnings = preprocess(&scratch, "dependency --out d").ok().err;
-    for due in ["such as t/test.conllu.txt", "2 UD treebanks, such as en and fr", "notes.pdf leads nowhere"] {
-        assert!(warnings.contains(due), "{warnings}");
+    for expected in ["such as t/test.conllu.txt", "2 UD treebanks, such as en and fr", "notes.pdf leads nowhere"] {
+        assert!(warnings.contains(expected), "{warnings}");
     }
     assert_eq!(first_words(&scratch, "d", Split::Train), ["a/en-ud-train.conllu", "b/fr-ud-train.conllup"]);
     scratch.run("pipeline convert /dev/null --structure dependency").fails_with("a pipe or a device");

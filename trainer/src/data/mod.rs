@@ -1,9 +1,8 @@
 //! From a dataset's rows to the batches of each step.
 
-mod context;
-mod order;
-mod passages;
-mod pieces;
+mod micro_batches;
+mod sampler;
+mod sequences;
 
 use std::{
     path::Path,
@@ -12,21 +11,17 @@ use std::{
 };
 
 use anyhow::Result;
-use espalier_corpus::{
-    dataset::{Columns, Dataset, Row, Split},
-    files,
-};
+use espalier_formats::dataset::{Columns, Dataset, Row, Split};
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 use tch::Tensor;
 
 use crate::torch::{Hardware, if_memory_lasts, uploading_aside};
-pub use context::ContextArguments;
-pub use order::Order;
-use order::Share;
-pub use passages::{Passage, passages};
-pub use pieces::{Counts, Totals, for_each_piece, phrases};
-use pieces::{length, pieces};
+pub use micro_batches::{Counts, Totals, for_each_micro_batch, phrases};
+use micro_batches::{length, micro_batches};
+pub use sampler::Sampler;
+use sampler::Share;
+pub use sequences::{Sequence, sequences};
 
 const STEPS_AHEAD: usize = 2;
 
@@ -51,8 +46,8 @@ pub trait Batcher: Send {
 
     fn predicted_tokens(&self, totals: &Totals) -> usize;
 
-    /// `passages` are a piece of a batch with these `totals`. The pieces' losses must add up to the batch's.
-    fn batch(&self, passages: &[&[Row]], totals: &Totals) -> Self::Batch;
+    /// `sequences` are a micro-batch of a batch with these `totals`. The micro-batches' losses must add up to the batch's.
+    fn batch(&self, sequences: &[&[Row]], totals: &Totals) -> Self::Batch;
 
     /// Given where a pass depends on the batch through these tensors alone, so that it can be replayed on others.
     fn inputs(_: &Self::Batch) -> Option<Vec<&Tensor>> {
@@ -99,13 +94,11 @@ impl Batcher for Sentences {
     fn batch(&self, _: &[&[Row]], _: &Totals) {}
 }
 
-/// Prints the ids of the sentences in each of the first steps, with tabs between them, for seed 0.
-pub fn print_batches(dataset: &Path, batch_size: usize, steps: usize) -> Result<()> {
-    let mut order = Order::new(Dataset::open(dataset)?.split(Split::Train)?, 0, batch_size);
-    (1..=steps).try_for_each(|step| {
-        let rows = order.share(step, &Sentences(Columns::All))?.passages.into_iter().flatten();
-        files::print(rows.map(|row| row.sentence_id).collect::<Vec<_>>().join("\t"))
-    })
+/// The ids of the sentences in each of the first steps, for seed 0.
+pub fn sentence_ids(dataset: &Path, batch_size: usize, steps: usize) -> Result<Vec<Vec<String>>> {
+    let mut sampler = Sampler::new(Dataset::open(dataset)?.split(Split::Train)?, 0, batch_size);
+    let ids = |share: Share| share.sequences.into_iter().flatten().map(|row| row.sentence_id).collect();
+    (1..=steps).map(|step| sampler.share(step, &Sentences(Columns::All)).map(ids)).collect()
 }
 
 pub struct Step<B: Batcher> {
@@ -117,23 +110,24 @@ pub struct Step<B: Batcher> {
     pub skipped: usize,
     pub replayed_tokens: usize,
     /// This process's share.
-    passages: Vec<Passage>,
+    sequences: Vec<Sequence>,
     /// With the limit that they were cut to.
     prepared: Option<(usize, Vec<B::Batch>)>,
 }
 
 impl<B: Batcher> Step<B> {
     pub fn own_tokens(&self, batcher: &B) -> usize {
-        self.passages.iter().map(|passage| length(passage, batcher)).sum()
+        self.sequences.iter().map(|sequence| length(sequence, batcher)).sum()
     }
 
     /// Those that the loader made, unless the limit has changed since or they are used up.
-    pub fn take_pieces(&mut self, batcher: &B, limit: usize) -> Vec<B::Batch> {
+    pub fn take_micro_batches(&mut self, batcher: &B, limit: usize) -> Vec<B::Batch> {
         match self.prepared.take() {
-            Some((cut_to, pieces)) if cut_to == limit => pieces,
-            _ => {
-                pieces(&self.passages, batcher, limit).iter().map(|piece| batcher.batch(piece, &self.totals)).collect()
-            }
+            Some((cut_to, micro_batches)) if cut_to == limit => micro_batches,
+            _ => micro_batches(&self.sequences, batcher, limit)
+                .iter()
+                .map(|micro_batch| batcher.batch(micro_batch, &self.totals))
+                .collect(),
         }
     }
 }
@@ -141,23 +135,24 @@ impl<B: Batcher> Step<B> {
 /// Makes the batches of `steps` on another thread, a few steps ahead. Each also gets its sentences of `replayed`.
 pub fn prefetch<'scope, B: Batcher + 'scope>(
     scope: &'scope Scope<'scope, '_>,
-    mut order: Order,
-    mut replayed: Option<Order>,
+    mut sampler: Sampler,
+    mut replayed: Option<Sampler>,
     batcher: B,
     steps: impl Iterator<Item = usize> + Send + 'scope,
     hardware: &'scope Hardware,
 ) -> Receiver<Result<Step<B>>> {
     let (sender, receiver) = mpsc::sync_channel(STEPS_AHEAD);
     let make = move |number| {
-        let mut share = order.share(number, &batcher)?;
-        let of_treebank = replayed.as_mut().map(|order| order.share(number, &batcher)).transpose()?.unwrap_or_default();
+        let mut share = sampler.share(number, &batcher)?;
+        let of_treebank =
+            replayed.as_mut().map(|sampler| sampler.share(number, &batcher)).transpose()?.unwrap_or_default();
         let (skipped, replayed_tokens) = (share.skipped, of_treebank.totals.predicted_tokens);
         share.add(of_treebank);
-        let Share { passages, totals, .. } = share;
-        let mut step = Step { number, totals, skipped, replayed_tokens, passages, prepared: None };
-        let limit = hardware.micro_batch.tokens();
+        let Share { sequences, totals, .. } = share;
+        let mut step = Step { number, totals, skipped, replayed_tokens, sequences, prepared: None };
+        let limit = hardware.micro_batch_limit.tokens();
         step.prepared =
-            uploading_aside(hardware.device, || if_memory_lasts(|| (limit, step.take_pieces(&batcher, limit))));
+            uploading_aside(hardware.device, || if_memory_lasts(|| (limit, step.take_micro_batches(&batcher, limit))));
         Ok(step)
     };
     // Sending fails once training has stopped, which ends this thread too.

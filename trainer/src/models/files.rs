@@ -6,13 +6,14 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use espalier_corpus::{
-    files, hash,
-    hub::Location,
-    run::{ModelKind, Run},
-    splitting::{Spelled, Splitting},
+use espalier_fetch::hub::Location;
+use espalier_formats::{
+    run::{ModelClass, ModelKind, Run},
     tokenize::Tokenizer,
 };
+use espalier_io::{files, hash};
+use espalier_syntax::splitting::{Spelled, Splitting};
+use log::warn;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tch::Device;
@@ -20,18 +21,17 @@ use tch::Device;
 use super::{
     Parameters,
     action_lm::{self, ActionLm},
-    gpt2::{self, Gpt2},
-    grammar::{Grammar, Vocabulary},
     rnng::{self, Rnng},
     tensor_file,
+    transformer::{self, Transformer},
 };
-use crate::team;
+use crate::grammar::{Grammar, Vocabulary};
 
 const CONFIG_FILE: &str = "config.json";
 pub const WEIGHTS_FILE: &str = "model.safetensors";
 
 pub enum Architecture {
-    Gpt2(gpt2::Config),
+    Words(transformer::Config),
     Rnng(rnng::Config),
     Actions(action_lm::Config),
 }
@@ -39,24 +39,24 @@ pub enum Architecture {
 impl Architecture {
     pub fn kind(&self) -> ModelKind {
         match self {
-            Self::Gpt2(_) => ModelKind::Tpt,
+            Self::Words(_) => ModelKind::Tpt,
             Self::Rnng(_) => ModelKind::Rnng,
-            Self::Actions(config) => config.model_type,
+            Self::Actions(config) => config.model_type.into(),
         }
     }
 
     /// `None` for a model of words alone.
     pub fn grammar(&self) -> Option<&Grammar> {
         match self {
-            Self::Gpt2(_) => None,
+            Self::Words(_) => None,
             Self::Rnng(config) => Some(&config.grammar),
             Self::Actions(config) => Some(&config.grammar),
         }
     }
 
-    pub fn transformer(&self) -> Option<&gpt2::Config> {
+    pub fn transformer(&self) -> Option<&transformer::Config> {
         match self {
-            Self::Gpt2(config) => Some(config),
+            Self::Words(config) => Some(config),
             Self::Rnng(_) => None,
             Self::Actions(config) => Some(&config.transformer),
         }
@@ -88,25 +88,27 @@ impl ModelFiles {
     fn warn_of_changes(&self, name: &str) -> Result<()> {
         let Some(saved) = self.run.as_ref().and_then(|run| run.finished.as_ref()) else { return Ok(()) };
         if saved.model_hash != self.hash()? {
-            team::say(format!(
-                "warning: the model in {name} has changed since its run, by damage or an edit. The report will not use its scores."
-            ));
+            warn!(
+                "the model in {name} has changed since its run, by damage or an edit. The report will not use its scores."
+            );
         } else if let Err(error) = Run::verify_settings(name.as_ref()) {
-            team::say(format!("warning: {error:#}. Unless you meant that, copy the run again."));
+            warn!("{error:#}. Unless you meant that, copy the run again.");
         }
         Ok(())
     }
 
     pub fn read(location: &Location, run: Option<Run>) -> Result<Self> {
         let path = location.file(CONFIG_FILE)?;
-        let architecture = match ModelKind::deserialize(&files::read_json::<Value>(&path)?["model_type"]) {
-            Ok(ModelKind::Rnng) => Architecture::Rnng(rnng::Config::read(&path)?),
-            Ok(ModelKind::Tpt) | Err(_) => Architecture::Gpt2(gpt2::Config::read(&path)?),
-            Ok(_) => Architecture::Actions(action_lm::Config::read(&path)?),
+        // Any other type is one of Transformers'.
+        let kind = ModelKind::deserialize(&files::read_json::<Value>(&path)?["model_type"]).unwrap_or(ModelKind::Tpt);
+        let architecture = match kind.class() {
+            ModelClass::Words => Architecture::Words(transformer::Config::read(&path)?),
+            ModelClass::Rnng => Architecture::Rnng(rnng::Config::read(&path)?),
+            ModelClass::Actions(_) => Architecture::Actions(action_lm::Config::read(&path)?),
         };
-        let tokenizer = Tokenizer::load(location)?;
+        let tokenizer = location.tokenizer()?;
         let (tokens, rows) = match &architecture {
-            Architecture::Gpt2(config) => (tokenizer.vocabulary_size(), config.vocab_size.max(0) as usize),
+            Architecture::Words(config) => (tokenizer.vocabulary_size(), config.spec().vocabulary),
             Architecture::Rnng(config) => (Vocabulary::new(&tokenizer).size, config.vocab_size),
             Architecture::Actions(config) => (tokenizer.vocabulary_size(), config.symbols().tokens),
         };
@@ -128,8 +130,8 @@ impl ModelFiles {
             return Ok(Some(own));
         }
         if self.run.is_some() {
-            team::say(
-                "warning: this run has no splitting.json and its dataset has moved, so text is split by Penn's conventions. Copy that file from the dataset, which `make preprocess` gives one.",
+            warn!(
+                "this run has no splitting.json and its dataset has moved, so text is split by Penn's conventions. Copy that file from the dataset, which `make preprocess` gives one."
             );
         }
         let is_word_level = self.tokenizer.is_word_level();
@@ -144,47 +146,31 @@ impl ModelFiles {
         let weights = self.weights_hash.get().cloned().map_or_else(|| hash::of_file(&self.weights), Ok)?;
         let (weights, tokenizer) = (self.weights_hash.get_or_init(|| weights), self.tokenizer.hash()?);
         match &self.architecture {
-            Architecture::Gpt2(config) => hash::of_value(&(
+            Architecture::Words(config) => hash::of_value(&(
                 weights,
-                (config.n_head, config.gelu_approximation(), config.layer_norm_epsilon, tokenizer),
+                [vec![config.spec().heads.into()], config.formulas(), vec![tokenizer.into()]].concat(),
             )),
             Architecture::Rnng(config) => hash::of_value(&(weights, &config.grammar, tokenizer)),
-            Architecture::Actions(config) => {
-                let hash = hash::of_value(&(
-                    weights,
-                    config.model_type,
-                    config.transformer.n_head,
-                    &config.grammar,
-                    tokenizer,
-                ))?;
-                let formulas = |config: &gpt2::Config| (config.gelu_approximation(), config.layer_norm_epsilon);
-                let own = formulas(&config.transformer);
-                // The first release left them out, and there only --init could give a run others than the usual ones.
+            Architecture::Actions(action_lm::Config { model_type, grammar, transformer, .. }) => {
+                let hash = hash::of_value(&(weights, model_type, transformer.spec().heads, grammar, tokenizer))?;
+                // The first release left the formulas out, and there only --init could give a run others than the usual ones.
                 let is_recorded_without =
                     self.run.as_ref().is_some_and(|run| run.date.is_none() && run.settings.init.is_some());
-                if own == formulas(&gpt2::Config::default()) || is_recorded_without {
-                    Ok(hash)
-                } else {
-                    hash::of_value(&(hash, own))
-                }
+                let is_usual = transformer.formulas() == transformer::Config::of_the_paper().formulas();
+                if is_usual || is_recorded_without { Ok(hash) } else { hash::of_value(&(hash, transformer.formulas())) }
             }
         }
     }
 
-    pub fn gpt2(&self, config: &gpt2::Config, device: Device) -> Result<Gpt2> {
-        let model = Gpt2::new(config.clone(), Parameters::to_be_loaded(device));
-        // Older files leave out the prefix, and hold the causal mask and a copy of the tied embedding.
-        tensor_file::load(&self.weights, model.parameters.named(), |name| {
-            let unused = [".attn.bias", ".attn.masked_bias", "lm_head.weight"].iter().any(|end| name.ends_with(end));
-            (!unused).then(|| format!("transformer.{}", name.trim_start_matches("transformer.")))
-        })?;
-        Ok(model)
+    pub fn transformer(&self, config: &transformer::Config, device: Device) -> Result<Transformer> {
+        let model = Transformer::new(config.clone(), Parameters::to_be_loaded(device), true);
+        tensor_file::load(&self.weights, model.parameters.named(), |name| config.own_name(name)).map(|()| model)
     }
 
     pub fn action_lm(&self, config: &action_lm::Config, device: Device) -> Result<ActionLm> {
         let model = ActionLm::new(config.clone(), Parameters::to_be_loaded(device));
-        tensor_file::load(&self.weights, model.gpt2.parameters.named(), |name| Some(name.to_owned()))?;
-        Ok(model)
+        tensor_file::load(&self.weights, model.transformer.parameters.named(), |name| Some(name.to_owned()))
+            .map(|()| model)
     }
 
     pub fn rnng(&self, config: &rnng::Config, device: Device) -> Result<Rnng> {

@@ -8,15 +8,28 @@ pub enum Start {
     Constant(f64),
 }
 
+/// What a parameter is for, by which an optimizer treats it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum ParameterRole {
+    /// Also where the output shares it.
+    Embedding,
+    Matrix,
+    /// The weight that gives logits.
+    Head,
+    /// A bias, a norm's gain or another vector.
+    Scalar,
+}
+
 pub struct Parameters {
     device: Device,
     is_drawn: bool,
     named: Vec<(String, Tensor)>,
+    roles: Vec<ParameterRole>,
 }
 
 impl Parameters {
     pub fn new(device: Device) -> Self {
-        Self { device, is_drawn: true, named: Vec::new() }
+        Self { device, is_drawn: true, named: Vec::new(), roles: Vec::new() }
     }
 
     /// Their values are left unset, which saves a second at `base`.
@@ -25,7 +38,7 @@ impl Parameters {
     }
 
     /// Drawn on the CPU, so that a seed gives the same start on every device.
-    pub fn add(&mut self, name: String, shape: &[i64], start: Start) -> Tensor {
+    pub fn add(&mut self, name: String, role: ParameterRole, shape: &[i64], start: Start) -> Tensor {
         let mut values = Tensor::empty(shape, (Kind::Float, Device::Cpu));
         let values = match start {
             _ if !self.is_drawn => values,
@@ -35,6 +48,7 @@ impl Parameters {
         };
         let parameter = values.to_device(self.device).set_requires_grad(true);
         self.named.push((name, parameter.shallow_clone()));
+        self.roles.push(role);
         parameter
     }
 
@@ -46,8 +60,21 @@ impl Parameters {
         &self.named
     }
 
+    /// In the order of `named`, as is the next.
+    pub fn roles(&self) -> &[ParameterRole] {
+        &self.roles
+    }
+
     pub fn tensors(&self) -> Vec<Tensor> {
         self.named.iter().map(|(_, tensor)| tensor.shallow_clone()).collect()
+    }
+
+    /// Names one tensor for each parameter, as `part/NAME`.
+    pub fn alike(&self, part: &str, tensors: &[Tensor]) -> impl Iterator<Item = (String, Tensor)> {
+        self.named
+            .iter()
+            .zip(tensors)
+            .map(move |((name, _), tensor)| (format!("{part}/{name}"), tensor.shallow_clone()))
     }
 
     pub fn snapshot(&self) -> Vec<Tensor> {

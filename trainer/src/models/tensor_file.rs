@@ -3,7 +3,7 @@
 use std::{borrow::Cow, collections::HashMap, path::Path};
 
 use anyhow::{Context, Result, bail, ensure};
-use espalier_corpus::files;
+use espalier_io::files;
 use safetensors::{Dtype, SafeTensorError, View};
 use tch::{Device, Tensor};
 
@@ -15,8 +15,12 @@ pub fn load(path: &Path, named: &[(String, Tensor)], own_name: impl Fn(&str) -> 
         stored.into_iter().filter_map(|(name, values)| Some((own_name(&name)?, values))).collect();
     for (name, tensor) in named {
         let values = stored.remove(name).with_context(|| format!("{} lacks {name}", path.display()))?;
-        let (found, due) = (values.size(), tensor.size());
-        ensure!(found == due, "{} has {name} as {found:?}, and its configuration needs {due:?}", path.display());
+        let (found, expected) = (values.size(), tensor.size());
+        ensure!(
+            found == expected,
+            "{} has {name} as {found:?}, and its configuration needs {expected:?}",
+            path.display()
+        );
         tch::no_grad(|| tensor.shallow_clone().copy_(&values));
     }
     if let Some(name) = stored.keys().min() {

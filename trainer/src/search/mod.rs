@@ -1,6 +1,5 @@
 //! Word-synchronous beam search (Stern et al. 2017), for any model of words and trees.
 
-mod arguments;
 mod hypothesis;
 mod rules;
 mod scorer;
@@ -11,11 +10,9 @@ mod tests;
 mod threads;
 mod word;
 
-use crate::{
-    models::actions::Action,
-    torch::{Download, Downloads},
-};
-pub use arguments::SearchArguments;
+use espalier_syntax::transitions::Action;
+
+use crate::torch::{Download, Downloads};
 pub use scorer::SearchScorer;
 pub use slots::{Slot, Slots, distinct};
 pub use threads::ThreadedScorer;
@@ -45,7 +42,7 @@ pub trait Stepper {
         true
     }
 
-    /// Each action's probability, by `Action::index`. That of generating is the sum over all tokens.
+    /// Each action's probability, by `TransitionSystem::index`. That of generating is the sum over all tokens.
     fn actions<'a>(&self, state: &'a Self::State) -> &'a [f32];
 
     /// Each token's probability, given that one is generated.

@@ -3,7 +3,7 @@
 use std::f64::consts::LN_2;
 
 use anyhow::Result;
-use espalier_corpus::{
+use espalier_formats::{
     run::Search,
     tokenize::{Encoder, Tokenizer, Tokens},
 };
@@ -13,9 +13,9 @@ use super::{
     rules::Rules,
     sentences::{self, Found},
 };
-use crate::models::{
-    Joint, Parse, Parser, Scored, ScoredWord, Scorer, actions,
+use crate::{
     grammar::{Grammar, Vocabulary},
+    scorer::{Joint, Parse, Parser, Scored, ScoredWord, Scorer},
 };
 
 /// A Transformer holds a state for each action of a given tree, where a search's hypotheses share most of theirs.
@@ -44,7 +44,7 @@ impl<M: Stepper> Scorer for SearchScorer<'_, M> {
             }
             let prefix = |words: usize| words.checked_sub(1).map_or(0.0, |last| prefixes[last]);
             let word = |at| ScoredWord::new((prefix(at - 1) - prefix(at)) / LN_2, self.tokenizer, tokens, at);
-            let parse = Parse { tree: actions::to_tree(rules.order, &best), log_probability: prefix(prefixes.len()) };
+            let parse = Parse { tree: rules.system.tree_of(&best), log_probability: prefix(prefixes.len()) };
             Some(Scored { words: (1..=tokens.word_count()).map(word).collect(), parse: Some(parse) })
         };
         Ok(sentences::search(&self.model, &rules, self.search, &words, lanes, advance)
@@ -73,7 +73,7 @@ impl<M: Stepper> Parser for SearchScorer<'_, M> {
         let (mut encoder, vocabulary) = (Encoder::new(self.tokenizer), &self.vocabulary);
         let rules = Rules::new(self.grammar, &self.search);
         let sequence = |(words, tree): &(&[String], Vec<i32>)| {
-            Ok(actions::of_tree(rules.order, tree, &vocabulary.words(&encoder.encode(words)?)))
+            Ok(rules.system.actions_of(tree, &vocabulary.words(&encoder.encode(words)?)))
         };
         let sequences = sentences.iter().map(sequence).collect::<Result<Vec<_>>>()?;
         Ok(sequences

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use espalier_corpus::run::Search;
+use espalier_formats::run::Search;
+use espalier_syntax::transitions::Action;
 
 use super::{
     Stepper,
@@ -10,7 +11,7 @@ use super::{
     rules::{Rules, log_sum},
     word::{self, WordSearch},
 };
-use crate::models::{Joint, actions::Action};
+use crate::scorer::Joint;
 
 /// Each word's tokens. There is at least one word.
 pub type Sentence = Vec<Vec<usize>>;
@@ -97,30 +98,30 @@ pub fn search<M: Stepper>(
 
 /// The probability of each whole sequence of actions.
 pub fn follow<M: Stepper>(model: &M, rules: &Rules, sequences: &[Vec<Action>]) -> Vec<Joint> {
-    let token = |action: &Action| if let Action::Generate { token, .. } = action { Some(*token) } else { None };
     let (start, mut joints) = (Hypothesis::new(model.begin()), vec![Joint::default(); sequences.len()]);
     let mut going: Vec<_> =
         sequences.iter().zip(&mut joints).map(|(actions, joint)| (start.clone(), &actions[..], joint)).collect();
     while !going.is_empty() {
         catch_up(model, going.iter_mut().map(|(hypothesis, ..)| hypothesis));
-        let queries = going.iter().filter_map(|(hypothesis, rest, _)| Some((&hypothesis.state, token(&rest[0])?)));
+        let queries = going.iter().filter_map(|(hypothesis, rest, _)| Some((&hypothesis.state, rest[0].token()?)));
         let tokens = model.tokens(&queries.collect::<Vec<_>>());
         let mut tokens = model.downloads().read(&tokens).iter().copied();
         for (hypothesis, rest, joint) in &mut going {
             let (action, all) = (rest[0], model.actions(&hypothesis.state));
-            let (index, words_remain) = (action.index(rules.order), rest.iter().any(|action| token(action).is_some()));
+            let (index, words_remain) =
+                (rules.system.index(action), rest.iter().any(|action| action.token().is_some()));
             let searched = match action {
                 _ if !rules.renormalize => all[index].into(),
                 Action::Generate { starts_word: false, .. } => rules.inside_a_word(all),
                 _ => {
                     // An action beyond the limits keeps its own probability, so that its tree can be a search error.
-                    let mut choices = rules.choices(hypothesis.position, words_remain, all);
+                    let mut choices = rules.choices(hypothesis.parser, words_remain, all);
                     choices
-                        .find(|(legal, _)| legal.index(rules.order) == index)
+                        .find(|(legal, _)| rules.system.index(*legal) == index)
                         .map_or(all[index].into(), |(_, log_p)| log_p)
                 }
             };
-            let of_token = f64::from(token(&action).and_then(|_| tokens.next()).unwrap_or(0.0));
+            let of_token = f64::from(action.token().and_then(|_| tokens.next()).unwrap_or(0.0));
             joint.outgrown = !model.fits(&hypothesis.state);
             joint.own += f64::from(all[index]) + of_token;
             joint.searched += searched + of_token;

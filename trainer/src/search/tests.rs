@@ -1,7 +1,8 @@
 //! The search against slow, obvious versions, on tiny models with random weights.
 
-use espalier_corpus::{
-    run::{Order, Search},
+use espalier_formats::run::Search;
+use espalier_syntax::{
+    transitions::{Action, Order},
     tree::{
         Structure,
         actions::{CLOSE, Limits, WORD},
@@ -18,14 +19,13 @@ use super::{
 };
 use crate::{
     data::{Purpose, random_stream},
+    grammar::Grammar,
     models::{
         Mode,
         action_lm::{
             ActionStepper,
             tests::{KINDS, tiny},
         },
-        actions::{self, Action},
-        grammar::Grammar,
         rnng::{Config, Rnng, RnngStepper},
     },
 };
@@ -115,13 +115,13 @@ fn a_very_wide_beam_gives_the_sum_over_all_trees_and_the_best_of_them() {
     ] {
         let grammar = grammar(order, max_open, max_in_a_row);
         let mut all: Vec<_> =
-            trees(words.len(), depth).iter().map(|tree| actions::of_tree(order, tree, &words)).collect();
+            trees(words.len(), depth).iter().map(|tree| order.system().actions_of(tree, &words)).collect();
         all.retain(|actions| is_within(actions, grammar.limits));
         for_each_model!(&grammar, Device::Cpu, |model| {
             let joints = follow(&model, &Rules::new(&grammar, &wide), &all);
             let found = searched(&model, &grammar, wide, std::slice::from_ref(&words), 1).remove(0);
-            let (sum, due) = (found.prefixes.last().unwrap(), log_sum(joints.iter().map(|joint| joint.own)));
-            assert!((sum - due).abs() < 1e-4, "{order}: {sum} for {due}, over {} trees", all.len());
+            let (sum, expected) = (found.prefixes.last().unwrap(), log_sum(joints.iter().map(|joint| joint.own)));
+            assert!((sum - expected).abs() < 1e-4, "{order}: {sum} for {expected}, over {} trees", all.len());
             assert_eq!(&found.best, all.iter().zip(&joints).max_by(|a, b| a.1.own.total_cmp(&b.1.own)).unwrap().0);
         });
     }
@@ -137,7 +137,7 @@ fn plain_search<M: Stepper>(model: &M, rules: &Rules, settings: Search, words: &
             catch_up(model, open.iter_mut());
             let mut extensions = Vec::new();
             for from in open.drain(..) {
-                for (action, log_p) in rules.choices(from.position, !tokens.is_empty(), model.actions(&from.state)) {
+                for (action, log_p) in rules.choices(from.parser, !tokens.is_empty(), model.actions(&from.state)) {
                     let mut next = from.extended(action, from.log_p + log_p);
                     for (at, &token) in tokens.iter().enumerate().filter(|_| action == Action::GENERATE) {
                         let (mut before, mut log_p) = (if at == 0 { from.clone() } else { next.clone() }, next.log_p);
@@ -146,7 +146,7 @@ fn plain_search<M: Stepper>(model: &M, rules: &Rules, settings: Search, words: &
                         log_p += f64::from(model.downloads().read(&model.tokens(&[(&before.state, token)]))[0]);
                         next = before.extended(Action::Generate { token, starts_word: at == 0 }, log_p);
                     }
-                    extensions.push((next, rules.completes(&from.position, action)));
+                    extensions.push((next, rules.completes(&from.parser, action)));
                 }
             }
             extensions.sort_by(|a, b| best_first(&a.0, &b.0));
@@ -211,11 +211,12 @@ fn compare_with_a_plain_search(device: Device) {
             let rules = Rules::new(&grammar, &settings);
             for_each_model!(&grammar, device, |model| {
                 for (found, words) in searched(&model, &grammar, settings, &sentences, 3).iter().zip(&sentences) {
-                    let due = plain_search(&model, &rules, settings, words);
-                    let is_close = found.prefixes.iter().zip(&due).all(|(found, due)| (found - due).abs() < 1e-3);
+                    let expected = plain_search(&model, &rules, settings, words);
+                    let is_close =
+                        found.prefixes.iter().zip(&expected).all(|(found, expected)| (found - expected).abs() < 1e-3);
                     assert!(
-                        is_close && found.prefixes.len() == due.len(),
-                        "{order}, {settings}: {:?} for {due:?}",
+                        is_close && found.prefixes.len() == expected.len(),
+                        "{order}, {settings}: {:?} for {expected:?}",
                         found.prefixes
                     );
                 }
@@ -235,7 +236,7 @@ fn a_long_sentence_gets_a_parse_under_the_narrowest_settings() {
         let settings = Search { beam: 2, word_beam: 1, fast_track, ..Search::default() };
         let found = searched(&model, &grammar, settings, std::slice::from_ref(&words), 1).remove(0);
         assert!(found.prefixes.len() == 151 && found.prefixes.iter().all(|prefix| prefix.is_finite()));
-        assert_eq!(actions::of_tree(order, &actions::to_tree(order, &found.best), &words), found.best);
+        assert_eq!(order.system().actions_of(&order.system().tree_of(&found.best), &words), found.best);
         let joint = follow(&model, &Rules::new(&grammar, &settings), &[found.best])[0].own;
         assert!((joint - found.prefixes[150]).abs() < 1e-2, "{order}, {limit}");
     }
@@ -246,11 +247,11 @@ fn only_sentences_whose_words_or_kept_brackets_outgrow_the_context_are_given_up(
     let _no_gradients = tch::no_grad_guard();
     // The context is 256, of which the start and the one open of a flat tree take 2.
     let sentences = [3, 254, 255].map(|words| vec![vec![7]; words]);
-    for (max_open, due) in [(1, [false, false, true]), (3, [false, true, true])] {
+    for (max_open, expected) in [(1, [false, false, true]), (3, [false, true, true])] {
         let grammar = grammar(Order::TopDown, max_open, max_open);
         let transformer = tiny(KINDS[0], grammar.clone(), TOKENS, Device::Cpu);
         let settings = Search { beam: 6, word_beam: 3, ..Search::default() };
         let found = searched(&ActionStepper::new(&transformer, 0, Mode::Measure), &grammar, settings, &sentences, 3);
-        assert_eq!(Vec::from_iter(found.iter().map(|found| found.outgrown)), due);
+        assert_eq!(Vec::from_iter(found.iter().map(|found| found.outgrown)), expected);
     }
 }

@@ -7,9 +7,9 @@ use std::{
 };
 
 use anyhow::Result;
-use espalier_corpus::tokenize::Tokenizer;
+use espalier_formats::tokenize::Tokenizer;
 
-use crate::models::{Parser, Scored, Scorer};
+use crate::scorer::{Parser, Scored, Scorer};
 
 /// A smaller portion would end before its batches fill. More portions than threads even out their times.
 const WORDS_IN_A_PORTION: usize = 80;

@@ -7,16 +7,16 @@
 //! candidate that could come to matter.
 //!
 //! Hypotheses below the word's cut can change the result only by ending the rounds sooner. So once many are, the search
-//! scouts ahead without them. If that finds nothing better, the word is done. If it does, the search goes back.
+//! looks ahead without them. If that finds nothing better, the word is done. If it does, the search goes back.
 
-use espalier_corpus::run::Search;
+use espalier_formats::run::Search;
+use espalier_syntax::transitions::Action;
 
 use super::{
     Stepper,
     hypothesis::{Hypothesis, catch_up},
     rules::Rules,
 };
-use crate::models::actions::Action;
 
 /// One that completes the word, or the sentence.
 struct Candidate<'a, State> {
@@ -35,7 +35,7 @@ struct Continuation {
     log_p: f64,
 }
 
-enum Scouting<State> {
+enum LookAhead<State> {
     NotYet,
     /// With the open hypotheses to go back to.
     From(Vec<Hypothesis<State>>),
@@ -51,7 +51,7 @@ pub struct WordSearch<'a, State> {
     continuations: Vec<Continuation>,
     candidates: Vec<Candidate<'a, State>>,
     complete_inside_the_beam: usize,
-    scouting: Scouting<State>,
+    look_ahead: LookAhead<State>,
     /// The best `word_beam` so far, the best first.
     pub complete: Vec<Hypothesis<State>>,
 }
@@ -77,7 +77,7 @@ impl<'a, State: Clone> WordSearch<'a, State> {
             continuations,
             candidates,
             complete_inside_the_beam: 0,
-            scouting: Scouting::NotYet,
+            look_ahead: LookAhead::NotYet,
             complete,
         }
     }
@@ -94,10 +94,10 @@ impl<'a, State: Clone> WordSearch<'a, State> {
     fn extend(&mut self, model: &impl Stepper<State = State>, rules: &Rules) {
         for (from, hypothesis) in self.open.iter().enumerate() {
             for (action, log_p) in
-                rules.choices(hypothesis.position, !self.tokens.is_empty(), model.actions(&hypothesis.state))
+                rules.choices(hypothesis.parser, !self.tokens.is_empty(), model.actions(&hypothesis.state))
             {
                 let log_p = hypothesis.log_p + log_p;
-                if !rules.completes(&hypothesis.position, action) {
+                if !rules.completes(&hypothesis.parser, action) {
                     self.continuations.push(Continuation { from, action, log_p });
                     continue;
                 }
@@ -114,7 +114,7 @@ impl<'a, State: Clone> WordSearch<'a, State> {
 
     /// Those that `extend` will make candidates of, each with the word's first token.
     fn generating(&self, rules: &Rules) -> impl Iterator<Item = (&State, usize)> {
-        let allowed = self.open.iter().filter(|hypothesis| rules.may_generate(&hypothesis.position));
+        let allowed = self.open.iter().filter(|hypothesis| rules.may_generate(&hypothesis.parser));
         allowed.filter_map(|hypothesis| Some((&hypothesis.state, *self.tokens.first()?)))
     }
 
@@ -132,7 +132,7 @@ impl<'a, State: Clone> WordSearch<'a, State> {
         } else {
             cut(self.continuations.iter().map(|open| open.log_p).chain(exact), beam).min(fast_cut.max(self.word_cut()))
         };
-        let least = if let Scouting::From(_) = self.scouting { least.max(self.word_cut()) } else { least };
+        let least = if let LookAhead::From(_) = self.look_ahead { least.max(self.word_cut()) } else { least };
         self.candidates.iter_mut().filter(move |candidate| !candidate.unscored.is_empty() && candidate.bound >= least)
     }
 
@@ -146,9 +146,9 @@ impl<'a, State: Clone> WordSearch<'a, State> {
         let taken = self.candidates.drain(..).take(inside.max(fast_track));
         let taken =
             Vec::from_iter(taken.filter(|candidate| candidate.unscored.is_empty()).map(|exact| exact.hypothesis));
-        if let Scouting::From(open) = &mut self.scouting {
+        if let LookAhead::From(open) = &mut self.look_ahead {
             if taken.iter().any(|found| found.log_p >= earlier_cut) {
-                (self.open, self.scouting) = (std::mem::take(open), Scouting::Over);
+                (self.open, self.look_ahead) = (std::mem::take(open), LookAhead::Over);
                 return self.continuations.clear();
             }
         } else {
@@ -165,10 +165,10 @@ impl<'a, State: Clone> WordSearch<'a, State> {
         self.open = staying.map(|open| self.open[open.from].extended(open.action, open.log_p)).collect();
         let word_cut = self.word_cut();
         let hopeful = self.open.partition_point(|open| open.log_p >= word_cut);
-        if matches!(self.scouting, Scouting::NotYet) && 5 * hopeful < 4 * self.open.len() {
-            self.scouting = Scouting::From(self.open.clone());
+        if matches!(self.look_ahead, LookAhead::NotYet) && 5 * hopeful < 4 * self.open.len() {
+            self.look_ahead = LookAhead::From(self.open.clone());
         }
-        if let Scouting::From(_) = self.scouting {
+        if let LookAhead::From(_) = self.look_ahead {
             self.open.truncate(hopeful);
         }
         // With no fast track, a whole in-order beam can run into the limit on opens in a row.

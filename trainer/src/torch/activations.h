@@ -16,5 +16,5 @@ INLINED float exponential(float x) {
   return series * c10::bit_cast<float>((c10::bit_cast<uint32_t>(shifted) + 127) << 23);
 }
 
-INLINED float squashed(float x) { return 1 / (1 + exponential(-x)); }
-INLINED float hyperbolic(float x) { return 2 * squashed(2 * x) - 1; }
+INLINED float fast_sigmoid(float x) { return 1 / (1 + exponential(-x)); }
+INLINED float fast_tanh(float x) { return 2 * fast_sigmoid(2 * x) - 1; }

@@ -1,70 +1,40 @@
 //! Choosing the device, and saying why.
 
-use std::{env, mem::ManuallyDrop, str::FromStr};
+use std::{env, mem::ManuallyDrop};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use espalier_formats::run::DeviceChoice;
 use espalier_libtorch::{Driver, Libtorch, nvidia_gpu_present};
 use libloading::Library;
 use tch::{Cuda, Device, Kind, TchError, Tensor};
 
-#[derive(Clone, Copy)]
-pub enum Choice {
-    Auto,
-    AnyGpu,
-    Named(Device),
-}
-
-impl FromStr for Choice {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        Ok(Self::Named(match text {
-            "auto" => return Ok(Self::Auto),
-            "cpu" => Device::Cpu,
-            "cuda" => return Ok(Self::AnyGpu),
-            "mps" => Device::Mps,
-            _ => Device::Cuda(
-                text.strip_prefix("cuda:")
-                    .and_then(|n| n.parse().ok())
-                    .ok_or("choose auto, cpu, cuda, cuda:N or mps")?,
+/// Also gives what to say about the choice.
+pub fn chosen(choice: DeviceChoice, local_rank: usize) -> Result<(Device, String)> {
+    Ok(match choice {
+        DeviceChoice::Cpu => (Device::Cpu, String::new()),
+        DeviceChoice::Mps if tch::utils::has_mps() => (Device::Mps, String::new()),
+        DeviceChoice::Mps => bail!("cannot use --device mps: it needs Apple silicon"),
+        DeviceChoice::Cuda(index) => {
+            let count = load_cuda().context("cannot use --device cuda")?;
+            let index = index.unwrap_or(local_rank % count);
+            ensure!(index < count, "there is no cuda:{index}. The last GPU here is cuda:{}.", count - 1);
+            (tried_gpu(index)?, String::new())
+        }
+        DeviceChoice::Auto if !nvidia_gpu_present() && !slurm_gave_gpus() => {
+            (Device::Cpu, ": there is no NVIDIA GPU".to_owned())
+        }
+        DeviceChoice::Auto => match load_cuda().and_then(|count| {
+            let tried = |later| tried_gpu((local_rank + later) % count);
+            (1..count).fold(tried(0), |found, later| found.or_else(|_| tried(later)))
+        }) {
+            Ok(device) => (device, String::new()),
+            Err(reason) if slurm_gave_gpus() => bail!(
+                "Slurm has given this job GPUs, and they cannot be used: {reason:#}. \
+                 To hold them and compute on the CPU, give --device cpu (for make, DEVICE=cpu)."
             ),
-        }))
-    }
-}
-
-impl Choice {
-    /// Also gives what to say about the choice. The processes of a machine take its GPUs in turn.
-    pub fn device(self, local_rank: usize) -> Result<(Device, String)> {
-        Ok(match self {
-            Self::AnyGpu => (tried_gpu(local_rank % load_cuda().context("cannot use --device cuda")?)?, String::new()),
-            Self::Named(Device::Cuda(index)) => {
-                let count = load_cuda().context("cannot use --device cuda")?;
-                ensure!(index < count, "there is no cuda:{index}. The last GPU here is cuda:{}.", count - 1);
-                (tried_gpu(index)?, String::new())
-            }
-            Self::Named(device) => {
-                ensure!(
-                    device != Device::Mps || tch::utils::has_mps(),
-                    "cannot use --device mps: it needs Apple silicon"
-                );
-                (device, String::new())
-            }
-            Self::Auto if !nvidia_gpu_present() && !slurm_gave_gpus() => {
-                (Device::Cpu, ": there is no NVIDIA GPU".to_owned())
-            }
-            Self::Auto => match load_cuda().and_then(|count| {
-                let tried = |later| tried_gpu((local_rank + later) % count);
-                (1..count).fold(tried(0), |found, later| found.or_else(|_| tried(later)))
-            }) {
-                Ok(device) => (device, String::new()),
-                Err(reason) if slurm_gave_gpus() => bail!(
-                    "Slurm has given this job GPUs, and they cannot be used: {reason:#}. \
-                     To hold them and compute on the CPU, give --device cpu (for make, DEVICE=cpu)."
-                ),
-                Err(reason) => (Device::Cpu, format!(", although there is an NVIDIA GPU: {reason:#}")),
-            },
-        })
-    }
+            Err(reason) => (Device::Cpu, format!(", although there is an NVIDIA GPU: {reason:#}")),
+        },
+    })
 }
 
 /// Of a step that srun started, or else of a batch job.

@@ -18,14 +18,13 @@ fn libtorch_message(panic: &str) -> Option<&str> {
     panic.split_once("Torch(\"")?.1.split("\\n").next()
 }
 
+/// What a program's panic hook should show. Nothing where the failure will be dealt with, and `None` if it is not libtorch's.
+pub fn failure_to_show(panic: &str) -> Option<&str> {
+    libtorch_message(panic).map(|message| if IS_TRYING.get() || memory::ran_out(panic) { "" } else { message })
+}
+
 /// For a whole command.
 pub fn catching_errors(work: impl FnOnce() -> Result<()>) -> Result<()> {
-    let default_hook = panic::take_hook();
-    panic::set_hook(Box::new(move |panic| match panic.payload_as_str().and_then(libtorch_message) {
-        Some(_) if IS_TRYING.get() || panic.payload_as_str().is_some_and(memory::ran_out) => {}
-        Some(message) => eprintln!("libtorch: {message}"),
-        None => default_hook(panic),
-    }));
     match panic::catch_unwind(AssertUnwindSafe(|| if_memory_lasts(work))) {
         Ok(Some(outcome)) => outcome,
         Ok(None) => bail!(memory::ADVICE),

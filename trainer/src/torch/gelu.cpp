@@ -20,12 +20,12 @@ constexpr int64_t VALUES_FOR_A_THREAD = 1 << 14;
 CLONED_FOR("avx512f", "fma") void gelu(int64_t count, const float* in, const float* d_out, float* __restrict out) {
   if (!d_out) {
 #pragma omp simd
-    for (int64_t i = 0; i < count; ++i) out[i] = in[i] * squashed(SCALE * in[i] * (1 + CUBIC * in[i] * in[i]));
+    for (int64_t i = 0; i < count; ++i) out[i] = in[i] * fast_sigmoid(SCALE * in[i] * (1 + CUBIC * in[i] * in[i]));
     return;
   }
 #pragma omp simd
   for (int64_t i = 0; i < count; ++i) {
-    const float x = in[i], gate = squashed(SCALE * x * (1 + CUBIC * x * x));
+    const float x = in[i], gate = fast_sigmoid(SCALE * x * (1 + CUBIC * x * x));
     out[i] = d_out[i] * gate * (1 + x * (1 - gate) * SCALE * (1 + 3 * CUBIC * x * x));
   }
 }

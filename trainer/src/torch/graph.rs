@@ -22,7 +22,7 @@ const SYMBOLS: [&str; 6] = [
     "_ZN2at4cuda9CUDAGraphD1Ev",
 ];
 
-pub fn members() -> Result<&'static [usize; 6]> {
+pub fn graph_members() -> Result<&'static [usize; 6]> {
     static MEMBERS: OnceLock<[usize; 6]> = OnceLock::new();
     if let Some(members) = MEMBERS.get() {
         return Ok(members);
@@ -56,7 +56,8 @@ impl Graph {
 
     fn begin(gpu: usize, beside: Option<&Self>) -> Result<Self> {
         let (mut graph, beside) = (Self(std::ptr::null_mut()), beside.map_or(std::ptr::null(), |other| other.0));
-        match shim::outcome(unsafe { cuda::espalier_begin_capture(members()?, gpu as i32, beside, &mut graph.0) }) {
+        match shim::outcome(unsafe { cuda::espalier_begin_capture(graph_members()?, gpu as i32, beside, &mut graph.0) })
+        {
             Ok(()) => Ok(graph),
             Err(cause) => {
                 mem::forget(graph);

@@ -1,9 +1,9 @@
 //! Matrix products, by the kernels that are fastest for the device and the precision.
 
+use espalier_formats::run::Precision;
 use tch::{Device, Kind, Tensor};
 
 use super::{
-    Precision,
     precision::Support,
     shim::{self, VocabularyPlan},
 };
@@ -107,11 +107,12 @@ mod tests {
         let x = Tensor::linspace(-6.0, 6.0, 50_001, (Kind::Float, Device::Cpu))
             .pow_tensor_scalar(3)
             .set_requires_grad(true);
-        let [found, due] = [gelu(&x, "tanh"), x.to_kind(Kind::Double).gelu("tanh").to_kind(Kind::Float)];
+        let [found, expected] = [gelu(&x, "tanh"), x.to_kind(Kind::Double).gelu("tanh").to_kind(Kind::Float)];
         let gradient =
             |y: &Tensor| Tensor::run_backward(&[(y * x.detach().cos()).sum(None)], &[&x], false, false).remove(0);
         assert!(
-            found.allclose(&due, 1e-6, 1e-7, false) && gradient(&found).allclose(&gradient(&due), 1e-5, 1e-6, false)
+            found.allclose(&expected, 1e-6, 1e-7, false)
+                && gradient(&found).allclose(&gradient(&expected), 1e-5, 1e-6, false)
         );
     }
 
@@ -136,7 +137,7 @@ mod tests {
             };
             let logits = bias.addmm(x, weight).mm(&embedding.tr());
             let each = logits.cross_entropy_loss::<Tensor>(&targets, None, Reduction::None, -1, 0.0);
-            let due = with_gradients(each.sum(None));
+            let expected = with_gradients(each.sum(None));
             for kernels in [Kernels::Default, Kernels::OneDnn, Kernels::Bf16, Kernels::RoundedToBf16] {
                 let losses = || {
                     let operands = kernels.operands(&[weight, bias]);
@@ -146,11 +147,14 @@ mod tests {
                     sum
                 };
                 let found = with_gradients(losses());
-                let is_close = |(found, due): (&Tensor, &Tensor)| match kernels.kind() {
-                    Kind::Float => found.allclose(due, 1e-4, 1e-5, false),
-                    _ => ((found - due).norm() / due.norm()).double_value(&[]) < 0.03 && found.kind() == Kind::Float,
+                let is_close = |(found, expected): (&Tensor, &Tensor)| match kernels.kind() {
+                    Kind::Float => found.allclose(expected, 1e-4, 1e-5, false),
+                    _ => {
+                        ((found - expected).norm() / expected.norm()).double_value(&[]) < 0.03
+                            && found.kind() == Kind::Float
+                    }
                 };
-                assert!(found.iter().zip(&due).all(is_close), "{kernels:?} on {tokens}");
+                assert!(found.iter().zip(&expected).all(is_close), "{kernels:?} on {tokens}");
                 assert!((tch::no_grad(losses) / tokens as f64).equal(&found[4]));
             }
         }

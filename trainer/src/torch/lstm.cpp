@@ -26,11 +26,11 @@ void cell(int64_t width, const float* input, const float* recurrent, const float
 #pragma omp simd
   for (int64_t i = 0; i < width; ++i) {
     const int64_t f = i + width, g = f + width, o = g + width;
-    const float in = squashed(input[i] + recurrent[i]), forget = squashed(input[f] + recurrent[f]);
-    const float candidate = hyperbolic(input[g] + recurrent[g]), out = squashed(input[o] + recurrent[o]);
+    const float in = fast_sigmoid(input[i] + recurrent[i]), forget = fast_sigmoid(input[f] + recurrent[f]);
+    const float candidate = fast_tanh(input[g] + recurrent[g]), out = fast_sigmoid(input[o] + recurrent[o]);
     const float kept = forget * earlier[i] + in * candidate;
     gates[i] = in, gates[f] = forget, gates[g] = candidate, gates[o] = out;
-    memory[i] = kept, state[i] = out * hyperbolic(kept);
+    memory[i] = kept, state[i] = out * fast_tanh(kept);
   }
 }
 
@@ -41,7 +41,7 @@ void cell_backward(int64_t width, const float* gates, const float* earlier, cons
 #pragma omp simd
   for (int64_t i = 0; i < width; ++i) {
     const int64_t f = i + width, g = f + width, o = g + width;
-    const float in = gates[i], forget = gates[f], candidate = gates[g], out = gates[o], shown = hyperbolic(memory[i]);
+    const float in = gates[i], forget = gates[f], candidate = gates[g], out = gates[o], shown = fast_tanh(memory[i]);
     const float d_kept = d_memory[i] + d_state[i] * out * (1 - shown * shown);
     d_recurrent[i] += d_input[i] = d_kept * candidate * in * (1 - in);
     d_recurrent[f] += d_input[f] = d_kept * earlier[i] * forget * (1 - forget);

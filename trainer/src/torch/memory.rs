@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use espalier_corpus::files;
+use log::warn;
 use tch::Device;
 
 use super::shim;
@@ -15,9 +15,9 @@ use super::shim;
 /// Below this a pass is mostly one sentence, which cannot be split.
 const FEWEST_TOKENS: usize = 16;
 
-pub struct MicroBatch(AtomicUsize);
+pub struct MicroBatchLimit(AtomicUsize);
 
-impl MicroBatch {
+impl MicroBatchLimit {
     /// The default is reckoned for `base`: its weights, gradients and moments, and then activations for each token.
     pub fn new(tokens: Option<NonZeroUsize>, device: Device) -> Self {
         const FIXED_BYTES: usize = 3 << 30;
@@ -40,7 +40,7 @@ impl MicroBatch {
             }
             let half = self.tokens().min(tokens) / 2;
             ensure!(half >= FEWEST_TOKENS, "{ADVICE}");
-            files::note(format!("warning: memory ran out. Going on with --micro-batch-tokens {half}."));
+            warn!(target: "device", "memory ran out. Going on with --micro-batch-tokens {half}.");
             self.0.store(half, Relaxed);
         }
     }
@@ -68,9 +68,9 @@ mod tests {
 
     #[test]
     fn a_failed_allocation_halves_the_pass_until_that_cannot_help() {
-        let micro_batch = MicroBatch::new(NonZeroUsize::new(4096), Device::Cpu);
+        let micro_batch_limit = MicroBatchLimit::new(NonZeroUsize::new(4096), Device::Cpu);
         let fitting = |most| {
-            micro_batch.halving(1000, |limit| {
+            micro_batch_limit.halving(1000, |limit| {
                 drop(Tensor::empty([if limit > most { 1 << 58 } else { 1 }], (Kind::Float, Device::Cpu)));
                 Ok(limit)
             })

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::Result;
-use espalier_corpus::files;
+use log::warn;
 
 pub struct SpeedUp {
     name: &'static str,
@@ -36,7 +36,7 @@ impl SpeedUp {
         {
             let cause = format!("{cause:#}");
             let cause = cause.lines().next().unwrap_or_default();
-            files::note(format!("warning: going on without {}, which is slower ({cause})", self.name));
+            warn!(target: "device", "going on without {}, which is slower ({cause})", self.name);
         }
         outcome.ok()
     }

@@ -1,20 +1,10 @@
 //! Which arithmetic suits the work and the hardware.
 
-use std::fmt;
-
-use clap::ValueEnum;
+use espalier_formats::run::Precision;
 use espalier_libtorch::{Driver, Version};
 use tch::Device;
 
 use super::shim;
-
-#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
-pub enum Precision {
-    Auto,
-    F32,
-    Tf32,
-    Bf16,
-}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Work {
@@ -28,6 +18,17 @@ pub enum Work {
 impl Work {
     pub fn trains(self) -> bool {
         matches!(self, Self::TrainingTransformer | Self::TrainingRnng)
+    }
+
+    /// Never `Auto`.
+    pub(super) fn precision(self, asked: Precision, support: Support) -> Precision {
+        match asked {
+            Precision::Bf16 if self != Self::Probing => Precision::Bf16,
+            // An RNNG's products are small, and each would need its operands converted.
+            Precision::Auto if support.bf16 && self == Self::TrainingTransformer => Precision::Bf16,
+            Precision::Auto | Precision::Tf32 if support.tf32 && self.trains() => Precision::Tf32,
+            _ => Precision::F32,
+        }
     }
 }
 
@@ -47,27 +48,6 @@ impl Support {
     }
 }
 
-impl Precision {
-    /// Never `Auto`.
-    pub(super) fn chosen(self, work: Work, support: Support) -> Self {
-        match self {
-            Self::Bf16 if work == Work::Scoring => Self::Bf16,
-            _ if !work.trains() => Self::F32,
-            // An RNNG's products are small, and each would need its operands converted.
-            Self::Auto if support.bf16 && work == Work::TrainingTransformer => Self::Bf16,
-            Self::Auto | Self::Tf32 if support.tf32 => Self::Tf32,
-            Self::Auto | Self::Tf32 | Self::F32 => Self::F32,
-            Self::Bf16 => Self::Bf16,
-        }
-    }
-}
-
-impl fmt::Display for Precision {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.to_possible_value().ok_or(fmt::Error)?.get_name())
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::{Precision::*, *};
@@ -75,7 +55,7 @@ mod tests {
     #[test]
     fn auto_takes_what_the_hardware_has_and_scores_stay_in_f32_unless_bf16_is_asked_for() {
         let devices = [(false, false), (true, false), (true, true)].map(|(bf16, tf32)| Support { bf16, tf32 });
-        for (asked, work, due) in [
+        for (asked, work, expected) in [
             (Auto, Work::TrainingTransformer, [F32, Bf16, Bf16]),
             (Auto, Work::TrainingRnng, [F32, F32, Tf32]),
             (F32, Work::TrainingTransformer, [F32; 3]),
@@ -86,7 +66,7 @@ mod tests {
             (Bf16, Work::Scoring, [Bf16; 3]),
             (Bf16, Work::Probing, [F32; 3]),
         ] {
-            assert_eq!(devices.map(|support| asked.chosen(work, support)), due);
+            assert_eq!(devices.map(|support| work.precision(asked, support)), expected);
         }
     }
 }

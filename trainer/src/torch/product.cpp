@@ -88,34 +88,34 @@ struct Conv1d : torch::autograd::Function<Conv1d> {
   static Tensor forward(AutogradContext* context, const Tensor& in, const Tensor& weight, const Tensor& bias) {
     TORCH_CHECK(in.size(1) == weight.size(0) && bias.is_contiguous() && bias.numel() == weight.size(1));
     context->save_for_backward({in, weight});
-    return product(in, panels(weight), weight.size(1), bias.const_data_ptr<float>());
+    return product(in, packed_weight(weight), weight.size(1), bias.const_data_ptr<float>());
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& gradients) {
     const variable_list saved = context->get_saved_variables();
     const Tensor &in = saved[0], &weight = saved[1], &d_out = gradients[0];
-    return {product(d_out, panels(weight.t()), in.size(1)), weight_gradient(in, d_out), d_out.sum(0)};
+    return {product(d_out, packed_weight(weight.t()), in.size(1)), weight_gradient(in, d_out), d_out.sum(0)};
   }
 };
 
 void* mapped(size_t bytes) { return mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0); }
 
 // oneDNN crashes if it cannot map memory for a new shape's kernel, as under a `ulimit` that the heap has used up.
-// A piece of an untouched reserve is then given back first.
+// A portion of an untouched reserve is then given back first.
 void ensure_room_to_compile(int64_t rows, int64_t depth, bool adds) {
-  constexpr size_t PIECE = 1 << 20, PIECES = 32;
-  static void* const reserve = mapped(PIECES * PIECE);
+  constexpr size_t PORTION = 1 << 20, PORTIONS = 32;
+  static void* const reserve = mapped(PORTIONS * PORTION);
   static std::atomic<size_t> given = 0;
   static thread_local bool compiled[ROWS / ROW_STEP + 1][DEPTH / DEPTH_STEP + 1][2];
   bool& is_compiled = compiled[rows / ROW_STEP][depth / DEPTH_STEP][adds];
   if (is_compiled) return;
-  void* room = mapped(PIECE);
+  void* room = mapped(PORTION);
   if (room == MAP_FAILED) {
-    const size_t piece = given++;
-    if (reserve == MAP_FAILED || piece >= PIECES) throw std::bad_alloc();
-    room = static_cast<char*>(reserve) + piece * PIECE;
+    const size_t portion = given++;
+    if (reserve == MAP_FAILED || portion >= PORTIONS) throw std::bad_alloc();
+    room = static_cast<char*>(reserve) + portion * PORTION;
   }
-  munmap(room, PIECE);
+  munmap(room, PORTION);
   is_compiled = true;
 }
 
@@ -170,7 +170,7 @@ CLONED_FOR("avx512f", "fma") float log_sum_exp(const float* values, int64_t coun
 
 }  // namespace
 
-Tensor panels(const Tensor& right) { return column_blocks(right, panel_width(), DEPTH_STEP); }
+Tensor packed_weight(const Tensor& right) { return column_blocks(right, panel_width(), DEPTH_STEP); }
 
 Tensor product(const Tensor& left, const Tensor& right, int64_t columns, const float* bias) {
   Tensor result = at::empty({left.size(0), columns}, left.options());
@@ -182,11 +182,11 @@ void add_product(const Tensor& sum, const Tensor& left, const Tensor& right) {
   multiply(sum, left, right, sum.const_data_ptr<float>(), sum.size(1));
 }
 
-extern "C" const char* espalier_cpu_panels(const Tensor* const* in, Tensor** out) {
+extern "C" const char* espalier_cpu_packed_weights(const Tensor* const* in, Tensor** out) {
   return guarded([&] {
     const Tensor values = in[0]->detach();
-    out[0] = new Tensor(panels(values.t()));
-    out[1] = new Tensor(panels(values));
+    out[0] = new Tensor(packed_weight(values.t()));
+    out[1] = new Tensor(packed_weight(values));
   });
 }
 

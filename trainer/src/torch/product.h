@@ -6,7 +6,7 @@
 #include <ATen/core/Tensor.h>
 
 // Lays out `right`, which is [inner, column] with any strides, for `product`.
-at::Tensor panels(const at::Tensor& right);
+at::Tensor packed_weight(const at::Tensor& right);
 
 // `left` is [row, inner] with any strides, and `right` has `columns` columns. `bias` may be null.
 at::Tensor product(const at::Tensor& left, const at::Tensor& right, int64_t columns, const float* bias = nullptr);
@@ -16,5 +16,5 @@ void add_product(const at::Tensor& sum, const at::Tensor& left, const at::Tensor
 
 // Of a weight [out, in], from the gradient [row, out] of its product with `in`.
 inline at::Tensor weight_gradient(const at::Tensor& d_out, const at::Tensor& in) {
-  return product(d_out.t(), panels(in), in.size(1));
+  return product(d_out.t(), packed_weight(in), in.size(1));
 }

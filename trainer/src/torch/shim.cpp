@@ -60,10 +60,7 @@ void espalier_keep_freed_memory() {
 #endif
 }
 
-// The mode belongs to each thread.
-void espalier_flush_denormals() {
-  at::parallel_for(0, at::get_num_threads(), 1, [](int64_t, int64_t) { at::Context::setFlushDenormal(true); });
-}
+void espalier_flush_denormals() { at::Context::setFlushDenormal(true); }
 
 const char* espalier_free_gradients(const Tensor* const* parameters, size_t count) {
   return guarded([&] {

@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use espalier_corpus::files;
+use espalier_io::files;
+use log::warn;
 use tch::Device;
 
 use super::shim;
@@ -26,7 +27,7 @@ impl<'a> Trace<'a> {
 impl Drop for Trace<'_> {
     fn drop(&mut self) {
         if let Err(error) = shim::save_trace(self.0) {
-            files::note(format!("warning: cannot write {}: {error:#}", self.0.display()));
+            warn!("cannot write {}: {error:#}", self.0.display());
         }
     }
 }

@@ -32,7 +32,7 @@ class Factor {
 
  public:
   Factor(const Tensor& right, Kernels kernels) : kernels(kernels), matrix(right), columns(right.size(1)) {
-    if (kernels == Kernels::OneDnn) matrix = panels(right);
+    if (kernels == Kernels::OneDnn) matrix = packed_weight(right);
     if (kernels == Kernels::RoundedToBf16) matrix = right.to(at::kFloat);
   }
 

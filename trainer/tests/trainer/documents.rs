@@ -68,9 +68,12 @@ fn evaluation_reads_documents_as_training_and_surprisal_do() {
         Vec::from_iter(Vec::from_iter(words.lines()).chunks(4).map(|lines| lines.join("\n"))).join("\n\n"),
     );
     let table = scratch.run("trainer surprisal r lines.txt --pre-split --context document").ok().out;
-    let due = numbers(table.lines().skip(1).map(|line| line.split('\t').nth(3).unwrap().to_owned()).collect());
+    let expected = numbers(table.lines().skip(1).map(|line| line.split('\t').nth(3).unwrap().to_owned()).collect());
     let found = numbers(column(&scratch, "r", "words.parquet", "surprisal"));
-    assert!(found.len() == due.len() && found.iter().zip(&due).all(|(found, due)| (found - due).abs() * LN_2 < 1e-3));
+    assert!(
+        found.len() == expected.len()
+            && found.iter().zip(&expected).all(|(found, expected)| (found - expected).abs() * LN_2 < 1e-3)
+    );
 
     // A sampled sentence keeps the sentences before it.
     assert_eq!(evaluation(&scratch, "r --sample 3 --out sample")["sentences"], 3);

@@ -121,7 +121,7 @@ fn a_sample_shortens_the_attention_loss_too() {
     let is_sampled = |sentence: &&str| ids.iter().any(|id| sentence.contains(&format!("# sent_id = {id}\n")));
     scratch.write("t/dev.conllu", dev.split_inclusive("\n\n").filter(is_sampled).collect::<String>());
     scratch.run("pipeline preprocess t --structure dependency --tokenizer d --out three").ok();
-    let [found, due] =
+    let [found, expected] =
         [sampled, evaluation(&scratch, "r --data three")].map(|result| result["attention_loss"].as_f64().unwrap());
-    assert!((found - due).abs() < 1e-5, "{found} for {due}");
+    assert!((found - expected).abs() < 1e-5, "{found} for {expected}");
 }

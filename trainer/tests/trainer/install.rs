@@ -43,6 +43,7 @@ fn a_missing_or_broken_libtorch_gets_advice() {
     };
     trainer("doctor", "").fails_with("libtorch is missing");
     assert_eq!(trainer("--version", "").ok().out, concat!("espalier-trainer ", env!("CARGO_PKG_VERSION")));
+    assert!(trainer("--help", "").ok().out.contains("surprisal"));
     let header = "#define TORCH_VERSION_MAJOR 2\n#define TORCH_VERSION_MINOR 11\n#define TORCH_VERSION_PATCH 0\n";
     scratch.write("cut/include/torch/headeronly/version.h", header);
     scratch.write("cut/lib/libtorch_cpu.so", "");
@@ -54,7 +55,7 @@ fn a_missing_or_broken_libtorch_gets_advice() {
 #[test]
 fn bash_completes_both_programs_flags() {
     let scratch = Scratch::new();
-    for (program, command, typed, due) in
+    for (program, command, typed, expected) in
         [("pipeline", "preprocess", "--str", "--structure"), ("trainer", "train", "--lam", "--lambda")]
     {
         let script = scratch.run(&format!("{program} completions bash")).ok().out;
@@ -63,6 +64,6 @@ fn bash_completes_both_programs_flags() {
             "COMP_WORDS=({name} {command} {typed}); COMP_CWORD=2; _{name} {name} {typed} {command}; echo $COMPREPLY"
         );
         scratch.write("complete", format!("{script}\n{completing}"));
-        assert_eq!(Outcome::of(Command::new("bash").arg(scratch.path("complete"))).ok().out, due);
+        assert_eq!(Outcome::of(Command::new("bash").arg(scratch.path("complete"))).ok().out, expected);
     }
 }

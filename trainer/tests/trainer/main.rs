@@ -6,6 +6,7 @@ mod background;
 mod cluster;
 mod damage;
 mod documents;
+mod driver;
 mod evaluate;
 mod experiments;
 mod formats;
@@ -13,6 +14,7 @@ mod formats;
 mod gpu;
 mod hosts;
 mod install;
+mod layout;
 mod make;
 mod moved;
 mod pairs;
@@ -33,6 +35,7 @@ mod train;
 
 use parquet::{file::reader::SerializedFileReader, record::Field};
 use serde_json::Value;
+
 use support::Scratch;
 
 /// A scratch folder with the treebank `t`, which is a little of the sample, and its dataset `d`.
@@ -58,8 +61,8 @@ fn with_both_datasets() -> Scratch {
 
 /// The weights, bit for bit, and every line of the metrics but for its time.
 #[track_caller]
-fn assert_same_run(scratch: &Scratch, found: &str, due: &str) {
-    let [found, due] = [found, due].map(|run| {
+fn assert_same_run(scratch: &Scratch, found: &str, expected: &str) {
+    let [found, expected] = [found, expected].map(|run| {
         let metrics = scratch.read(&format!("{run}/metrics.jsonl"));
         let lines: Vec<String> =
             metrics.lines().map(|line| line.split(",\"seconds").next().unwrap().to_owned()).collect();
@@ -68,7 +71,7 @@ fn assert_same_run(scratch: &Scratch, found: &str, due: &str) {
         let names = std::fs::read_dir(scratch.path(run)).unwrap().map(|entry| entry.unwrap().file_name());
         (lines, finished, names.collect::<std::collections::BTreeSet<_>>())
     });
-    assert_eq!(found, due);
+    assert_eq!(found, expected);
 }
 
 fn training_lines(scratch: &Scratch, run: &str) -> Vec<Value> {
@@ -81,14 +84,14 @@ fn training_lines(scratch: &Scratch, run: &str) -> Vec<Value> {
 }
 
 #[track_caller]
-fn assert_same_steps(found: &[Value], due: &[Value]) {
-    assert_eq!(found.len(), due.len());
-    for (found, due) in found.iter().zip(due) {
-        let other_loss = if due["action_loss"].is_f64() { "action_loss" } else { "attention_loss" };
+fn assert_same_steps(found: &[Value], expected: &[Value]) {
+    assert_eq!(found.len(), expected.len());
+    for (found, expected) in found.iter().zip(expected) {
+        let other_loss = if expected["action_loss"].is_f64() { "action_loss" } else { "attention_loss" };
         for key in ["next_word_loss", other_loss, "gradient_norm"] {
             assert!(
-                (found[key].as_f64().unwrap() - due[key].as_f64().unwrap()).abs() < 1e-4,
-                "{key}: {found} for {due}"
+                (found[key].as_f64().unwrap() - expected[key].as_f64().unwrap()).abs() < 1e-4,
+                "{key}: {found} for {expected}"
             );
         }
     }

@@ -169,7 +169,7 @@ fn evaluate_heeds_the_data_variables_and_gives_a_model_of_trees_its_own_kind() {
     let evaluate = |variable| make(&scratch, &[&["evaluate", &model, variable][..], &search].concat()).ok();
     assert!(evaluate("CORPUS=t").out.contains("dev bracket F1"));
     assert!(evaluate("STRUCTURE=flat-pos").out.contains("No F1"));
-    assert!(evaluate("MAX_WORDS=8").err.contains("over --max-words"));
+    assert!(evaluate("MAX_WORDS=8").err.contains("over MAX_WORDS"));
 }
 
 #[test]

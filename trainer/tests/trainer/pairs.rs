@@ -139,13 +139,13 @@ fn a_japanese_model_finds_the_words_of_its_pairs_even_from_the_first_release() {
         evaluation(&scratch, &format!("m --pairs {set}.csv --out {out}"));
         numbers(column(&scratch, out, "pairs.parquet", "good_surprisal"))[0]
     };
-    let due = bits("split", "a");
-    assert!((bits("typed", "b") - due).abs() < 1e-4);
+    let expected = bits("split", "a");
+    assert!((bits("typed", "b") - expected).abs() < 1e-4);
     for folder in ["d", "m"] {
         let (file, mut rules) = (format!("{folder}/splitting.json"), scratch.json("m/splitting.json"));
         rules.as_object_mut().unwrap().remove("lexicon").unwrap();
         scratch.write(&file, rules.to_string());
         std::fs::remove_file(scratch.path(folder).join("checksums.json")).unwrap();
     }
-    assert!((bits("typed", "c") - due).abs() < 1e-4);
+    assert!((bits("typed", "c") - expected).abs() < 1e-4);
 }

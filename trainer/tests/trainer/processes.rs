@@ -21,27 +21,27 @@ pub const FIVE_STEPS: &str =
 
 /// Every number of the metrics, the dev lines' too.
 #[track_caller]
-pub fn assert_same_losses(scratch: &Scratch, found: &str, due: &str) {
-    assert_losses_within(1e-4, scratch, found, due);
+pub fn assert_same_losses(scratch: &Scratch, found: &str, expected: &str) {
+    assert_losses_within(1e-4, scratch, found, expected);
 }
 
 #[track_caller]
-pub fn assert_losses_within(tolerance: f64, scratch: &Scratch, found: &str, due: &str) {
-    let [found, due] = [found, due].map(|run| {
+pub fn assert_losses_within(tolerance: f64, scratch: &Scratch, found: &str, expected: &str) {
+    let [found, expected] = [found, expected].map(|run| {
         scratch
             .read(&format!("{run}/metrics.jsonl"))
             .lines()
             .map(|line| serde_json::from_str(line).unwrap())
             .collect::<Vec<Value>>()
     });
-    assert!(found.len() == due.len() && due.len() > 5);
-    for (found, due) in found.iter().zip(&due) {
+    assert!(found.len() == expected.len() && expected.len() > 5);
+    for (found, expected) in found.iter().zip(&expected) {
         for (key, value) in
-            due.as_object().unwrap().iter().filter(|(key, value)| *key != "seconds" && value.is_number())
+            expected.as_object().unwrap().iter().filter(|(key, value)| *key != "seconds" && value.is_number())
         {
             assert!(
                 (found[key].as_f64().unwrap() / value.as_f64().unwrap() - 1.0).abs() < tolerance,
-                "{key}: {found} for {due}"
+                "{key}: {found} for {expected}"
             );
         }
     }
@@ -80,8 +80,8 @@ fn one_two_and_three_give_the_same_losses_and_scores() {
         for other in others {
             assert_eq!((&other["syntaxgym"], &other["words_hash"]), (&one["syntaxgym"], &one["words_hash"]));
             for key in ["/perplexity", if name == "tpt" { "/attention_loss" } else { "/parsing/f1" }] {
-                let [found, due] = [&other, &one].map(|scores| scores.pointer(key).unwrap().as_f64().unwrap());
-                assert!((found - due).abs() <= 1e-4 * due, "{key}: {found} for {due}");
+                let [found, expected] = [&other, &one].map(|scores| scores.pointer(key).unwrap().as_f64().unwrap());
+                assert!((found - expected).abs() <= 1e-4 * expected, "{key}: {found} for {expected}");
             }
         }
     }
@@ -101,8 +101,8 @@ fn they_share_a_second_stage_in_documents_and_a_probe() {
             scratch.run(&format!("{train} --scaffold {scaffold} --nproc {count} --out {scaffold}{count}")).ok();
         }
         // `self` starts at a loss of 0, which has no ratio.
-        let [found, due] = [3, 1].map(|count| crate::training_lines(&scratch, &format!("{scaffold}{count}")));
-        crate::assert_same_steps(&found, &due);
+        let [found, expected] = [3, 1].map(|count| crate::training_lines(&scratch, &format!("{scaffold}{count}")));
+        crate::assert_same_steps(&found, &expected);
     }
     let [one, two] =
         [1, 2].map(|count| scratch.run(&format!("trainer probe replay1 --nproc {count} --out p{count}")).ok().out);
@@ -138,7 +138,7 @@ fn they_stop_together_and_go_on_with_any_number() {
 fn when_one_dies_or_fails_none_is_left() {
     let scratch = with_dataset();
     let train = "trainer train tpt --data d --steps 1000000 --batch-size 4 --save-every 3 --nproc 2 --out r";
-    // The command itself, mpirun, and each process of the team.
+    // The command itself, mpirun, and each process of the group.
     for victim in 0..4 {
         let before = checkpoints(&scratch, "r");
         let training = Background::start(scratch.command(train)).until(|| checkpoints(&scratch, "r") != before);

@@ -1,6 +1,6 @@
 //! Values that were computed with PyTorch and Transformers. `make test-reference` runs these.
 
-use espalier_corpus::tokenize::Tokenizer;
+use espalier_formats::tokenize::Tokenizer;
 use serde_json::{Value, json};
 
 use crate::{assert_same_steps, column, evaluation, numbers, support::Scratch, training_lines};
@@ -131,19 +131,19 @@ fn the_tiny_rnngs_probabilities_and_parses_equal_the_expected_ones() {
             let out = format!("{order}-{name}");
             evaluation(&scratch, &format!("{order} --data d --split train --beam 20 --word-beam 5 {flag} --out {out}"));
             let surprisals = expected.iter().flat_map(|line| line[name]["surprisals"].as_array().unwrap());
-            for (table, name, due) in [
+            for (table, name, expected) in [
                 ("words.parquet", "surprisal", surprisals.collect::<Vec<_>>()),
                 ("parses.parquet", "joint_bits", expected.iter().map(|line| &line["joint_bits"]).collect()),
             ] {
                 let found = numbers(column(&scratch, &out, table, name));
-                assert!(found.len() == due.len() && !found.is_empty());
-                for (found, due) in found.iter().zip(due) {
-                    assert!((found - due.as_f64().unwrap()).abs() < 1e-3, "{out}, {name}: {found} for {due}");
+                assert!(found.len() == expected.len() && !found.is_empty());
+                for (found, expected) in found.iter().zip(expected) {
+                    assert!((found - expected.as_f64().unwrap()).abs() < 1e-3, "{out}, {name}: {found} for {expected}");
                 }
             }
             for (parse, line) in column(&scratch, &out, "parses.parquet", "parse").iter().zip(&expected) {
-                let due = skeleton(line[name]["actions"].as_array().unwrap(), order == "in-order");
-                assert_eq!(skeleton_of_brackets(parse), due, "{out}");
+                let expected = skeleton(line[name]["actions"].as_array().unwrap(), order == "in-order");
+                assert_eq!(skeleton_of_brackets(parse), expected, "{out}");
             }
         }
     }

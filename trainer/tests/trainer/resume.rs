@@ -43,9 +43,9 @@ fn each_signal_saves_and_the_same_command_goes_on_to_the_same_model() {
         let whole = scratch.run(&format!("{train} whole")).ok();
         assert_eq!(whole.err.contains("Keeping the model"), model.starts_with("rnng"));
         for (quarter, number) in (1..).zip([SIGINT, SIGTERM, SIGUSR1]) {
-            let due = (quarter * lines(&scratch, "whole") / 6).max(lines(&scratch, "r") + 1);
+            let expected = (quarter * lines(&scratch, "whole") / 6).max(lines(&scratch, "r") + 1);
             let stopped = Background::start(scratch.command(&format!("{train} r")))
-                .until(|| lines(&scratch, "r") >= due)
+                .until(|| lines(&scratch, "r") >= expected)
                 .stopped_by(number);
             assert!(stopped.code == Some(128 + number) && stopped.err.contains("same command again"), "{stopped:?}");
         }

@@ -1,6 +1,6 @@
 use std::f64::consts::LN_2;
 
-use espalier_corpus::dataset::{Columns, Dataset, EncodedGroup, Split, SplitWriter};
+use espalier_formats::dataset::{Columns, Dataset, EncodedGroup, Split, SplitWriter};
 use serde_json::Value;
 
 use crate::{

@@ -15,9 +15,12 @@ fn cells(rows: &[Vec<String>], name: &str) -> Vec<String> {
 }
 
 #[track_caller]
-fn assert_close(found: &[String], due: &[String]) {
+fn assert_close(found: &[String], expected: &[String]) {
     let gap = |(a, b): (&String, &String)| (a.parse::<f64>().unwrap() - b.parse::<f64>().unwrap()).abs();
-    assert!(found.len() == due.len() && found.iter().zip(due).all(|pair| gap(pair) < 1e-3), "{found:?} for {due:?}");
+    assert!(
+        found.len() == expected.len() && found.iter().zip(expected).all(|pair| gap(pair) < 1e-3),
+        "{found:?} for {expected:?}"
+    );
 }
 
 fn with_model() -> Scratch {
@@ -27,7 +30,7 @@ fn with_model() -> Scratch {
 }
 
 #[test]
-fn each_typed_word_has_one_row_with_the_sum_of_its_pieces() {
+fn each_typed_word_has_one_row_with_the_sum_of_its_subwords() {
     let scratch = with_uniform_model();
     scratch.write("a.txt", "\u{feff}We  don't.\r\n\r\n\" NA =1+1 -LRB- -5\r\n");
     let table = rows(&scratch, "m a.txt");
@@ -87,12 +90,12 @@ fn a_table_comes_back_in_its_order_with_the_surprisals_of_its_texts() {
     let table = "who\ts\tat\tword\np1\t10\t2\t\"\np1\t9\t1\tthe\np2\t9\t3\truns.\np2\t9\t1\tthe\np1\t9\t2\tdog\np2\t10\t1\tNA\n";
     scratch.write("rt.tsv", table);
     for context in ["sentence", "document"] {
-        let due = cells(&rows(&scratch, &format!("m a.txt --context {context}")), "surprisal");
+        let expected = cells(&rows(&scratch, &format!("m a.txt --context {context}")), "surprisal");
         let found = rows(
             &scratch,
             &format!("m rt.tsv --column word --sentence-column s --position-column at --context {context}"),
         );
-        assert_close(&cells(&found, "surprisal"), &[4, 0, 2, 0, 1, 3].map(|word| due[word].clone()));
+        assert_close(&cells(&found, "surprisal"), &[4, 0, 2, 0, 1, 3].map(|word| expected[word].clone()));
         assert_eq!(found.iter().map(|row| row[..4].join("\t") + "\n").collect::<String>(), table);
     }
 
@@ -156,7 +159,7 @@ fn an_rnng_gives_what_its_perplexity_counts_and_marks_unknown_words() {
 #[ignore = "needs the reference folder and GPT-2"]
 fn gpt2s_equal_the_expected_ones_with_and_without_the_correction() {
     let scratch = Scratch::with_reference();
-    let due: Vec<Vec<String>> = scratch
+    let expected: Vec<Vec<String>> = scratch
         .read("expected/gpt2/surprisals.tsv")
         .lines()
         .map(|line| line.split('\t').map(str::to_owned).collect())
@@ -167,8 +170,8 @@ fn gpt2s_equal_the_expected_ones_with_and_without_the_correction() {
         ("--corrected --micro-batch-tokens 1", "surprisal_corrected"),
     ] {
         let found = rows(&scratch, &format!("gpt2 expected/gpt2/sentences.txt {flags}"));
-        assert!(found.iter().map(|row| &row[..3]).eq(due.iter().map(|row| &row[..3])));
-        assert_close(&cells(&found, "surprisal"), &cells(&due, column));
+        assert!(found.iter().map(|row| &row[..3]).eq(expected.iter().map(|row| &row[..3])));
+        assert_close(&cells(&found, "surprisal"), &cells(&expected, column));
     }
 }
 
@@ -204,9 +207,9 @@ fn missing_first_words_get_a_warning_or_come_from_the_whole_text() {
     let command = "m rt.tsv --column word --sentence-column item --position-column pos";
     let bare = scratch.run(&format!("trainer surprisal {command}")).ok();
     assert!(bare.err.contains("no position in rt.tsv is below 2") && bare.err.contains("--text-column"), "{bare:?}");
-    let due = cells(&rows(&scratch, "m a.txt"), "surprisal");
+    let expected = cells(&rows(&scratch, "m a.txt"), "surprisal");
     let found = cells(&rows(&scratch, &format!("{command} --text-column text")), "surprisal");
-    assert_close(&found, &[due[2].clone(), due[1].clone()]);
+    assert_close(&found, &[expected[2].clone(), expected[1].clone()]);
     scratch.write("rt.tsv", scratch.read("rt.tsv").replace("\tran\t", "\tsat\t"));
     scratch
         .run(&format!("trainer surprisal {command} --text-column text"))

@@ -225,7 +225,8 @@ fn the_launcher_needs_no_environment_and_gives_advice_on_a_wrong_libtorch() {
 fn the_doctor_names_libtorch_and_what_a_run_would_use() {
     let scratch = crate::support::Scratch::new();
     let found = scratch.run("trainer doctor --precision f32 --device cpu --threads 3").ok().out;
-    for due in ["libtorch     2.11.0 in /", "\nGPU ", "device       cpu", "threads      3", "oneDNN for the RNNG"] {
-        assert!(found.contains(due), "{found}");
+    for expected in ["libtorch     2.11.0 in /", "\nGPU ", "device       cpu", "threads      3", "oneDNN for the RNNG"]
+    {
+        assert!(found.contains(expected), "{found}");
     }
 }

@@ -1,7 +1,9 @@
 //! What each symbol reads, and which earlier ones it may attend to. Training and search both ask here.
 
+use espalier_syntax::transitions::Action;
+
 use super::Family;
-use crate::{chain::Chain, models::actions::Action};
+use crate::chain::Chain;
 
 /// What becomes of a symbol, once it has attended.
 #[derive(Clone, Copy, PartialEq)]

@@ -1,4 +1,4 @@
-//! GPT-2 over a tree's top-down actions: PLM, PLM-mask and Transformer Grammars. A `Family` is all that differs.
+//! Transformers over a tree's top-down actions: PLM, PLM-mask and Transformer Grammars. A `Family` is all that differs.
 
 mod cache;
 mod context;
@@ -13,18 +13,17 @@ mod training;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use espalier_corpus::{
-    files,
-    run::{ModelKind, Order},
-};
+use espalier_formats::run::ActionModel;
+use espalier_io::files;
+use espalier_syntax::transitions::Order;
 use serde::{Deserialize, Serialize};
 use tch::Tensor;
 
 use super::{
     Parameters,
-    gpt2::{self, Gpt2},
-    grammar::Grammar,
+    transformer::{self, Transformer},
 };
+use crate::grammar::Grammar;
 use context::{Place, Role, Symbols, View};
 pub use stepper::ActionStepper;
 pub use training::ActionTraining;
@@ -34,7 +33,7 @@ const PLAIN: usize = 0;
 const HIDDEN: usize = 1;
 
 /// From a layer and its [slot, 3 * width] to the same, and to [head, slot, relation]: what is added to a score.
-type Steering = Box<dyn Fn(usize, Tensor) -> (Tensor, Tensor)>;
+type AttentionBias = Box<dyn Fn(usize, Tensor) -> (Tensor, Tensor) + Send + std::panic::RefUnwindSafe>;
 
 trait Family: Sync {
     /// Whether each label has a close of its own.
@@ -61,7 +60,7 @@ trait Family: Sync {
     }
 
     /// Given if there are relations. It may add parameters.
-    fn steering(&self, _: &mut Gpt2) -> Option<Steering> {
+    fn attention_bias(&self, _: &mut Transformer) -> Option<AttentionBias> {
         None
     }
 }
@@ -69,21 +68,22 @@ trait Family: Sync {
 /// `config.json`
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Config {
-    pub model_type: ModelKind,
+    pub model_type: ActionModel,
     format_version: u32,
     #[serde(flatten)]
     pub grammar: Grammar,
     /// Its vocabulary is the tokens, the opens and the closes.
-    pub transformer: gpt2::Config,
+    pub transformer: transformer::Config,
 }
 
 impl Config {
     const FORMAT_VERSION: u32 = 1;
 
     /// `of_words` has the tokens alone.
-    pub fn new(model_type: ModelKind, grammar: Grammar, of_words: gpt2::Config) -> Self {
+    pub fn new(model_type: ActionModel, grammar: Grammar, of_words: transformer::Config) -> Self {
         let mut config = Self { model_type, format_version: Self::FORMAT_VERSION, grammar, transformer: of_words };
-        config.transformer.vocab_size += config.symbols().actions() as i64;
+        let actions = config.symbols().actions();
+        config.transformer.add_tokens(actions);
         config
     }
 
@@ -92,7 +92,7 @@ impl Config {
         config.grammar.check(path)?;
         config.transformer.check(path)?;
         ensure!(
-            config.grammar.order == Order::TopDown && config.transformer.n_positions > 0,
+            config.grammar.order == Order::TopDown && config.transformer.spec().context > 0,
             "{} needs the order top-down, and a context of 1 or more. Restore the file.",
             path.display()
         );
@@ -101,40 +101,35 @@ impl Config {
 
     fn family(&self) -> &'static dyn Family {
         match self.model_type {
-            ModelKind::Tg => &tg::Tg,
-            ModelKind::PlmMask => &plm_mask::PlmMask,
-            _ => &plm::Plm,
+            ActionModel::Tg => &tg::Tg,
+            ActionModel::PlmMask => &plm_mask::PlmMask,
+            ActionModel::Plm => &plm::Plm,
         }
     }
 
     pub fn symbols(&self) -> Symbols {
-        Symbols::new(self.family(), self.transformer.vocab_size.max(0) as usize, self.grammar.labels.len())
+        Symbols::new(self.family(), self.transformer.spec().vocabulary, self.grammar.labels.len())
     }
 }
 
 pub struct ActionLm {
     pub config: Config,
-    pub gpt2: Gpt2,
-    steering: Option<Steering>,
+    pub transformer: Transformer,
+    attention_bias: Option<AttentionBias>,
 }
-
-// SAFETY: it holds nothing but its configuration and tensors, those in `Steering` included. libtorch lets threads read a
-// tensor together, and only training, which has one such thread, changes them.
-#[allow(unsafe_code)]
-unsafe impl Sync for ActionLm {}
 
 impl ActionLm {
     pub fn new(config: Config, parameters: Parameters) -> Self {
         let family = config.family();
-        let mut gpt2 = Gpt2::with_positions(config.transformer.clone(), parameters, family.embeds_positions());
-        Self { steering: family.steering(&mut gpt2), gpt2, config }
+        let mut transformer = Transformer::new(config.transformer.clone(), parameters, family.embeds_positions());
+        Self { attention_bias: family.attention_bias(&mut transformer), transformer, config }
     }
 
     /// A layer's queries, keys and values, and its bias as [head, pair]. `cells` has each pair's place in
     /// [slot * relation].
-    fn steered(&self, layer: usize, qkv: Tensor, cells: &Tensor) -> (Tensor, Option<Tensor>) {
-        let Some(steering) = &self.steering else { return (qkv, None) };
-        let ((qkv, table), heads) = (steering(layer, qkv), self.gpt2.config.n_head);
+    fn biased(&self, layer: usize, qkv: Tensor, cells: &Tensor) -> (Tensor, Option<Tensor>) {
+        let Some(attention_bias) = &self.attention_bias else { return (qkv, None) };
+        let ((qkv, table), heads) = (attention_bias(layer, qkv), self.transformer.spec.heads);
         (qkv, Some(table.reshape([heads, -1]).gather(1, &cells.expand([heads, -1], false), false)))
     }
 }

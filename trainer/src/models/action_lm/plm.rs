@@ -1,4 +1,4 @@
-//! PLM (Qian et al. 2021): plain GPT-2, with one untyped close.
+//! PLM (Qian et al. 2021): a plain Transformer, with one untyped close.
 
 use super::Family;
 

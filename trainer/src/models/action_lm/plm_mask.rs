@@ -3,8 +3,8 @@
 
 use tch::{Kind, Tensor};
 
-use super::{Family, HIDDEN, PLAIN, Place, Steering, View};
-use crate::models::gpt2::Gpt2;
+use super::{AttentionBias, Family, HIDDEN, PLAIN, Place, View};
+use crate::models::transformer::Transformer;
 
 const OUTSIDE: usize = 2;
 pub const INSIDE: usize = 3;
@@ -20,12 +20,12 @@ impl Family for PlmMask {
         query.innermost_open.map_or(PLAIN, |open| if key.position < open { OUTSIDE } else { INSIDE })
     }
 
-    fn steering(&self, gpt2: &mut Gpt2) -> Option<Steering> {
+    fn attention_bias(&self, transformer: &mut Transformer) -> Option<AttentionBias> {
         let hides = |head, relation| matches!((head, relation), (_, HIDDEN) | (0, INSIDE) | (1, OUTSIDE));
-        let (heads, relations) = (gpt2.config.n_head, self.relations());
+        let (heads, relations) = (transformer.spec.heads, self.relations());
         let sees = (0..heads).flat_map(|head| (0..relations).map(move |relation| !hides(head, relation)));
         let table = Tensor::from_slice(&sees.collect::<Vec<_>>()).to_kind(Kind::Float).log();
-        let table = table.view([heads, 1, -1]).to_device(gpt2.parameters.device());
+        let table = table.view([heads, 1, -1]).to_device(transformer.device());
         Some(Box::new(move |_, qkv| {
             let table = table.expand([-1, qkv.size()[0], -1], false);
             (qkv, table)

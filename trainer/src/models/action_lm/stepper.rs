@@ -2,6 +2,7 @@
 
 use std::{cell::RefCell, collections::HashMap, rc::Rc};
 
+use espalier_syntax::transitions::Action;
 use tch::{Device, Kind, Tensor};
 
 use super::{
@@ -10,9 +11,12 @@ use super::{
     context::{Context, Read, Symbols},
 };
 use crate::{
-    models::{Mode, actions::Action, gpt2::logits},
+    models::{
+        Mode,
+        transformer::{Output, logits},
+    },
     search::{LOGITS_AT_A_TIME, Slot, Slots, Stepper},
-    torch::{Download, Downloads, Panels, indices},
+    torch::{Download, Downloads, PackedWeights, indices},
 };
 
 /// What passes between two layers then stays in the cache.
@@ -39,7 +43,7 @@ pub struct ActionStepper<'a> {
     mode: Mode,
     start_id: u32,
     /// On a CPU, the tokens' rows of the embedding, laid out once.
-    token_panels: Option<Panels>,
+    packed_tokens: Option<PackedWeights>,
     store: RefCell<Store>,
     slots: Slots,
     downloads: Downloads,
@@ -51,17 +55,22 @@ fn own_slot(read: &Read<Rc<Slot>>) -> &Rc<Slot> {
 
 impl<'a> ActionStepper<'a> {
     pub fn new(model: &'a ActionLm, start_id: u32, mode: Mode) -> Self {
-        let (config, device) = (&model.gpt2.config, model.gpt2.parameters.device());
+        let (spec, device) = (model.transformer.spec, model.transformer.device());
         let empty = |width| Tensor::zeros([0, width], (Kind::Float, device));
-        let keys_and_values = (0..config.n_layer).map(|_| empty(2 * config.n_embd)).collect();
+        let keys_and_values = (0..spec.layers).map(|_| empty(2 * spec.width)).collect();
         Self {
             model,
             symbols: model.config.symbols(),
             mode,
             start_id,
-            token_panels: (device == Device::Cpu)
-                .then(|| Panels::new(&model.gpt2.wte.detach().narrow(0, 0, model.config.symbols().tokens as i64))),
-            store: RefCell::new(Store { keys_and_values, hidden: empty(config.n_embd), token_normalizers: empty(1) }),
+            packed_tokens: (device == Device::Cpu).then(|| {
+                PackedWeights::new(&model.transformer.backbone.head().detach().narrow(
+                    0,
+                    0,
+                    model.config.symbols().tokens as i64,
+                ))
+            }),
+            store: RefCell::new(Store { keys_and_values, hidden: empty(spec.width), token_normalizers: empty(1) }),
             slots: Slots::default(),
             downloads: Downloads::default(),
         }
@@ -75,7 +84,8 @@ impl<'a> ActionStepper<'a> {
 
     /// [read, width]. A layer stores all its keys before any query attends, so a close's two copies share a pass.
     fn hidden(&self, reads: &[Read<Rc<Slot>>]) -> Tensor {
-        let (gpt2, family, device) = (&self.model.gpt2, self.symbols.family, self.model.gpt2.parameters.device());
+        let (transformer, family, device) =
+            (&self.model.transformer, self.symbols.family, self.model.transformer.device());
         let (mut seen, mut bounds, mut cells) = (Vec::new(), vec![0], Vec::new());
         for (query, read) in reads.iter().enumerate() {
             for (key, slot) in read.keys() {
@@ -89,24 +99,26 @@ impl<'a> ActionStepper<'a> {
         let (keys, cells) = (Keys::new(&seen, &bounds, device), indices(cells, device));
         let inputs = indices(reads.iter().map(|read| read.view.row), device);
         // What outgrows the context is still computed, since the search mostly drops it.
-        let positions = indices(reads.iter().map(|read| read.view.place.position.min(gpt2.context() - 1)), device);
+        let positions =
+            indices(reads.iter().map(|read| read.view.place.position.min(transformer.spec.context - 1)), device);
         let own = indices(reads.iter().map(|read| own_slot(read).row), device);
-        let (store, width) = (&mut *self.store.borrow_mut(), gpt2.config.n_embd);
-        let hidden = gpt2.layers(&inputs, &positions, self.mode, |layer, qkv| {
-            let (qkv, bias) = self.model.steered(layer, qkv.to_kind(Kind::Float), &cells);
-            let stored = store.keys_and_values[layer].index_copy_(0, &own, &qkv.narrow(1, width, 2 * width));
-            keys.attend(&qkv.narrow(1, 0, width), &stored, bias.as_ref(), gpt2.config.n_head)
-        });
+        let (store, width) = (&mut *self.store.borrow_mut(), transformer.spec.width);
+        let Output { hidden, .. } =
+            transformer.backbone.states([&inputs, &positions], &[], self.mode, &mut |layer, qkv| {
+                let (qkv, bias) = self.model.biased(layer, qkv.to_kind(Kind::Float), &cells);
+                let stored = store.keys_and_values[layer].index_copy_(0, &own, &qkv.narrow(1, width, 2 * width));
+                keys.attend(&qkv.narrow(1, 0, width), &stored, bias.as_ref(), transformer.spec.heads)
+            });
         drop(store.hidden.index_copy_(0, &own, &hidden));
         hidden
     }
 
     /// [state, 1 + action]: one logit for all tokens together, and then those of the opens and closes.
     fn action_logits(&self, hidden: &Tensor) -> Tensor {
-        let (wte, tokens) = (&self.model.gpt2.wte, self.symbols.tokens as i64);
-        let of_portion = |hidden: &Tensor| logits(hidden, &wte.narrow(0, 0, tokens)).logsumexp(1, true);
-        let of_tokens = match &self.token_panels {
-            Some(panels) => panels.log_normalizers(hidden),
+        let (head, tokens) = (self.model.transformer.backbone.head(), self.symbols.tokens as i64);
+        let of_portion = |hidden: &Tensor| logits(hidden, &head.narrow(0, 0, tokens)).logsumexp(1, true);
+        let of_tokens = match &self.packed_tokens {
+            Some(packed) => packed.log_normalizers(hidden),
             None => Tensor::cat(
                 &Vec::from_iter(
                     hidden.split(LOGITS_AT_A_TIME.div_ceil(self.symbols.tokens) as i64, 0).iter().map(of_portion),
@@ -114,7 +126,7 @@ impl<'a> ActionStepper<'a> {
                 0,
             ),
         };
-        Tensor::cat(&[of_tokens, logits(hidden, &wte.slice(0, tokens, None, 1))], 1)
+        Tensor::cat(&[of_tokens, logits(hidden, &head.slice(0, tokens, None, 1))], 1)
     }
 
     fn pass(&self, moves: &[(Rc<State>, Action)]) -> Vec<Rc<State>> {
@@ -131,7 +143,7 @@ impl<'a> ActionStepper<'a> {
     /// Each context ends with one of the reads that predict.
     fn states(&self, contexts: Vec<Context<Rc<Slot>>>, reads: &[Read<Rc<Slot>>]) -> Vec<Rc<State>> {
         let predicting = || reads.iter().enumerate().filter(|(_, read)| read.view.predicts);
-        let (device, labels) = (self.model.gpt2.parameters.device(), self.model.config.grammar.labels.len() as i64);
+        let (device, labels) = (self.model.transformer.device(), self.model.config.grammar.labels.len() as i64);
         let logits =
             self.action_logits(&self.hidden(reads).index_select(0, &indices(predicting().map(|(row, _)| row), device)));
         let slots = indices(predicting().map(|(_, read)| own_slot(read).row), device);
@@ -139,7 +151,7 @@ impl<'a> ActionStepper<'a> {
         let close =
             |context: &Context<_>| 1 + self.symbols.row(Action::Close, context.innermost_label()) - self.symbols.tokens;
         let (logs, closes) = (logits.log_softmax(1, None), indices(contexts.iter().map(close), device).unsqueeze(1));
-        // In the order of `Action::index`.
+        // In the order of `TransitionSystem::all`.
         let actions =
             Tensor::cat(&[logs.narrow(1, 0, 1), logs.gather(1, &closes, false), logs.narrow(1, 1, labels)], 1);
         let state = |((context, (_, read)), actions)| Rc::new(State { slot: own_slot(read).clone(), actions, context });
@@ -165,18 +177,18 @@ impl Stepper for ActionStepper<'_> {
             })
         };
         let places: Vec<usize> = asked.iter().map(&mut place).collect();
-        let in_a_pass = if self.token_panels.is_some() { MOVES_IN_A_CPU_PASS } else { usize::MAX };
+        let in_a_pass = if self.packed_tokens.is_some() { MOVES_IN_A_CPU_PASS } else { usize::MAX };
         let states: Vec<_> = moves.chunks(in_a_pass).flat_map(|moves| self.pass(moves)).collect();
         places.into_iter().map(|place| states[place].clone()).collect()
     }
 
     /// The start and one open come before them.
     fn most_tokens(&self) -> usize {
-        self.model.gpt2.context().saturating_sub(2)
+        self.model.transformer.spec.context.saturating_sub(2)
     }
 
     fn fits(&self, state: &Self::State) -> bool {
-        state.context.length <= self.model.gpt2.context()
+        state.context.length <= self.model.transformer.spec.context
     }
 
     fn actions<'a>(&self, state: &'a Self::State) -> &'a [f32] {
@@ -184,9 +196,10 @@ impl Stepper for ActionStepper<'_> {
     }
 
     fn tokens(&self, queries: &[(&Self::State, usize)]) -> Download {
-        let (wte, device, store) = (&self.model.gpt2.wte, self.model.gpt2.parameters.device(), self.store.borrow());
+        let (head, device, store) =
+            (self.model.transformer.backbone.head(), self.model.transformer.device(), self.store.borrow());
         let slots = indices(queries.iter().map(|(state, _)| state.slot.row), device);
-        let tokens = wte.index_select(0, &indices(queries.iter().map(|&(_, token)| token), device));
+        let tokens = head.index_select(0, &indices(queries.iter().map(|&(_, token)| token), device));
         let logits = (store.hidden.index_select(0, &slots) * tokens).sum_dim_intlist(1, true, None);
         self.downloads.of_all(&(logits - store.token_normalizers.index_select(0, &slots)))
     }
@@ -201,6 +214,6 @@ impl Stepper for ActionStepper<'_> {
     }
 
     fn waits_are_costly(&self) -> bool {
-        self.model.gpt2.parameters.device() != Device::Cpu
+        self.model.transformer.device() != Device::Cpu
     }
 }

@@ -1,8 +1,11 @@
 //! The three families against the manual's table, and against a slow, obvious version in f64.
 
-use espalier_corpus::{
+use espalier_formats::{
     dataset::Row,
     tokenize::{Encoder, Tokenizer},
+};
+use espalier_syntax::{
+    transitions::Action,
     tree::{
         Structure,
         actions::{CLOSE, Limits, WORD},
@@ -13,27 +16,23 @@ use tch::{Device, Kind};
 use super::{training::positions, *};
 use crate::{
     data::{Batcher, Totals},
-    models::{
-        Mode, Trainable,
-        actions::{self, Action},
-        gpt2::Layout,
-        grammar::Vocabulary,
-    },
+    grammar::{Oracle, Vocabulary},
+    models::{ACTION, Mode, NEXT_WORD, OBJECTIVE, Trainable, transformer::Layout},
     search::Stepper,
 };
 
-pub const KINDS: [ModelKind; 3] = [ModelKind::Plm, ModelKind::PlmMask, ModelKind::Tg];
+pub const KINDS: [ActionModel; 3] = [ActionModel::Plm, ActionModel::PlmMask, ActionModel::Tg];
 
-pub fn tiny(kind: ModelKind, grammar: Grammar, tokens: usize, device: Device) -> ActionLm {
-    let mut config = gpt2::Config::default();
+pub fn tiny(kind: ActionModel, grammar: Grammar, tokens: usize, device: Device) -> ActionLm {
+    let mut config = transformer::gpt2::Config::default();
     (config.vocab_size, config.n_embd, config.n_head, config.n_layer, config.n_positions) =
         (tokens as i64, 12, 3, 2, 256);
-    let model = ActionLm::new(Config::new(kind, grammar, config), Parameters::new(device));
-    model.gpt2.parameters.scramble();
+    let model = ActionLm::new(Config::new(kind, grammar, transformer::Config::Gpt2(config)), Parameters::new(device));
+    model.transformer.parameters.scramble();
     model
 }
 
-fn training(kind: ModelKind) -> (ActionTraining, Vec<Row>) {
+fn training(kind: ActionModel) -> (ActionTraining, Vec<Row>) {
     let tokenizer = Tokenizer::train_bpe(&[(" ab".to_owned(), 9)].into(), 259).unwrap();
     let grammar = Grammar {
         order: Order::TopDown,
@@ -53,21 +52,14 @@ fn training(kind: ModelKind) -> (ActionTraining, Vec<Row>) {
         row(&["abc", "ab", "d", "é"], vec![0, 1, 1, WORD, CLOSE, CLOSE, WORD, 0, WORD, 1, WORD, CLOSE, CLOSE, CLOSE]),
         row(&["x"], vec![1, WORD, CLOSE]),
     ];
-    let (vocabulary, relabelling) = (Vocabulary::whole(&tokenizer), grammar.relabelling(&grammar.labels));
-    (
-        ActionTraining {
-            model: tiny(kind, grammar, vocabulary.size, Device::Cpu),
-            vocabulary,
-            relabelling,
-            start_id: tokenizer.start_id,
-        },
-        rows,
-    )
+    let oracle = Oracle::new(&grammar, Vocabulary::whole(&tokenizer), &grammar.labels);
+    let model = tiny(kind, grammar, oracle.vocabulary.size, Device::Cpu);
+    (ActionTraining { model, oracle, start_id: tokenizer.start_id }, rows)
 }
 
 #[test]
 fn inputs_targets_depths_and_masks_are_those_of_the_manuals_table() {
-    let actions = actions::of_tree(Order::TopDown, &[0, 1, WORD, CLOSE, WORD, CLOSE], &[vec![1], vec![2]]);
+    let actions = Order::TopDown.system().actions_of(&[0, 1, WORD, CLOSE, WORD, CLOSE], &[vec![1], vec![2]]);
     // One more action, so that the root's close is read too.
     let actions = [&actions[..], &[Action::GENERATE]].concat();
     let table = |family: &'static dyn Family, names: &[&str]| {
@@ -122,7 +114,7 @@ struct Symbol {
     sees: [Vec<usize>; 3],
 }
 
-fn slow_symbols(kind: ModelKind, tokens: usize, start: usize, actions: &[Action]) -> Vec<Symbol> {
+fn slow_symbols(kind: ActionModel, tokens: usize, start: usize, actions: &[Action]) -> Vec<Symbol> {
     let mut symbols = vec![Symbol { row: start, target: None, depth: 0, sees: [vec![0], vec![0], vec![0]] }];
     let (mut stack, mut open) = (vec![0], Vec::<(usize, usize)>::new());
     for action in actions {
@@ -136,24 +128,24 @@ fn slow_symbols(kind: ModelKind, tokens: usize, start: usize, actions: &[Action]
             }
             (_, closed) => {
                 depth -= 1;
-                tokens + 2 + if kind == ModelKind::Tg { closed.unwrap().1 } else { 0 }
+                tokens + 2 + if kind == ActionModel::Tg { closed.unwrap().1 } else { 0 }
             }
         };
         symbols[at - 1].target = Some(row);
         let mut add = |sees| symbols.push(Symbol { row, target: None, depth, sees });
         let all = |positions: Vec<usize>| [positions.clone(), positions.clone(), positions];
         match (kind, closed, open.last()) {
-            (ModelKind::Tg, Some((opened, _)), _) => {
+            (ActionModel::Tg, Some((opened, _)), _) => {
                 let popped = stack.split_off(stack.iter().position(|&position| position == opened).unwrap());
                 add(all([popped, vec![at]].concat()));
                 stack.push(at);
                 add(all([stack.clone(), vec![at + 1]].concat()));
             }
-            (ModelKind::Tg, None, _) => {
+            (ActionModel::Tg, None, _) => {
                 stack.push(at);
                 add(all(stack.clone()));
             }
-            (ModelKind::PlmMask, _, Some(&(p, _))) => add([(0..p).collect(), (p..=at).collect(), (0..=at).collect()]),
+            (ActionModel::PlmMask, _, Some(&(p, _))) => add([(0..p).collect(), (p..=at).collect(), (0..=at).collect()]),
             _ => add(all((0..=at).collect())),
         }
     }
@@ -174,10 +166,10 @@ fn slow_logs(training: &ActionTraining, actions: &[Action]) -> Tensor {
         let angle = |at: i32| offset.clamp(-1, 62) as f64 / 10_000f64.powf(f64::from(2 * at) / 12.0);
         Vec::from_iter((0..6).map(|at| angle(at).sin()).chain((0..6).map(|at| angle(at).cos())))
     };
-    let symbols = slow_symbols(kind, training.vocabulary.size, training.start_id as usize, actions);
+    let symbols = slow_symbols(kind, training.oracle.vocabulary.size, training.start_id as usize, actions);
     let wte = get("wte.weight".into());
     let mut x = Tensor::stack(&Vec::from_iter(symbols.iter().map(|symbol| wte.get(symbol.row as i64))), 0);
-    if kind != ModelKind::Tg {
+    if kind != ActionModel::Tg {
         x = &x + get("wpe.weight".into()).narrow(0, 0, symbols.len() as i64);
     }
     for layer in ["h.0", "h.1"] {
@@ -188,7 +180,7 @@ fn slow_logs(training: &ActionTraining, actions: &[Action]) -> Tensor {
                 let seen =
                     qkv.index_select(0, &crate::torch::indices(sees.iter().copied(), Device::Cpu)).select(2, head);
                 let (q, keys, values) = (qkv.get(at).get(0).get(head), seen.select(1, 1), seen.select(1, 2));
-                let scores = if kind == ModelKind::Tg {
+                let scores = if kind == ActionModel::Tg {
                     let [u, v, w] = ["content_bias", "offset_bias", "offset_weight"]
                         .map(|name| get(format!("{layer}.attn.{name}")).narrow(-1, 4 * head, 4));
                     let r: Vec<_> = sees.iter().map(|&key| sinusoid(symbol.depth - symbols[key].depth)).collect();
@@ -209,7 +201,7 @@ fn slow_logs(training: &ActionTraining, actions: &[Action]) -> Tensor {
 }
 
 fn actions_of(training: &ActionTraining, row: &Row) -> Vec<Action> {
-    actions::of_tree(Order::TopDown, &row.actions, &training.vocabulary.words(&row.tokens))
+    Order::TopDown.system().actions_of(&row.actions, &training.oracle.vocabulary.words(&row.tokens))
 }
 
 #[test]
@@ -226,8 +218,8 @@ fn every_layout_gives_the_slow_versions_losses_and_gradients() {
             let gradients = Tensor::run_backward(&losses[..1], &training.parameters().tensors(), false, false);
             losses.into_iter().map(|loss| loss.to_kind(Kind::Float)).chain(gradients).collect::<Vec<_>>()
         };
-        let due = with_gradients([-logs.mean(None), -of_tokens.mean(None), of_actions]);
-        for layout in [Layout::Ragged, Layout::Shelved, Layout::Bucketed] {
+        let expected = with_gradients([-logs.mean(None), -of_tokens.mean(None), of_actions]);
+        for layout in [Layout::Ragged, Layout::InRows, Layout::Bucketed] {
             let mut batcher = training.batcher(Mode::Measure);
             batcher.layout = layout;
             for (row, actions) in rows.iter().zip(&sentences) {
@@ -235,9 +227,10 @@ fn every_layout_gives_the_slow_versions_losses_and_gradients() {
             }
             let losses =
                 training.losses(&batcher.batch(&Vec::from_iter(rows.chunks(1)), &Totals::of(&[&rows])), Mode::Measure);
-            let found = with_gradients([losses.objective, losses.next_word, losses.action.unwrap()]);
-            for (at, (found, due)) in found.iter().zip(&due).enumerate() {
-                assert!(found.allclose(due, 1e-4, 1e-4, false), "{kind}, result {at}");
+            let found =
+                with_gradients([OBJECTIVE, NEXT_WORD, ACTION].map(|name| losses.get(name).unwrap().shallow_clone()));
+            for (at, (found, expected)) in found.iter().zip(&expected).enumerate() {
+                assert!(found.allclose(expected, 1e-4, 1e-4, false), "{kind}, result {at}");
             }
         }
     }
@@ -248,7 +241,7 @@ fn step_by_step_scores_equal_the_slow_versions_and_the_training_pass() {
     let _no_gradients = tch::no_grad_guard();
     for kind in KINDS {
         let (mut training, rows) = training(kind);
-        training.model.gpt2.lay_out(Mode::Measure.kernels(Device::Cpu));
+        training.model.transformer.backbone.pack_weights(Mode::Measure.kernels(Device::Cpu));
         let stepper = ActionStepper::new(&training.model, training.start_id, Mode::Measure);
         for row in rows.chunks(1) {
             let (actions, mut state, mut logs) = (actions_of(&training, &row[0]), stepper.begin(), Vec::new());
@@ -258,7 +251,7 @@ fn step_by_step_scores_equal_the_slow_versions_and_the_training_pass() {
                 } else {
                     0.0
                 };
-                logs.push(f64::from(stepper.actions(&state)[action.index(Order::TopDown)] + of_token));
+                logs.push(f64::from(stepper.actions(&state)[Order::TopDown.system().index(action)] + of_token));
                 // Rivals share the pass and the prefix, and their slots are used again.
                 let rivals = [Action::Open { label: 1 }, action, Action::GENERATE];
                 state = stepper.advance(&rivals.map(|action| (&state, action))).swap_remove(1);
@@ -267,7 +260,10 @@ fn step_by_step_scores_equal_the_slow_versions_and_the_training_pass() {
                 (Tensor::from_slice(&logs), training.batcher(Mode::Measure).batch(&[row], &Totals::of(&[row])));
             assert!(logs.allclose(&slow_logs(&training, &actions), 0.0, 1e-4, false), "{kind}");
             assert!(
-                (logs.mean(None) + training.losses(&batch, Mode::Measure).objective).double_value(&[]).abs() < 1e-4
+                (logs.mean(None) + training.losses(&batch, Mode::Measure).get(OBJECTIVE).unwrap())
+                    .double_value(&[])
+                    .abs()
+                    < 1e-4
             );
         }
     }

@@ -5,8 +5,8 @@ use std::ops::RangeInclusive;
 
 use tch::{Kind, Tensor};
 
-use super::{Family, HIDDEN, Place, Role, Steering, View};
-use crate::models::{Start, gpt2::Gpt2};
+use super::{AttentionBias, Family, HIDDEN, Place, Role, View};
+use crate::models::{ParameterRole, Start, transformer::Transformer};
 
 /// Of a query's depth less its key's.
 const OFFSETS: RangeInclusive<i64> = -1..=62;
@@ -44,18 +44,24 @@ impl Family for Tg {
         FIRST_OFFSET + (offset - OFFSETS.start()) as usize
     }
 
-    fn steering(&self, Gpt2 { config, parameters, .. }: &mut Gpt2) -> Option<Steering> {
-        let (width, heads, device) = (config.n_embd, config.n_head, parameters.device());
+    fn attention_bias(&self, Transformer { spec, parameters, .. }: &mut Transformer) -> Option<AttentionBias> {
+        let (width, heads, device) = (spec.width, spec.heads, parameters.device());
         let of_layer = |layer| {
-            let mut add =
-                |name, shape: &[i64], start| parameters.add(format!("transformer.h.{layer}.attn.{name}"), shape, start);
+            let mut add = |name, role, shape: &[i64], start| {
+                parameters.add(format!("transformer.h.{layer}.attn.{name}"), role, shape, start)
+            };
             [
-                add("content_bias", &[width], Start::Constant(0.0)),
-                add("offset_bias", &[width], Start::Constant(0.0)),
-                add("offset_weight", &[width, width], Start::Normal { deviation: config.initializer_range }),
+                add("content_bias", ParameterRole::Scalar, &[width], Start::Constant(0.0)),
+                add("offset_bias", ParameterRole::Scalar, &[width], Start::Constant(0.0)),
+                add(
+                    "offset_weight",
+                    ParameterRole::Matrix,
+                    &[width, width],
+                    Start::Normal { deviation: spec.initial_deviation },
+                ),
             ]
         };
-        let layers: Vec<[Tensor; 3]> = (0..config.n_layer).map(of_layer).collect();
+        let layers: Vec<[Tensor; 3]> = (0..spec.layers).map(of_layer).collect();
         let sinusoids = (sinusoids(width) / ((width / heads) as f64).sqrt()).to_device(device);
         let plain_and_hidden = Tensor::from_slice(&[0.0, f32::NEG_INFINITY]).to_device(device);
         Some(Box::new(move |layer, qkv| {

@@ -3,10 +3,8 @@
 use std::path::Path;
 
 use anyhow::Result;
-use espalier_corpus::{
-    dataset::{Columns, Row},
-    run::Order,
-};
+use espalier_formats::dataset::{Columns, Row};
+use espalier_syntax::transitions::Action;
 use tch::{Device, Tensor};
 
 use super::{
@@ -15,27 +13,23 @@ use super::{
 };
 use crate::{
     data::{self, Batcher, Totals},
+    grammar::Oracle,
     models::{
-        Losses, Mode, Parameters, Trainable,
-        actions::{self, Action},
-        files,
-        gpt2::{Layout, Packed},
-        grammar::{Relabelling, Vocabulary},
+        ACTION, Losses, Mode, NEXT_WORD, Parameters, Trainable, files,
+        transformer::{Layout, Packed},
     },
     torch::{indices, upload},
 };
 
 pub struct ActionTraining {
     pub model: ActionLm,
-    pub vocabulary: Vocabulary,
-    pub relabelling: Relabelling,
+    pub oracle: Oracle,
     pub start_id: u32,
 }
 
 pub struct ActionBatcher {
     symbols: Symbols,
-    vocabulary: Vocabulary,
-    relabelling: Relabelling,
+    oracle: Oracle,
     start_id: u32,
     context: usize,
     pub(super) layout: Layout,
@@ -94,11 +88,11 @@ impl Batcher for ActionBatcher {
     type Batch = ActionBatch;
 
     fn columns(&self) -> Columns {
-        Columns::Actions
+        Oracle::COLUMNS
     }
 
     fn fits(&self, row: &Row) -> bool {
-        self.length(row) <= self.context && self.relabelling.covers(&row.actions)
+        self.length(row) <= self.context && self.oracle.covers(row)
     }
 
     fn length(&self, row: &Row) -> usize {
@@ -110,13 +104,9 @@ impl Batcher for ActionBatcher {
         totals.word_tokens() + 2 * totals.phrases
     }
 
-    fn batch(&self, passages: &[&[Row]], totals: &Totals) -> ActionBatch {
-        let sentence = |row: &Row| {
-            let tree = self.relabelling.apply(&row.actions)?;
-            let actions = actions::of_tree(Order::TopDown, &tree, &self.vocabulary.words(&row.tokens));
-            Some(positions(&self.symbols, self.start_id, &actions))
-        };
-        let sentences: Vec<_> = passages.iter().copied().flatten().filter_map(sentence).collect();
+    fn batch(&self, sequences: &[&[Row]], totals: &Totals) -> ActionBatch {
+        let sentence = |row| Some(positions(&self.symbols, self.start_id, &self.oracle.actions(row)?));
+        let sentences: Vec<_> = sequences.iter().copied().flatten().filter_map(sentence).collect();
         let read = |sentence: usize, at: usize| (sentences[sentence][at].0.view.row as u32, sentences[sentence][at].1);
         let packed = Packed::of_positions(sentences.iter().map(Vec::len).collect(), read, self.layout, self.device);
         let counts = [self.predicted_tokens(totals), totals.word_tokens()].map(|count| count as f32);
@@ -137,38 +127,37 @@ impl Trainable for ActionTraining {
     const KEEPS_BEST_EPOCH: bool = false;
 
     fn parameters(&self) -> &Parameters {
-        &self.model.gpt2.parameters
+        &self.model.transformer.parameters
+    }
+
+    fn terms(&self) -> Vec<&'static str> {
+        vec![NEXT_WORD, ACTION]
     }
 
     fn batcher(&self, mode: Mode) -> ActionBatcher {
         let device = self.parameters().device();
         ActionBatcher {
             symbols: self.model.config.symbols(),
-            vocabulary: self.vocabulary.clone(),
-            relabelling: self.relabelling.clone(),
+            oracle: self.oracle.clone(),
             start_id: self.start_id,
-            context: self.model.gpt2.context(),
+            context: self.model.transformer.spec.context,
             layout: Layout::fastest(device, mode),
             device,
         }
     }
 
     fn losses(&self, ActionBatch { packed, cells, counts }: &ActionBatch, mode: Mode) -> Losses {
-        let (model, gpt2) = (&self.model, &self.model.gpt2);
+        let (model, transformer) = (&self.model, &self.model.transformer);
         let within_sentences = packed.attention(mode.kernels(self.parameters().device()));
-        let hidden = gpt2.layers(&packed.inputs, &packed.positions, mode, |layer, qkv| {
-            let (qkv, bias) = model.steered(layer, qkv, cells);
-            let dropout = mode.dropout(gpt2.config.attn_pdrop);
-            within_sentences.attend(&qkv, bias.as_ref(), gpt2.config.n_head, dropout, false).0
+        let output = transformer.backbone.states([&packed.inputs, &packed.positions], &[], mode, &mut |layer, qkv| {
+            let (qkv, bias) = model.biased(layer, qkv, cells);
+            let dropout = mode.dropout(transformer.spec.attention_dropout);
+            within_sentences.attend(&qkv, bias.as_ref(), transformer.spec.heads, dropout, false).0
         });
-        let [sum, each] = gpt2.losses(&hidden, &packed.targets, mode);
+        let [sum, each] = transformer.losses(&output.hidden, &packed.targets, mode);
         let of_actions = (each * packed.targets.ge(model.config.symbols().tokens as i64)).sum(None);
-        Losses {
-            next_word: (sum.detach() - &of_actions) / counts.get(1),
-            action: Some(of_actions / counts.get(1)),
-            objective: sum / counts.get(0),
-            attention: None,
-        }
+        let terms = [(NEXT_WORD, (sum.detach() - &of_actions) / counts.get(1)), (ACTION, of_actions / counts.get(1))];
+        Losses::new(sum / counts.get(0), terms)
     }
 
     fn save(&self, folder: &Path) -> Result<()> {

@@ -3,9 +3,9 @@
 use tch::{Device, Kind, Tensor};
 
 use crate::{
-    models::{Parameters, Start},
+    models::{ParameterRole, Parameters, Start},
     torch::{
-        self, Kernels, Panels,
+        self, Kernels, PackedWeights,
         cuda::{self, Level},
         indices, upload,
     },
@@ -18,32 +18,32 @@ pub struct Affine {
 
 impl Affine {
     /// `name` has a `*` where `weight` or `bias` goes.
-    pub fn new(parameters: &mut Parameters, name: &str, [outputs, inputs]: [i64; 2]) -> Self {
-        let mut add = |part, shape: &[i64]| {
-            parameters.add(name.replace('*', part), shape, Start::Uniform { bound: (inputs as f64).powf(-0.5) })
+    pub fn new(parameters: &mut Parameters, name: &str, role: ParameterRole, [outputs, inputs]: [i64; 2]) -> Self {
+        let mut add = |part, role, shape: &[i64]| {
+            parameters.add(name.replace('*', part), role, shape, Start::Uniform { bound: (inputs as f64).powf(-0.5) })
         };
-        Self { weight: add("weight", &[outputs, inputs]), bias: add("bias", &[outputs]) }
+        Self { weight: add("weight", role, &[outputs, inputs]), bias: add("bias", ParameterRole::Scalar, &[outputs]) }
     }
 
     /// For the parameters as they are now.
     pub fn ready(&self, kernels: Kernels) -> Linear {
         let is_fused = self.weight.device() == Device::Cpu && kernels.kind() == Kind::Float;
-        let panels = is_fused.then(|| Panels::new(&self.weight));
-        Linear { weight: self.weight.shallow_clone(), bias: self.bias.shallow_clone(), panels, kernels }
+        let packed = is_fused.then(|| PackedWeights::new(&self.weight));
+        Linear { weight: self.weight.shallow_clone(), bias: self.bias.shallow_clone(), packed, kernels }
     }
 }
 
 pub struct Linear {
     pub weight: Tensor,
     pub bias: Tensor,
-    panels: Option<Panels>,
+    packed: Option<PackedWeights>,
     kernels: Kernels,
 }
 
 impl Linear {
     pub fn forward(&self, x: &Tensor) -> Tensor {
-        match &self.panels {
-            Some(panels) => panels.linear(x, &self.bias),
+        match &self.packed {
+            Some(packed) => packed.linear(x, &self.bias),
             None => self.kernels.conv1d(x, &self.weight.tr(), &self.bias).to_kind(Kind::Float),
         }
     }
@@ -95,7 +95,9 @@ pub struct LstmParameters([Affine; 2]);
 
 impl LstmParameters {
     pub fn new(parameters: &mut Parameters, name: &str, layer: usize, width: i64) -> Self {
-        Self(["ih", "hh"].map(|side| Affine::new(parameters, &format!("{name}.*_{side}_l{layer}"), [4 * width, width])))
+        Self(["ih", "hh"].map(|side| {
+            Affine::new(parameters, &format!("{name}.*_{side}_l{layer}"), ParameterRole::Matrix, [4 * width, width])
+        }))
     }
 
     /// The recurrence stays in f32, since its errors would add up.
@@ -125,8 +127,8 @@ impl Lstm {
     /// Every node's state, with all nodes of one depth computed together.
     pub fn over(&self, forest: &Forest, x: &Tensor) -> Tensor {
         let inputs = self.input.forward(x);
-        if let Some(panels) = &self.recurrent.panels {
-            return panels.forest_lstm(&inputs, &forest.parents);
+        if let Some(packed) = &self.recurrent.packed {
+            return packed.forest_lstm(&inputs, &forest.parents);
         }
         if x.device().is_cuda() {
             let weights = self.recurrent.weight.unsqueeze(0);
@@ -160,7 +162,7 @@ impl Lstm {
         parent_rows: &Tensor,
     ) -> [Tensor; 2] {
         let (recurrent, memories) = (self.recurrent.forward(&parents[0]), &parents[1]);
-        if self.recurrent.panels.is_some() {
+        if self.recurrent.packed.is_some() {
             return torch::cpu_lstm_cells(inputs, input_rows, &recurrent, memories, parent_rows);
         }
         let (inputs, recurrent) = (inputs.index_select(0, input_rows), recurrent.index_select(0, parent_rows));
@@ -213,7 +215,12 @@ mod tests {
                 let [found, expected] = [gpu, Device::Cpu].map(|device| {
                     let mut parameters = Parameters::new(device);
                     let layers = ["a", "b"].map(|name| LstmParameters::new(&mut parameters, name, 0, 5));
-                    let x = parameters.add("x".to_owned(), &[2, parents.len() as i64, 5], Start::Constant(0.0));
+                    let x = parameters.add(
+                        "x".to_owned(),
+                        ParameterRole::Matrix,
+                        &[2, parents.len() as i64, 5],
+                        Start::Constant(0.0),
+                    );
                     parameters.scramble();
                     let (forest, all) = (Forest::new(&parents, device).0, indices(0..parents.len(), device));
                     let pair = LstmPair::new(layers.each_ref().map(|layer| layer.ready(Kernels::Default)));
@@ -235,7 +242,12 @@ mod tests {
         for (width, nodes) in [(1, 1), (5, 3), (70, 130), (270, 300)] {
             let mut parameters = Parameters::new(Device::Cpu);
             let layer = LstmParameters::new(&mut parameters, "lstm", 0, width);
-            let x = parameters.add("x".to_owned(), &[nodes, width], Start::Normal { deviation: 3.0 });
+            let x = parameters.add(
+                "x".to_owned(),
+                ParameterRole::Matrix,
+                &[nodes, width],
+                Start::Normal { deviation: 3.0 },
+            );
             let mut earlier = |node| (node > 0 && random.random_bool(0.9)).then(|| random.random_range(0..node));
             let (forest, _) = Forest::new(&(0..nodes as usize).map(&mut earlier).collect::<Vec<_>>(), Device::Cpu);
             let weights = Tensor::randn([nodes, width], (Kind::Float, Device::Cpu));
@@ -243,7 +255,7 @@ mod tests {
             let [fused, plain] = [true, false].map(|fused| {
                 let mut lstm = layer.ready(Kernels::Default);
                 if !fused {
-                    (lstm.input.panels, lstm.recurrent.panels) = (None, None);
+                    (lstm.input.packed, lstm.recurrent.packed) = (None, None);
                 }
                 let states = lstm.over(&forest, &x);
                 // A forest of roots alone has no use for the recurrent weight.

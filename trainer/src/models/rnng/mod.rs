@@ -9,14 +9,13 @@ mod training;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use espalier_corpus::{
-    files,
-    run::{ModelKind, Size},
-};
+use espalier_formats::run::{ModelKind, Size};
+use espalier_io::files;
 use serde::{Deserialize, Serialize};
 use tch::{Device, Tensor};
 
-use super::{Mode, Parameters, Start, actions::Action, grammar::Grammar};
+use super::{Mode, ParameterRole::*, Parameters, Start};
+use crate::grammar::Grammar;
 use composition::Composer;
 use layers::{Affine, Linear, Lstm, LstmPair, LstmParameters};
 pub use stepper::RnngStepper;
@@ -89,23 +88,25 @@ impl Rnng {
         let (mut parameters, width, grammar) = (Parameters::new(device), config.width, &config.grammar);
         let [tokens, labels] = [config.vocab_size, grammar.labels.len()].map(|count| count as i64);
 
-        let mut embedding = |name: &str, shape: &[i64]| {
-            parameters.add(name.to_owned(), shape, Start::Normal { deviation: EMBEDDING_DEVIATION })
+        let mut embedding = |name: &str, role, shape: &[i64]| {
+            parameters.add(name.to_owned(), role, shape, Start::Normal { deviation: EMBEDDING_DEVIATION })
         };
-        let (weight, labels) =
-            (embedding("tokens.weight", &[tokens, width]), embedding("labels.weight", &[labels, width]));
-        let start = embedding("start", &[width]);
-        let bias = parameters.add("token_bias".to_owned(), &[tokens], Start::Constant(0.0));
-        let actions = Action::all(grammar.order, grammar.labels.len()).len() as i64;
+        let (weight, labels) = (
+            embedding("tokens.weight", Embedding, &[tokens, width]),
+            embedding("labels.weight", Embedding, &[labels, width]),
+        );
+        let start = embedding("start", Scalar, &[width]);
+        let bias = parameters.add("token_bias".to_owned(), Scalar, &[tokens], Start::Constant(0.0));
+        let actions = grammar.order.system().all(grammar.labels.len()).len() as i64;
         Self {
             vocabulary: Affine { weight, bias },
             labels,
             start,
             stack: [0, 1].map(|layer| LstmParameters::new(&mut parameters, "stack", layer, width)),
             directions: ["rightward", "leftward"].map(|name| LstmParameters::new(&mut parameters, name, 0, width)),
-            join: Affine::new(&mut parameters, "join.*", [width, 2 * width]),
-            top: Affine::new(&mut parameters, "top.*", [width, width]),
-            actions: Affine::new(&mut parameters, "actions.*", [actions, width]),
+            join: Affine::new(&mut parameters, "join.*", Matrix, [width, 2 * width]),
+            top: Affine::new(&mut parameters, "top.*", Matrix, [width, width]),
+            actions: Affine::new(&mut parameters, "actions.*", Head, [actions, width]),
             parameters,
             config,
         }

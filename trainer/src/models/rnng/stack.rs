@@ -1,8 +1,8 @@
 //! What each action does to the RNNG's stack. Training and search differ only in what an item holds.
 
-use espalier_corpus::run::Order;
+use espalier_syntax::transitions::{Action, TransitionSystem};
 
-use crate::{chain::Chain, models::actions::Action};
+use crate::chain::Chain;
 
 /// Each item with the action that pushed it. The start, at the bottom, has none.
 pub type Stack<T> = Chain<(Option<Action>, T)>;
@@ -14,24 +14,15 @@ pub struct Closed<'a, T> {
 }
 
 /// Pops the innermost open phrase, which there must be.
-pub fn close<T>(stack: &Stack<T>, order: Order) -> Closed<'_, T> {
+pub fn close<'a, T>(stack: &'a Stack<T>, system: &dyn TransitionSystem) -> Closed<'a, T> {
     let (mut label, mut children, mut rest) = (None, Vec::new(), stack);
-    while let Some(((action, item), below)) = rest.split() {
-        rest = below;
-        let is_whole = match action {
-            Some(Action::Open { .. }) => {
-                label = Some(item);
-                order == Order::TopDown
-            }
-            // In-order, the first child lies below the label. If it is a word, all its tokens do.
-            _ => {
-                children.push(item);
-                !matches!(action, Some(Action::Generate { starts_word: false, .. }))
-            }
-        };
-        if is_whole && label.is_some() {
-            break;
+    for _ in 0..system.reduced(&mut stack.iter().map_while(|(action, _)| *action)) {
+        let ((action, item), below) = rest.split().expect("the start is never popped");
+        match action {
+            Some(Action::Open { .. }) if label.is_none() => label = Some(item),
+            _ => children.push(item),
         }
+        rest = below;
     }
     children.reverse();
     Closed { label: label.expect("only an open phrase is closed"), children, rest }

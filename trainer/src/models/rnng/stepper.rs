@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use espalier_corpus::run::Order;
+use espalier_syntax::transitions::{Action, TransitionSystem};
 use tch::{Device, Kind, Tensor};
 
 use super::{
@@ -12,7 +12,7 @@ use super::{
     stack::{self, Stack},
 };
 use crate::{
-    models::{Mode, actions::Action},
+    models::Mode,
     search::{LOGITS_AT_A_TIME, Slot, Slots, Stepper, distinct},
     torch::{Download, Downloads, Kernels, indices},
 };
@@ -41,7 +41,7 @@ pub struct Item {
 
 pub struct RnngStepper {
     layers: Layers,
-    order: Order,
+    system: &'static dyn TransitionSystem,
     device: Device,
     /// The labels' embeddings and then the start's, with their shares of the first layer's gates.
     fixed_vectors: Tensor,
@@ -60,7 +60,7 @@ impl RnngStepper {
         let (_, common) = bias.topk(COMMON_TOKENS.min(bias.size()[0]), 0, true, false);
         let empty = || Tensor::zeros([0, rnng.config.width], (Kind::Float, device));
         Self {
-            order: rnng.config.grammar.order,
+            system: rnng.config.grammar.order.system(),
             device,
             fixed_inputs: layers.stack[0].input.forward(&fixed_vectors),
             fixed_vectors,
@@ -125,16 +125,14 @@ impl Stepper for RnngStepper {
     }
 
     fn advance(&self, moves: &[(&Self::State, Action)]) -> Vec<Self::State> {
-        let token =
-            |(_, action): &(_, Action)| if let Action::Generate { token, .. } = action { Some(*token) } else { None };
-        let (tokens, token_places) = distinct(moves.iter().filter_map(token));
+        let (tokens, token_places) = distinct(moves.iter().filter_map(|(_, action)| action.token()));
         let (mut token_places, first_token) = (token_places.into_iter(), self.fixed_vectors.size()[0] as usize);
         let (mut rests, mut rows, mut phrases) = (Vec::new(), Vec::new(), Vec::new());
         for &(state, action) in moves {
             let (rest, row) = match action {
                 Action::Open { label } => (state, label),
                 Action::Close => {
-                    let stack::Closed { label, children, rest } = stack::close(state, self.order);
+                    let stack::Closed { label, children, rest } = stack::close(state, self.system);
                     phrases.push([label].into_iter().chain(children).map(|item| item.slot.row).collect());
                     (rest, first_token + tokens.len() + phrases.len() - 1)
                 }

@@ -4,10 +4,8 @@
 use std::path::Path;
 
 use anyhow::Result;
-use espalier_corpus::{
-    dataset::{Columns, Row},
-    run::Order,
-};
+use espalier_formats::dataset::{Columns, Row};
+use espalier_syntax::transitions::{Action, TransitionSystem};
 use tch::{Device, Reduction, Tensor};
 
 use super::{
@@ -18,26 +16,19 @@ use super::{
 };
 use crate::{
     data::{Batcher, Totals},
-    models::{
-        Losses, Mode, Parameters, Trainable,
-        actions::{self, Action},
-        files,
-        grammar::{Relabelling, Vocabulary},
-    },
+    grammar::Oracle,
+    models::{ACTION, Losses, Mode, NEXT_WORD, Parameters, Trainable, files},
     torch::indices,
 };
 
 pub struct RnngTraining {
     pub rnng: Rnng,
-    pub vocabulary: Vocabulary,
-    pub relabelling: Relabelling,
+    pub oracle: Oracle,
     pub dropout: f64,
 }
 
 pub struct RnngBatcher {
-    order: Order,
-    vocabulary: Vocabulary,
-    relabelling: Relabelling,
+    oracle: Oracle,
     device: Device,
 }
 
@@ -79,7 +70,7 @@ struct Plan {
 }
 
 impl Plan {
-    fn add_sentence(&mut self, order: Order, actions: Vec<Action>) {
+    fn add_sentence(&mut self, system: &dyn TransitionSystem, actions: Vec<Action>) {
         let mut stack = Stack::default().pushed((None, self.nodes.len()));
         self.nodes.push(Node { below: None, part: STARTS, composed: Vec::new() });
         let last = actions.len() - 1;
@@ -88,7 +79,7 @@ impl Plan {
             let (rest, part, composed) = match action {
                 _ if at == last => break,
                 Action::Close => {
-                    let stack::Closed { label, children, rest } = stack::close(&stack, order);
+                    let stack::Closed { label, children, rest } = stack::close(&stack, system);
                     let composed: Vec<usize> = [label].into_iter().chain(children).copied().collect();
                     let highest = composed.iter().map(|&node| self.nodes[node].part).fold(LABELS, usize::max);
                     (rest, highest + 1, composed)
@@ -106,23 +97,21 @@ impl Batcher for RnngBatcher {
     type Batch = RnngBatch;
 
     fn columns(&self) -> Columns {
-        Columns::Actions
+        Oracle::COLUMNS
     }
 
     fn fits(&self, row: &Row) -> bool {
-        self.relabelling.covers(&row.actions)
+        self.oracle.covers(row)
     }
 
     fn predicted_tokens(&self, totals: &Totals) -> usize {
         totals.word_tokens()
     }
 
-    fn batch(&self, passages: &[&[Row]], totals: &Totals) -> RnngBatch {
-        let rows: Vec<&Row> = passages.iter().copied().flatten().collect();
-        let (order, device, mut plan) = (self.order, self.device, Plan::default());
-        for (row, tree) in rows.iter().filter_map(|row| Some((row, self.relabelling.apply(&row.actions)?))) {
-            plan.add_sentence(order, actions::of_tree(order, &tree, &self.vocabulary.words(&row.tokens)));
-        }
+    fn batch(&self, sequences: &[&[Row]], totals: &Totals) -> RnngBatch {
+        let rows: Vec<&Row> = sequences.iter().copied().flatten().collect();
+        let (system, device, mut plan) = (self.oracle.system, self.device, Plan::default());
+        rows.iter().filter_map(|row| self.oracle.actions(row)).for_each(|actions| plan.add_sentence(system, actions));
         let Plan { nodes, actions } = plan;
         let mut table: Vec<usize> = (0..nodes.len()).collect();
         table.sort_by_key(|&node| nodes[node].part);
@@ -153,7 +142,7 @@ impl Batcher for RnngBatcher {
             stacks,
             vectors: placed(table_rows.iter().copied(), &places, device),
             acting: indices(actions.iter().map(|&(node, _)| places[node]), device),
-            actions: indices(actions.iter().map(|(_, action)| action.index(order)), device),
+            actions: indices(actions.iter().map(|(_, action)| system.index(*action)), device),
             generating: indices(generating, device),
             totals: *totals,
         }
@@ -168,13 +157,12 @@ impl Trainable for RnngTraining {
         &self.rnng.parameters
     }
 
+    fn terms(&self) -> Vec<&'static str> {
+        vec![NEXT_WORD, ACTION]
+    }
+
     fn batcher(&self, _: Mode) -> RnngBatcher {
-        RnngBatcher {
-            order: self.rnng.config.grammar.order,
-            vocabulary: self.vocabulary.clone(),
-            relabelling: self.relabelling.clone(),
-            device: self.parameters().device(),
-        }
+        RnngBatcher { oracle: self.oracle.clone(), device: self.parameters().device() }
     }
 
     fn losses(&self, batch: &RnngBatch, mode: Mode) -> Losses {
@@ -199,12 +187,8 @@ impl Trainable for RnngTraining {
         let actions = nats(layers.actions.forward(&hidden), &batch.actions);
         let tokens = nats(layers.vocabulary.forward(&hidden.index_select(0, &batch.generating)), &batch.tokens);
         let count = batch.totals.word_tokens() as f64;
-        Losses {
-            objective: (&actions + &tokens) / batch.totals.all.sentences as f64,
-            next_word: tokens / count,
-            attention: None,
-            action: Some(actions / count),
-        }
+        let objective = (&actions + &tokens) / batch.totals.all.sentences as f64;
+        Losses::new(objective, [(NEXT_WORD, tokens / count), (ACTION, actions / count)])
     }
 
     fn save(&self, folder: &Path) -> Result<()> {

@@ -1,21 +1,18 @@
-//! The Tree-Planted Transformer: GPT-2 whose attention is pulled toward tree distances.
+//! The Tree-Planted Transformer: a Transformer whose attention is pulled toward tree distances.
 
 mod planting;
 mod teacher;
+mod terms;
 
 use std::path::Path;
 
 use anyhow::Result;
-use espalier_corpus::{
-    dataset::{Columns, Row},
-    run::Planting,
-    tree::Structure,
-};
+use espalier_formats::dataset::{Columns, Row};
 use tch::{Device, Tensor};
 
 use super::{
     Losses, Mode, Parameters, Trainable, files,
-    gpt2::{Config, Gpt2, Layout, Packed},
+    transformer::{Layout, Packed, Transformer},
 };
 use crate::{
     data::{Batcher, Totals},
@@ -24,16 +21,11 @@ use crate::{
 pub use planting::Targets;
 pub use teacher::Teacher;
 
-/// The paper's recipe for a structure. `None` without trees.
-pub fn recipe(structure: Structure, config: &Config) -> Option<Planting> {
-    Planting::recipe(structure, config.n_layer, config.n_head as usize)
-}
-
-pub struct Tpt {
-    pub gpt2: Gpt2,
+pub struct Tpt<'a> {
+    pub transformer: &'a Transformer,
     pub teacher: Option<Teacher>,
     /// The model whose attention a frozen teacher asks for.
-    pub frozen: Option<Gpt2>,
+    pub frozen: Option<&'a Transformer>,
     /// Given where a document's sentences share a context.
     pub context_tokens: Option<usize>,
 }
@@ -71,24 +63,24 @@ impl Batcher for TptBatcher {
         totals.predicted_tokens
     }
 
-    fn batch(&self, passages: &[&[Row]], totals: &Totals) -> TptBatch {
+    fn batch(&self, sequences: &[&[Row]], totals: &Totals) -> TptBatch {
         // Between two sentences one position is predicted as the end of the first, and read as the start of the second.
-        let pairs = |passage: &&[Row]| {
+        let pairs = |sequence: &&[Row]| {
             Vec::from_iter(
-                passage.iter().flat_map(|row| row.tokens.ids.windows(2)).map(|pair| (pair[0], Some(pair[1]))),
+                sequence.iter().flat_map(|row| row.tokens.ids.windows(2)).map(|pair| (pair[0], Some(pair[1]))),
             )
         };
-        let positions: Vec<_> = passages.iter().map(pairs).collect();
+        let positions: Vec<_> = sequences.iter().map(pairs).collect();
         let teacher = self.teacher.as_ref().filter(|teacher| teacher.counts(totals).sentences > 0);
         TptBatch {
             packed: Packed::of_positions(
                 positions.iter().map(Vec::len).collect(),
-                |passage, at| positions[passage][at],
+                |sequence, at| positions[sequence][at],
                 self.layout,
                 self.device,
             ),
             predicted_tokens: upload(Tensor::from(totals.predicted_tokens as f32), self.device),
-            targets: teacher.map(|teacher| Targets::new(teacher, passages, totals, self.layout, self.device)),
+            targets: teacher.map(|teacher| Targets::new(teacher, sequences, totals, self.layout, self.device)),
         }
     }
 
@@ -98,27 +90,20 @@ impl Batcher for TptBatcher {
     }
 }
 
-impl Tpt {
-    /// The last hidden states, and the logarithm of the attention between words if the batch has a teacher.
-    pub fn forward(&self, batch: &TptBatch, mode: Mode) -> (Tensor, Option<Tensor>) {
-        batch.through(&self.gpt2, mode)
-    }
-}
-
 impl TptBatch {
-    fn through(&self, gpt2: &Gpt2, mode: Mode) -> (Tensor, Option<Tensor>) {
-        let layers = self.targets.as_ref().map_or(&[][..], |targets| &targets.planting.layers);
-        let output = gpt2.forward(&self.packed, layers, mode);
-        (output.hidden, self.targets.as_ref().map(|targets| targets.log_student(&output.attention)))
+    /// The logarithm of a model's attention between words, as [group, cell], if the batch has a teacher.
+    pub fn log_attention(&self, transformer: &Transformer, mode: Mode) -> Option<Tensor> {
+        let targets = self.targets.as_ref()?;
+        Some(targets.log_student(&transformer.forward(&self.packed, &targets.planting.layers, &[], mode).attention))
     }
 }
 
-impl Trainable for Tpt {
+impl Trainable for Tpt<'_> {
     type Batcher = TptBatcher;
     const KEEPS_BEST_EPOCH: bool = false;
 
     fn parameters(&self) -> &Parameters {
-        &self.gpt2.parameters
+        &self.transformer.parameters
     }
 
     fn batcher(&self, mode: Mode) -> TptBatcher {
@@ -129,36 +114,22 @@ impl Trainable for Tpt {
         let device = self.parameters().device();
         TptBatcher {
             context_tokens: self.context_tokens,
-            context: self.gpt2.context(),
+            context: self.transformer.spec.context,
             layout: Layout::fastest(device, mode),
             device,
             teacher,
         }
     }
 
+    fn terms(&self) -> Vec<&'static str> {
+        terms::TERMS.iter().map(|term| term.name).collect()
+    }
+
     fn losses(&self, batch: &TptBatch, mode: Mode) -> Losses {
-        let (hidden, log_student) = self.forward(batch, mode);
-        let next_word = &self.gpt2.losses(&hidden, &batch.packed.targets, mode)[0] / &batch.predicted_tokens;
-        match batch.targets.as_ref().zip(log_student) {
-            Some((targets, log_student)) => {
-                // A measure is always against the trees. The frozen model has no dropout, so training's mode suits it.
-                let frozen = self.frozen.as_ref().filter(|_| mode != Mode::Measure);
-                let attention = match frozen.and_then(|frozen| tch::no_grad(|| batch.through(frozen, mode).1)) {
-                    Some(log_teacher) => targets.loss_under(&log_teacher, &log_student),
-                    None => targets.loss(&log_student),
-                };
-                Losses {
-                    objective: &next_word + &attention * targets.planting.lambda,
-                    next_word,
-                    attention: Some(attention),
-                    action: None,
-                }
-            }
-            None => Losses { objective: next_word.shallow_clone(), next_word, attention: None, action: None },
-        }
+        terms::losses(self, batch, mode)
     }
 
     fn save(&self, folder: &Path) -> Result<()> {
-        files::save(folder, &self.gpt2.config, &self.gpt2.parameters)
+        files::save(folder, &self.transformer.config, &self.transformer.parameters)
     }
 }

@@ -3,7 +3,7 @@
 //! A pair is a query token and one of its keys. A cell is a row of the teacher and one of its positions. Pairs are
 //! summed into cells, and cells into rows.
 
-use espalier_corpus::{
+use espalier_formats::{
     dataset::Row,
     run::{Planting, Reduce},
 };
@@ -12,7 +12,7 @@ use tch::{Device, Kind, Tensor};
 use super::Teacher;
 use crate::{
     data::Totals,
-    models::gpt2::Layout,
+    models::transformer::Layout,
     torch::{indices, upload},
 };
 
@@ -34,12 +34,12 @@ pub struct Targets {
 }
 
 impl Targets {
-    pub fn new(teacher: &Teacher, passages: &[&[Row]], totals: &Totals, layout: Layout, device: Device) -> Self {
+    pub fn new(teacher: &Teacher, sequences: &[&[Row]], totals: &Totals, layout: Layout, device: Device) -> Self {
         let (mut cell_of_pair, mut row_of_cell, mut weighted_teacher) = (Vec::new(), Vec::new(), Vec::new());
         let (mut negative_entropy, mut rows) = (0.0, 0);
-        // Each with the tokens before it in its passage.
-        let sentences = passages.iter().flat_map(|passage| {
-            passage.iter().scan(0, |read, row| Some((std::mem::replace(read, *read + row.tokens.predicted()), row)))
+        // Each with the tokens before it in its sequence.
+        let sentences = sequences.iter().flat_map(|sequence| {
+            sequence.iter().scan(0, |read, row| Some((std::mem::replace(read, *read + row.tokens.predicted()), row)))
         });
         for (earlier, sentence) in sentences {
             let is_taught = teacher.teaches(sentence);

@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 
 use anyhow::{Context, Result};
-use espalier_corpus::{
+use espalier_formats::{
     dataset::Row,
     run::{Distances, Planting, Rows},
-    tree::triangle_index,
 };
+use espalier_syntax::tree::triangle_index;
 use rand::distr::{Distribution, weighted::WeightedIndex};
 
 use crate::data::{Counts, Purpose, Totals, random_stream};

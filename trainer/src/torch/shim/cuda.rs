@@ -34,15 +34,15 @@ unsafe extern "C" {
         listener: Option<extern "C" fn(*const c_void, usize)>,
         context: *const c_void,
     ) -> Failure;
-    pub fn espalier_begin_capture(
+    pub(crate) fn espalier_begin_capture(
         members: &'static [usize; 6],
         gpu: i32,
         beside: *const CapturedGraph,
         out: &mut *mut CapturedGraph,
     ) -> Failure;
-    pub fn espalier_end_capture(graph: *mut CapturedGraph) -> Failure;
-    pub fn espalier_replay(graph: *mut CapturedGraph) -> Failure;
-    pub fn espalier_free_graph(graph: *mut CapturedGraph);
+    pub(crate) fn espalier_end_capture(graph: *mut CapturedGraph) -> Failure;
+    pub(crate) fn espalier_replay(graph: *mut CapturedGraph) -> Failure;
+    pub(crate) fn espalier_free_graph(graph: *mut CapturedGraph);
     fn espalier_cuda_forest_lstm(
         tensors: *const [Borrowed; 3],
         levels: *const Level,

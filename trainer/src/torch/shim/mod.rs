@@ -65,7 +65,7 @@ unsafe extern "C" {
     ) -> Failure;
     fn espalier_cpu_stored_attention(tensors: *const [Borrowed; 5], heads: i64, out: *mut Owned) -> Failure;
     fn espalier_written_attention(tensors: *const [Borrowed; 3], dropout: f64, out: *mut [Owned; 2]) -> Failure;
-    fn espalier_cpu_panels(tensors: *const [Borrowed; 1], out: *mut [Owned; 2]) -> Failure;
+    fn espalier_cpu_packed_weights(tensors: *const [Borrowed; 1], out: *mut [Owned; 2]) -> Failure;
     fn espalier_cpu_linear(tensors: *const [Borrowed; 5], out: *mut [Owned; 1]) -> Failure;
     fn espalier_cpu_log_normalizers(tensors: *const [Borrowed; 3], out: *mut [Owned; 1]) -> Failure;
     fn espalier_cpu_conv1d(tensors: *const [Borrowed; 3], out: *mut [Owned; 1]) -> Failure;
@@ -96,13 +96,10 @@ fn borrowed<'a>(tensors: impl IntoIterator<Item = &'a Tensor>) -> Vec<Borrowed> 
 // SAFETY, for all calls below: borrowed tensors outlive the call, counts are those of their arrays, and a call that
 // does not fail leaves a new tensor in each of its outputs.
 
-/// Stops the allocator from handing large blocks back to the system, only to fault them in again a step later.
-pub fn keep_freed_memory() {
+/// For a program to call before it has threads, which inherit this. The allocator keeps large blocks, where it would
+/// fault them in again a step later. Denormals become zeros, since an LSTM's gradients fade into them and they are slow.
+pub fn tune_process() {
     espalier_keep_freed_memory();
-}
-
-/// An LSTM's gradients fade into numbers that a processor takes a hundred times as long over.
-pub fn flush_denormals() {
     espalier_flush_denormals();
 }
 
@@ -272,15 +269,15 @@ pub fn vocabulary_loss(tensors: [&Tensor; 3], plan: &VocabularyPlan) -> [Tensor;
 }
 
 /// A weight [out, in], laid out for products onward and back. It must be made again when the weight changes.
-pub struct Panels {
+pub struct PackedWeights {
     weight: Tensor,
     onward: Tensor,
     back: Tensor,
 }
 
-impl Panels {
+impl PackedWeights {
     pub fn new(weight: &Tensor) -> Self {
-        let [onward, back] = call(espalier_cpu_panels, [weight]);
+        let [onward, back] = call(espalier_cpu_packed_weights, [weight]);
         Self { weight: weight.shallow_clone(), onward, back }
     }
 

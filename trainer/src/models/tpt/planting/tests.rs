@@ -1,10 +1,10 @@
 //! The flat loss against the method's formulas, written as plain loops.
 
-use espalier_corpus::{
+use espalier_formats::{
     run::{Distances, Rows},
     tokenize::Tokens,
-    tree::triangle_index,
 };
+use espalier_syntax::tree::triangle_index;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -71,15 +71,15 @@ fn slow_loss(planting: &Planting, batch: &[(Row, Attention)]) -> f64 {
     }
 }
 
-fn fast_loss(teacher: &Teacher, piece: &[(Row, Attention)], totals: &Totals) -> f64 {
+fn fast_loss(teacher: &Teacher, micro_batch: &[(Row, Attention)], totals: &Totals) -> f64 {
     let layer = |layer: usize| {
-        let weights =
-            (0..HEADS).flat_map(|head| piece.iter().flat_map(move |(_, attention)| attention[layer][head].concat()));
+        let weights = (0..HEADS)
+            .flat_map(|head| micro_batch.iter().flat_map(move |(_, attention)| attention[layer][head].concat()));
         Tensor::from_slice(&weights.collect::<Vec<_>>()).view([HEADS as i64, -1]).to_kind(Kind::Float)
     };
     let targets = Targets::new(
         teacher,
-        &piece.iter().map(|(row, _)| std::slice::from_ref(row)).collect::<Vec<_>>(),
+        &micro_batch.iter().map(|(row, _)| std::slice::from_ref(row)).collect::<Vec<_>>(),
         totals,
         Layout::Ragged,
         Device::Cpu,
@@ -102,10 +102,14 @@ fn every_setting_gives_the_methods_loss_however_the_batch_is_split() {
                 [(Distances::Tree, 1.0), (Distances::Tree, 0.4), (Distances::Sequential, 2.0)]
             {
                 let planting = planting(reduce, rows, distances, temperature);
-                let (teacher, due) = (Teacher::new(&planting, &[], 0).unwrap(), slow_loss(&planting, &batch));
+                let (teacher, expected) = (Teacher::new(&planting, &[], 0).unwrap(), slow_loss(&planting, &batch));
                 for size in [1, 2, 5] {
-                    let found: f64 = batch.chunks(size).map(|piece| fast_loss(&teacher, piece, &totals)).sum();
-                    assert!((found - due).abs() < 1e-5, "{planting:?} in pieces of {size}: {found} for {due}");
+                    let found: f64 =
+                        batch.chunks(size).map(|micro_batch| fast_loss(&teacher, micro_batch, &totals)).sum();
+                    assert!(
+                        (found - expected).abs() < 1e-5,
+                        "{planting:?} in micro-batches of {size}: {found} for {expected}"
+                    );
                 }
             }
         }
@@ -134,7 +138,7 @@ fn random_distances_follow_the_histogram_and_the_seed() {
     assert!((6..=25).contains(&last_row.iter().filter(|cell| **cell == highest).count()));
 }
 
-/// One passage's [head, pair] for each layer, in which every query also gives half its attention to earlier sentences.
+/// One sequence's [head, pair] for each layer, in which every query also gives half its attention to earlier sentences.
 fn in_one_context(sentences: &[(Row, Attention)]) -> Vec<Tensor> {
     let of_head = |layer: usize, head: usize| {
         let (mut weights, mut earlier) = (Vec::new(), 0);
@@ -158,14 +162,14 @@ fn a_row_covers_only_its_own_sentence_and_plain_text_has_no_rows() {
     let mut random = ChaCha8Rng::seed_from_u64(3);
     let mut batch = [4, 3, 6, 1].map(|words| sentence(&mut random, words));
     batch[1].0.distances.clear();
-    let (passage, taught) = (batch.clone().map(|(row, _)| row), [0, 2, 3].map(|at| batch[at].clone()));
+    let (sequence, taught) = (batch.clone().map(|(row, _)| row), [0, 2, 3].map(|at| batch[at].clone()));
     for (reduce, rows) in [(Reduce::Pooled, Rows::All), (Reduce::LayerSum, Rows::Words), (Reduce::HeadMean, Rows::All)]
     {
         let planting = planting(reduce, rows, Distances::Tree, 1.0);
         let targets = Targets::new(
             &Teacher::of_trees(&planting),
-            &[&passage],
-            &Totals::of(&[&passage]),
+            &[&sequence],
+            &Totals::of(&[&sequence]),
             Layout::Ragged,
             Device::Cpu,
         );

@@ -1,0 +1,54 @@
+//! The commands of `espalier-trainer`.
+
+mod evaluate;
+mod shared;
+mod text;
+mod train;
+
+use std::{num::NonZeroUsize, path::PathBuf};
+
+use clap::Parser;
+
+use crate::completions;
+pub use evaluate::*;
+pub use shared::*;
+pub use text::*;
+pub use train::*;
+
+/// The exit status under `--check` if there is work left.
+pub const WORK_LEFT: u8 = 3;
+
+/// Trains and evaluates language models along syntax trees.
+#[derive(Parser)]
+#[command(name = "espalier-trainer", version)]
+pub enum TrainerCommand {
+    /// Train a model on a dataset, and print the run folder's path
+    Train(Box<TrainFlags>),
+    /// Measure a model's perplexity, attention loss, bracket F1, and accuracy on SyntaxGym and minimal pairs
+    Evaluate(EvaluateFlags),
+    /// Compare each head's attention with a treebank's trees
+    Probe(ProbeFlags),
+    #[command(flatten)]
+    Direct(DirectCommand),
+    /// Print the script that completes this program's arguments in a shell
+    Completions { shell: completions::Shell },
+    /// For `make bench`, and no part of the interface
+    #[command(hide = true)]
+    Batches { dataset: PathBuf, batch_size: NonZeroUsize, steps: usize },
+    /// For `espalier`, and no part of the interface: succeeds if there is a libtorch
+    #[command(hide = true)]
+    Locate,
+}
+
+/// Those that `espalier` hands on as they are.
+#[derive(clap::Subcommand)]
+pub enum DirectCommand {
+    /// Give each word's surprisal, for lines of text or a table
+    Surprisal(Box<SurprisalFlags>),
+    /// Print the best tree of each line of text, in brackets
+    Parse(ParseFlags),
+    /// Check SyntaxGym suites or minimal pairs, and list them
+    Suites(SuitesFlags),
+    /// Print the libtorch, the devices and the kernels that a run would use
+    Doctor(HardwareFlags),
+}

@@ -1,0 +1,150 @@
+//! The flags of `train`.
+
+use std::{num::NonZeroUsize, path::PathBuf};
+
+use clap::{ArgGroup, Args};
+use espalier_formats::run::{Distances, ModelKind, Reduce, Rows, Scaffold, Schedule, Size};
+use espalier_syntax::transitions::Order;
+
+use super::{ContextFlags, HardwareFlags};
+use crate::values::{Switch, choice, number};
+
+/// Defaults come from the size and from the structure's recipe.
+#[derive(Args)]
+#[command(group(ArgGroup::new("output").args(["out", "out_in"]).required(true)), allow_negative_numbers = true)]
+pub struct TrainFlags {
+    #[arg(value_parser = choice::<ModelKind>())]
+    pub model: ModelKind,
+    /// The dataset's folder
+    #[arg(long, value_name = "DATASET")]
+    pub data: PathBuf,
+    /// The run's folder
+    #[arg(long, value_name = "RUN")]
+    pub out: Option<PathBuf>,
+    /// Put the run in this folder, named after its dataset and settings
+    #[arg(long, value_name = "FOLDER")]
+    pub out_in: Option<PathBuf>,
+    /// base is the paper's setting: GPT-2's 124M, or an RNNG of width 256. small has 4 layers of width 256, or width 128 [default: small]
+    #[arg(long, value_parser = choice::<Size>())]
+    pub size: Option<Size>,
+    /// Start from this run folder, GPT-2 folder or hub model
+    #[arg(long, value_name = "MODEL")]
+    pub init: Option<String>,
+    /// Whether an RNNG opens a phrase before its first child or after it [default: top-down]
+    #[arg(long, value_parser = choice::<Order>())]
+    pub order: Option<Order>,
+    /// Passes over the train split
+    #[arg(long, value_name = "N", conflicts_with = "steps")]
+    pub epochs: Option<NonZeroUsize>,
+    /// Updates, in place of epochs
+    #[arg(long, value_name = "N")]
+    pub steps: Option<NonZeroUsize>,
+    /// Sentences in a step
+    #[arg(long, value_name = "SENTENCES")]
+    pub batch_size: Option<NonZeroUsize>,
+    /// AdamW's highest learning rate
+    #[arg(long, value_name = "X", value_parser = positive)]
+    pub lr: Option<f64>,
+    /// How the learning rate falls after the warm-up
+    #[arg(long, value_parser = choice::<Schedule>())]
+    pub schedule: Option<Schedule>,
+    /// Steps in which the learning rate rises
+    #[arg(long, value_name = "STEPS")]
+    pub warmup: Option<usize>,
+    /// The largest gradient norm
+    #[arg(long, value_name = "X|none", value_parser = clip)]
+    pub clip: Option<Clip>,
+    /// AdamW's decay of matrices and embeddings
+    #[arg(long, value_name = "X", value_parser = not_negative)]
+    pub weight_decay: Option<f64>,
+    /// The rate of all the model's dropout
+    #[arg(long, value_name = "X", value_parser = number(|rate| (0.0..1.0).contains(&rate), "from 0 to under 1"))]
+    pub dropout: Option<f64>,
+    /// Decides the first weights, the order of sentences and dropout
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub seed: u32,
+    /// Write every Nth step to metrics.jsonl, besides the first and the last
+    #[arg(long, value_name = "N", default_value = "1")]
+    pub log_every: NonZeroUsize,
+    /// Save a checkpoint after every Nth step too
+    #[arg(long, value_name = "STEPS")]
+    pub save_every: Option<NonZeroUsize>,
+    /// Save a checkpoint when the last is this old
+    #[arg(long, value_name = "X", default_value = "10", value_parser = positive)]
+    pub save_minutes: f64,
+    /// Pad a Transformer's batches to a few shapes, and replay their passes as CUDA graphs. A CPU only rehearses this
+    #[arg(long, switch())]
+    pub cuda_graphs: Option<bool>,
+    /// Train nothing, and end with status 3 unless the run is finished
+    #[arg(long)]
+    pub check: bool,
+    /// Write a trace of the last three steps, for Perfetto or chrome://tracing
+    #[arg(long, value_name = "FILE")]
+    pub profile: Option<PathBuf>,
+    /// For `make bench`, and no part of the interface: says how fast the loader alone makes the batches
+    #[arg(long, hide = true)]
+    pub only_load: bool,
+    #[command(flatten)]
+    pub context: ContextFlags,
+    #[command(flatten)]
+    pub planting: PlantingFlags,
+    #[command(flatten)]
+    pub scaffold: ScaffoldFlags,
+    #[command(flatten)]
+    pub hardware: HardwareFlags,
+}
+
+#[derive(Args, Default, PartialEq)]
+#[command(next_help_heading = "Tree planting")]
+pub struct PlantingFlags {
+    /// The attention loss's weight; 0 trains the baseline [default: 0.05 for dependency, else 0.1]
+    #[arg(long, value_name = "X", value_parser = not_negative)]
+    pub lambda: Option<f64>,
+    /// Planted layers, from 0 [default: the top three]
+    #[arg(long, value_name = "N,N", value_delimiter = ',')]
+    pub layers: Vec<usize>,
+    /// Planted heads, from 0 [default: all]
+    #[arg(long, value_name = "N,N", value_delimiter = ',')]
+    pub heads: Vec<usize>,
+    /// How layers and heads make one loss [default: layer-sum for dependency, else pooled]
+    #[arg(long, value_parser = choice::<Reduce>())]
+    pub reduce: Option<Reduce>,
+    /// The tree's distances, or a control [default: tree]
+    #[arg(long, value_parser = choice::<Distances>())]
+    pub distances: Option<Distances>,
+    /// Divides the distances [default: 1]
+    #[arg(long, value_name = "X", value_parser = positive)]
+    pub temperature: Option<f64>,
+    /// Whether the start and the end count [default: all]
+    #[arg(long, value_parser = choice::<Rows>())]
+    pub rows: Option<Rows>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "On plain text")]
+pub struct ScaffoldFlags {
+    /// none, replay of the treebank's sentences, or self: the attention of --init, frozen. It inherits --init's planting
+    #[arg(long, value_parser = choice::<Scaffold>())]
+    pub scaffold: Option<Scaffold>,
+    /// The trees to replay, and to log the attention loss on [default: those of --init's run]
+    #[arg(long, value_name = "DATASET")]
+    pub treebank: Option<PathBuf>,
+    /// The treebank's share of a batch's sentences. They come on top of --batch-size [default: 0.1]
+    #[arg(long, value_name = "X", value_parser = number(|share| share > 0.0 && share <= 0.9, "above 0 and up to 0.9"))]
+    pub replay_share: Option<f64>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Clip(pub Option<f64>);
+
+fn positive(text: &str) -> Result<f64, String> {
+    number(|value| value > 0.0, "above 0")(text)
+}
+
+fn not_negative(text: &str) -> Result<f64, String> {
+    number(|value| value >= 0.0, "of 0 or more")(text)
+}
+
+fn clip(text: &str) -> Result<Clip, String> {
+    Ok(Clip(if text == "none" { None } else { Some(positive(text)?) }))
+}

@@ -1,0 +1,14 @@
+//! The dataset format: the contract between the pipeline and the trainer.
+
+mod integrity;
+mod manifest;
+mod reader;
+mod row;
+mod writer;
+
+pub use espalier_syntax::treebank::Split;
+
+pub use manifest::{Manifest, Settings, SourceFile, SplitSummary, Unit};
+pub use reader::{Columns, Dataset, SplitReader};
+pub use row::{Row, RowBounds};
+pub use writer::{EncodedGroup, SplitWriter, parquet_properties};

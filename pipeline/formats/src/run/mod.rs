@@ -1,0 +1,282 @@
+//! The run folder's format: the contract between the trainer and the report.
+
+mod hardware;
+mod results;
+mod settings;
+mod table;
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
+
+use anyhow::{Result, ensure};
+use espalier_io::{checksums::Checksums, files, hash, moved};
+use espalier_syntax::{
+    splitting::Splitting,
+    tree::{ConversionOptions, Structure},
+};
+use serde::{Deserialize, Serialize};
+
+use crate::dataset::{Dataset, Manifest, Split};
+pub use hardware::*;
+pub use results::*;
+pub use settings::*;
+pub use table::Table;
+
+pub const METRICS_FILE: &str = "metrics.jsonl";
+
+/// `run.json`
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Run {
+    pub format_version: u32,
+    /// Of the dataset's hash and the settings.
+    pub hash: String,
+    /// When it was begun, in UTC, and with which command. A run of an earlier release has neither.
+    #[serde(default)]
+    pub date: Option<String>,
+    #[serde(default)]
+    pub command: Option<String>,
+    pub settings: Settings,
+    pub dataset: DatasetUsed,
+    /// The one whose attention loss a run on plain text logs, and whose sentences it may replay.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub treebank: Option<DatasetUsed>,
+    pub execution: Execution,
+    /// How the steps before a resumption were carried out, where that differed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier_executions: Vec<Execution>,
+    /// Null until the model is saved.
+    pub finished: Option<Finished>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DatasetUsed {
+    pub path: PathBuf,
+    pub hash: String,
+    pub corpus: String,
+    pub structure: Structure,
+    #[serde(flatten)]
+    pub conversion: ConversionOptions,
+    pub tokenizer: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tokenizer_commit: Option<String>,
+    pub synthetic: bool,
+    pub words_hashes: BTreeMap<Split, String>,
+    /// A run of an earlier release has only its dataset to tell.
+    #[serde(default)]
+    pub train: Option<TrainSize>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct TrainSize {
+    pub sentences: usize,
+    pub words: usize,
+}
+
+impl TrainSize {
+    fn of(manifest: &Manifest) -> Option<Self> {
+        manifest.splits.get(&Split::Train).map(|train| Self { sentences: train.sentences, words: train.words })
+    }
+}
+
+impl DatasetUsed {
+    /// `None` if it has moved or changed.
+    pub fn open(&self) -> Option<Dataset> {
+        Dataset::open(&self.path).ok().filter(|found| found.manifest.hash == self.hash)
+    }
+
+    /// After a move, it is found by its hash near the run's folder, which is `OUTPUTS/runs/NAME` beside `DATA`.
+    fn follow_a_move(&mut self, run_folder: &Path) {
+        const LEVELS: usize = 6;
+        let holds_it = |place: &PathBuf| {
+            Manifest::read(place).is_ok_and(|manifest| {
+                manifest.hash == self.hash || Dataset::open(place).is_ok_and(|edited| edited.manifest.hash == self.hash)
+            })
+        };
+        if !Manifest::is_in(&self.path)
+            && let Some(place) = moved::places(&self.path, run_folder, LEVELS).into_iter().find(holds_it)
+        {
+            self.path = place;
+        }
+    }
+
+    pub fn train_size(&self) -> Option<TrainSize> {
+        self.train.or_else(|| TrainSize::of(&self.open()?.manifest))
+    }
+
+    pub fn new(path: PathBuf, manifest: &Manifest) -> Self {
+        let Manifest { hash, corpus, synthetic, settings, splits, tokenizer_commit, .. } = manifest.clone();
+        let words_hashes = splits.into_iter().map(|(split, summary)| (split, summary.words_hash)).collect();
+        Self {
+            path,
+            hash,
+            corpus,
+            structure: settings.structure,
+            conversion: settings.conversion,
+            tokenizer: settings.tokenizer,
+            tokenizer_commit,
+            synthetic,
+            words_hashes,
+            train: TrainSize::of(manifest),
+        }
+    }
+}
+
+/// How a run was carried out. None of it is hashed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Execution {
+    pub device: String,
+    pub precision: String,
+    #[serde(default = "one")]
+    pub processes: usize,
+    /// Of each process.
+    pub threads: usize,
+    pub micro_batch_tokens: usize,
+    #[serde(default)]
+    pub cuda_graphs: bool,
+    pub log_every: usize,
+    pub versions: BTreeMap<String, String>,
+}
+
+fn one() -> usize {
+    1
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Finished {
+    pub steps: usize,
+    pub tokens: usize,
+    /// Those of them that came from the treebank.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replayed_tokens: Option<usize>,
+    pub seconds: f64,
+    /// Training sentences that outgrew the model's context.
+    pub skipped_sentences: usize,
+    /// The most tokens that the model read at once. Null for a run of an earlier release, or one from a pretrained model.
+    #[serde(default)]
+    pub longest_context: Option<usize>,
+    /// The step after which the saved model was taken, where the dev loss chose it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kept_step: Option<usize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub peak_gpu_bytes: Option<usize>,
+    /// Tells the results of this run's model from any other's under `eval/`.
+    pub model_hash: String,
+}
+
+impl Run {
+    pub const FORMAT_VERSION: u32 = 1;
+    const FILE: &str = "run.json";
+
+    pub fn new(settings: Settings, dataset: DatasetUsed, execution: Execution, command: String) -> Result<Self> {
+        let hash = settings.hash(&dataset.hash)?;
+        Ok(Self {
+            format_version: Self::FORMAT_VERSION,
+            hash,
+            date: Some(humantime::format_rfc3339_seconds(SystemTime::now()).to_string()),
+            command: Some(command),
+            settings,
+            dataset,
+            treebank: None,
+            execution,
+            earlier_executions: Vec::new(),
+            finished: None,
+        })
+    }
+
+    pub fn is_in(folder: &Path) -> bool {
+        folder.join(Self::FILE).is_file()
+    }
+
+    pub fn read(folder: &Path) -> Result<Self> {
+        ensure!(Self::is_in(folder), "{} is not a run folder: it has no {}", folder.display(), Self::FILE);
+        let mut run: Self = files::read_versioned(&folder.join(Self::FILE), Self::FORMAT_VERSION)?;
+        [&mut run.dataset].into_iter().chain(&mut run.treebank).for_each(|used| used.follow_a_move(folder));
+        Ok(run)
+    }
+
+    pub fn write(&self, folder: &Path) -> Result<()> {
+        files::write_json(&folder.join(Self::FILE), self)
+    }
+
+    /// The checksums come first, so that no finished run lacks them. `self_checked` are entries that have their own.
+    pub fn write_finished(&self, folder: &Path, self_checked: &[&str]) -> Result<()> {
+        let checksums = Checksums::of(folder, &[self_checked, &[EVAL_FOLDER]].concat())?;
+        checksums.with(Self::FILE, files::json(self)?.as_bytes()).write(folder)?;
+        self.write(folder)
+    }
+
+    /// Checks the files that describe the run and its model.
+    pub fn verify_settings(folder: &Path) -> Result<()> {
+        Checksums::verify(folder, |path| path.extension().is_some_and(|kind| kind == "json"))
+    }
+
+    /// The dataset whose trees its attention is measured against.
+    pub fn trees(&self) -> &DatasetUsed {
+        self.treebank.as_ref().unwrap_or(&self.dataset)
+    }
+
+    /// How the training text of the model in a folder was split. A run of an earlier release has only its dataset to tell.
+    pub fn splitting_in(folder: &Path) -> Result<Option<Splitting>> {
+        let of_dataset = || {
+            let run = Self::is_in(folder).then(|| Self::read(folder)).transpose()?;
+            run.and_then(|run| run.dataset.open()).map(|dataset| dataset.splitting()).transpose()
+        };
+        match Splitting::read(folder)? {
+            Some(own) => own.with_a_lexicon(of_dataset).map(Some),
+            None => of_dataset(),
+        }
+    }
+
+    /// As a later stage knows it.
+    pub fn stage(&self) -> Result<Stage> {
+        let Self { settings, dataset, .. } = self;
+        let title = format!("{} {}, {}", dataset.corpus, dataset.structure, settings.model_title());
+        Ok(Stage { experiment_hash: settings.experiment_hash(&dataset.hash)?, title })
+    }
+
+    pub fn folder_name(&self) -> String {
+        let Settings { model, size, planting, order, seed, .. } = &self.settings;
+        let (structure, lambda) =
+            (self.dataset.structure.to_string(), planting.as_ref().map_or(0.0, |planting| planting.lambda));
+        let variant = match (order, self.settings.scaffold()) {
+            (Some(order), _) => order.to_string(),
+            (None, Some(scaffold)) => format!("scaffold-{scaffold}"),
+            (None, None) => format!("lambda{lambda}"),
+        };
+        let rest = format!("{size}-{variant}-seed{seed}");
+        hash::folder_name(&[&model.to_string(), &self.dataset.corpus, &structure, &rest], &self.hash)
+    }
+}
+
+/// `model.json`: a model that is no run's, in the folder that keeps its scores.
+#[derive(Serialize, Deserialize)]
+pub struct Pretrained {
+    format_version: u32,
+    pub name: String,
+    pub model_hash: String,
+}
+
+impl Pretrained {
+    const FORMAT_VERSION: u32 = 1;
+    const FILE: &str = "model.json";
+
+    /// Gives its folder inside `parent`.
+    pub fn register(parent: &Path, name: &str, model_hash: &str) -> Result<PathBuf> {
+        let path = Path::new(name);
+        let name =
+            path.file_name().filter(|_| path.is_dir()).map_or(name.into(), |last| last.to_string_lossy()).into_owned();
+        let folder = files::hashed_entry(parent, &hash::folder_name(&[&name], model_hash));
+        if !folder.join(Self::FILE).exists() {
+            let model = Self { format_version: Self::FORMAT_VERSION, name, model_hash: model_hash.to_owned() };
+            files::write_json(&folder.join(Self::FILE), &model)?;
+        }
+        Ok(folder)
+    }
+
+    pub fn read(folder: &Path) -> Result<Self> {
+        files::read_versioned(&folder.join(Self::FILE), Self::FORMAT_VERSION)
+    }
+}

@@ -1,0 +1,280 @@
+//! Every setting that changes a run's mathematics.
+
+use anyhow::Result;
+use espalier_io::hash;
+use espalier_syntax::{choice, transitions::Order, tree::Structure};
+use serde::{Deserialize, Serialize};
+
+choice!(ModelKind { Tpt, Rnng, Plm, PlmMask, Tg });
+choice!(ActionModel { Plm, PlmMask, Tg });
+choice!(Size { Small, Base });
+choice!(Schedule { Constant, Linear, Cosine });
+choice!(Reduce { Pooled, LayerSum, HeadMean });
+choice!(Distances { Tree, Sequential, Random });
+choice!(Rows { All, Words });
+choice!(Extent { Sentence, Document });
+choice!(Scaffold {
+    None,
+    Replay,
+    #[serde(rename = "self")]
+    #[strum(serialize = "self")]
+    Frozen,
+});
+
+/// The models that share their code.
+#[derive(Clone, Copy, PartialEq)]
+pub enum ModelClass {
+    /// A Transformer over words alone.
+    Words,
+    Rnng,
+    /// A Transformer over a tree's actions.
+    Actions(ActionModel),
+}
+
+impl From<ActionModel> for ModelKind {
+    fn from(model: ActionModel) -> Self {
+        match model {
+            ActionModel::Plm => Self::Plm,
+            ActionModel::PlmMask => Self::PlmMask,
+            ActionModel::Tg => Self::Tg,
+        }
+    }
+}
+
+impl ModelKind {
+    pub fn class(self) -> ModelClass {
+        match self {
+            Self::Tpt => ModelClass::Words,
+            Self::Rnng => ModelClass::Rnng,
+            Self::Plm => ModelClass::Actions(ActionModel::Plm),
+            Self::PlmMask => ModelClass::Actions(ActionModel::PlmMask),
+            Self::Tg => ModelClass::Actions(ActionModel::Tg),
+        }
+    }
+
+    /// Whether it generates trees, and can be scored as a plain Transformer too.
+    pub fn reads_words_alone(self) -> bool {
+        match self {
+            Self::Plm | Self::PlmMask => true,
+            Self::Tpt | Self::Rnng | Self::Tg => false,
+        }
+    }
+
+    /// Whether it generates a phrase structure with the words.
+    pub fn generates_trees(self) -> bool {
+        self.class() != ModelClass::Words
+    }
+
+    /// As the papers write it.
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Tpt => "TPT",
+            Self::Rnng => "RNNG",
+            Self::Plm => "PLM",
+            Self::PlmMask => "PLM-mask",
+            Self::Tg => "TG",
+        }
+    }
+}
+
+impl Size {
+    /// A Transformer's layers, heads and width.
+    pub fn shape(self) -> [usize; 3] {
+        match self {
+            Self::Small => [4, 4, 256],
+            Self::Base => [12, 12, 768],
+        }
+    }
+}
+
+impl Rows {
+    /// The teacher's rows for a sentence of `words`. Row i covers the positions from the first row's number to i.
+    pub fn counted(self, words: usize) -> std::ops::RangeInclusive<usize> {
+        match self {
+            Self::All => 0..=words,
+            Self::Words => 1..=words.saturating_sub(1),
+        }
+    }
+}
+
+/// A field added later must be skipped when it has the earlier behaviour's value, so that old runs keep their names.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    pub model: ModelKind,
+    pub size: Size,
+    pub init: Option<Init>,
+    pub length: Length,
+    pub batch_size: usize,
+    pub lr: f64,
+    pub schedule: Schedule,
+    pub warmup: usize,
+    pub clip: Option<f64>,
+    pub weight_decay: f64,
+    pub dropout: f64,
+    pub seed: u64,
+    /// Null where the dataset has no trees, and there is no scaffolding.
+    pub planting: Option<Planting>,
+    /// Given for a model of words and trees.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub order: Option<Order>,
+    /// Given for a run on plain text whose syntax is held up, or only watched.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scaffolding: Option<Scaffolding>,
+    /// Given where a document's sentences share a context: the most tokens in one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub context_tokens: Option<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Scaffolding {
+    pub scaffold: Scaffold,
+    pub replay: Option<Replay>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Replay {
+    pub treebank_hash: String,
+    /// Of a batch's sentences.
+    pub share: f64,
+}
+
+/// The model whose weights a run starts from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Init {
+    pub name: String,
+    pub hash: String,
+    /// Given if it is a run's. Like the name, it is not hashed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stage: Option<Stage>,
+    /// Given if it came from the hub. It is not hashed either.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
+}
+
+/// What an earlier run shares with its other seeds.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stage {
+    pub experiment_hash: String,
+    pub title: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Length {
+    Epochs(usize),
+    Steps(usize),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Planting {
+    pub lambda: f64,
+    pub layers: Vec<usize>,
+    pub heads: Vec<usize>,
+    pub reduce: Reduce,
+    pub distances: Distances,
+    pub temperature: f64,
+    pub rows: Rows,
+}
+
+impl Planting {
+    /// The paper's, for a model with so many layers and heads. `None` without trees.
+    pub fn recipe(structure: Structure, layers: usize, heads: usize) -> Option<Self> {
+        let (reduce, lambda) = match structure {
+            Structure::None => return None,
+            Structure::Dependency => (Reduce::LayerSum, 0.05),
+            Structure::Constituency | Structure::Binary | Structure::Converted(..) => (Reduce::Pooled, 0.1),
+        };
+        let (layers, heads) = ((layers.saturating_sub(3)..layers).collect(), (0..heads).collect());
+        Some(Self { lambda, layers, heads, reduce, distances: Distances::Tree, temperature: 1.0, rows: Rows::All })
+    }
+}
+
+impl Settings {
+    pub fn hash(&self, dataset_hash: &str) -> Result<String> {
+        let mut content = self.clone();
+        if let Some(init) = &mut content.init {
+            (init.name, init.stage, init.commit) = Default::default();
+        }
+        hash::of_value(&(dataset_hash, content))
+    }
+
+    /// The same for runs that differ in their seeds alone, those of earlier stages included.
+    pub fn experiment_hash(&self, dataset_hash: &str) -> Result<String> {
+        let mut content = Self { seed: 0, ..self.clone() };
+        if let Some(Init { hash, stage: Some(stage), .. }) = &mut content.init {
+            hash.clone_from(&stage.experiment_hash);
+        }
+        content.hash(dataset_hash)
+    }
+
+    pub fn scaffold(&self) -> Option<Scaffold> {
+        self.scaffolding.as_ref().map(|scaffolding| scaffolding.scaffold)
+    }
+
+    /// What sets the model apart from the others on its dataset.
+    pub fn model_title(&self) -> String {
+        match (self.model, self.scaffold(), self.planting.as_ref().map_or(0.0, |planting| planting.lambda)) {
+            (ModelKind::Tpt, Some(Scaffold::None), _) => "no scaffold".to_owned(),
+            (ModelKind::Tpt, Some(scaffold), lambda) => format!("scaffold {scaffold}, λ = {lambda}"),
+            (ModelKind::Tpt, None, 0.0) => "baseline".to_owned(),
+            (ModelKind::Tpt, None, lambda) => format!("λ = {lambda}"),
+            (model, ..) => model.title().to_owned(),
+        }
+    }
+
+    /// Each setting by its flag's name, with its value as it would be typed.
+    pub fn flags(&self) -> Vec<(&'static str, String)> {
+        let list = |items: &[usize]| items.iter().map(usize::to_string).collect::<Vec<_>>().join(",");
+        let mut flags = vec![("size", self.size.to_string())];
+        flags.extend(self.order.map(|order| ("order", order.to_string())));
+        flags.extend(self.init.iter().map(|init| ("init", init.name.clone())));
+        flags.extend([
+            match self.length {
+                Length::Epochs(epochs) => ("epochs", epochs.to_string()),
+                Length::Steps(steps) => ("steps", steps.to_string()),
+            },
+            ("batch-size", self.batch_size.to_string()),
+            ("lr", self.lr.to_string()),
+            ("schedule", self.schedule.to_string()),
+            ("warmup", self.warmup.to_string()),
+            ("clip", self.clip.map_or("none".to_owned(), |clip| clip.to_string())),
+            ("weight-decay", self.weight_decay.to_string()),
+            ("dropout", self.dropout.to_string()),
+            ("seed", self.seed.to_string()),
+        ]);
+        if let Some(tokens) = self.context_tokens {
+            flags.extend([("context", Extent::Document.to_string()), ("context-tokens", tokens.to_string())]);
+        }
+        if let Some(Scaffolding { scaffold, replay }) = &self.scaffolding {
+            flags.push(("scaffold", scaffold.to_string()));
+            flags.extend(replay.iter().map(|replay| ("replay-share", replay.share.to_string())));
+        }
+        // With no scaffold, the recipe is only measured, and its weight counts for nothing.
+        if let Some(planting) = &self.planting {
+            flags.extend((self.scaffold() != Some(Scaffold::None)).then(|| ("lambda", planting.lambda.to_string())));
+            flags.extend([
+                ("layers", list(&planting.layers)),
+                ("heads", list(&planting.heads)),
+                ("reduce", planting.reduce.to_string()),
+                ("distances", planting.distances.to_string()),
+                ("temperature", planting.temperature.to_string()),
+                ("rows", planting.rows.to_string()),
+            ]);
+        }
+        flags
+    }
+
+    /// The flags whose value `other` does not share.
+    pub fn flags_unlike(&self, other: &Self) -> Vec<String> {
+        let others = other.flags();
+        self.flags()
+            .into_iter()
+            .filter(|flag| !others.contains(flag))
+            .map(|(name, value)| format!("--{name} {value}"))
+            .collect()
+    }
+}

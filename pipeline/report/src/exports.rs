@@ -1,0 +1,72 @@
+//! Showing a table or a figure on the page, which also keeps it as files in `exports/`.
+
+use std::{cell::RefCell, collections::BTreeMap, fs, path::Path};
+
+use anyhow::{Context, Result};
+use askama::Template;
+use espalier_io::{files::StagedFolder, hash};
+
+use crate::{figures::Figure, tables::Table};
+
+const FOLDER: &str = "exports";
+
+#[derive(Template)]
+#[template(path = "table.html")]
+struct ShownTable<'a> {
+    table: &'a Table,
+    link: String,
+}
+
+#[derive(Template)]
+#[template(path = "figure.html")]
+struct ShownFigure<'a> {
+    figure: &'a Figure,
+    link: String,
+}
+
+/// Each file's content by its name.
+#[derive(Default)]
+pub struct Exports(RefCell<BTreeMap<String, String>>);
+
+impl Exports {
+    /// Names go by titles and never by scores, so that a paper's `\input` outlasts further seeds.
+    fn keep(&self, titles: &[&str], contents: impl IntoIterator<Item = (&'static str, String)>) -> String {
+        let mut files = self.0.borrow_mut();
+        let headings: Vec<&str> = titles.iter().flat_map(|title| title.split(": ")).take(4).collect();
+        // A file's name has room for 255 bytes, and TeX prefers ASCII.
+        let headings =
+            Vec::from_iter(headings.iter().map(|heading| heading.replace(|c: char| !c.is_ascii_alphanumeric(), " ")));
+        let name = |twin: usize| {
+            hash::folder_name(
+                &Vec::from_iter(headings.iter().map(String::as_str)),
+                &hash::of_bytes(format!("{titles:?}{twin}").as_bytes()),
+            )
+        };
+        let is_free = |name: &String| ["csv", "svg"].iter().all(|kind| !files.contains_key(&format!("{name}.{kind}")));
+        let name = (0..).map(name).find(is_free).unwrap_or_default();
+        files.extend(contents.into_iter().map(|(kind, content)| (format!("{name}.{kind}"), content)));
+        format!("{FOLDER}/{name}")
+    }
+
+    pub fn table(&self, table: &Table) -> askama::Result<String> {
+        let csv = table.csv().map_err(askama::Error::custom)?;
+        ShownTable { table, link: self.keep(&[&table.title], [("csv", csv), ("tex", table.latex())]) }.render()
+    }
+
+    /// `place` says where on the page it stands.
+    pub fn figure(&self, place: &str, figure: &Figure) -> askama::Result<String> {
+        let link = self.keep(&[place, &figure.caption, &figure.detail], [("svg", figure.picture.file(&figure.legend))]);
+        ShownFigure { figure, link }.render()
+    }
+
+    /// The folder is replaced whole, so that no file of a run that has gone is left.
+    pub fn write(&self, report_folder: &Path) -> Result<()> {
+        let folder = report_folder.join(FOLDER);
+        let staged = StagedFolder::new(&folder)?;
+        let written =
+            self.0.borrow().iter().try_for_each(|(name, content)| fs::write(staged.path().join(name), content));
+        let cleared = written.and_then(|()| if folder.exists() { fs::remove_dir_all(&folder) } else { Ok(()) });
+        cleared.with_context(|| format!("cannot write {}", folder.display()))?;
+        staged.commit()
+    }
+}

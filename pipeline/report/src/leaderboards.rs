@@ -1,0 +1,199 @@
+//! Suites and pairs. Their scores compare across treebanks, so all models stand together, pretrained ones too.
+
+use std::collections::BTreeSet;
+
+use espalier_io::hash;
+
+use crate::{
+    bootstrap::{self, Interval, Resampled, Unit},
+    figures::{self, Figure},
+    groups::group_by,
+    items::{Group, ItemResults},
+    tables::{Cell, Column, Table},
+};
+
+const WALL_CLOCK: &str = "Costs are wall-clock times, so they compare only on the same, otherwise idle, hardware.";
+
+/// An experiment or a pretrained model.
+pub struct Entry<'a> {
+    pub label: String,
+    /// Of all its seeds.
+    pub verdicts: Vec<&'a ItemResults>,
+}
+
+/// The results on the same items.
+pub struct Leaderboard {
+    pub title: String,
+    /// `suite` or `paradigm`.
+    pub group: &'static str,
+    pub table: Table,
+    pub figures: Vec<Figure>,
+    pub by_group: Table,
+    /// Each suite with every model's surprisals.
+    pub plots: Vec<(String, Vec<Figure>)>,
+}
+
+/// One entry's seeds, scored in one way.
+struct Standing<'a> {
+    label: &'a str,
+    seeds: Vec<&'a ItemResults>,
+    resampled: Vec<(&'a Group, Resampled)>,
+}
+
+fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
+    let (sum, count) = values.fold((0.0, 0), |(sum, count), value| (sum + value, count + 1));
+    (count > 0).then(|| sum / f64::from(count))
+}
+
+impl<'a> Standing<'a> {
+    fn new(label: &'a str, seeds: Vec<&'a ItemResults>) -> Self {
+        let resample = |(name, group): (&String, &'a Group)| {
+            let share = |item| {
+                mean(seeds.iter().filter_map(|seed| Some(f64::from(*seed.groups.get(name)?.correct.get(item)?))))
+            };
+            let units =
+                (0..group.correct.len()).filter_map(share).map(|share| Unit { total: 100.0 * share, weight: 1.0 });
+            (group, Resampled::new(name, &Vec::from_iter(units)))
+        };
+        Self { label, resampled: seeds[0].groups.iter().map(resample).collect(), seeds }
+    }
+
+    /// Of a circuit or phenomenon, or else of all that counts.
+    fn interval(&self, category: Option<&str>) -> Option<Interval> {
+        let belongs =
+            |group: &Group| group.counts && category.is_none_or(|name| group.category.as_deref() == Some(name));
+        bootstrap::interval(self.resampled.iter().filter(|(group, _)| belongs(group)).map(|(_, resampled)| resampled))
+    }
+
+    /// In milliseconds a word.
+    fn cost(&self) -> Option<f64> {
+        mean(self.seeds.iter().filter_map(|seed| Some(seed.cost.as_ref()?.milliseconds_a_word())))
+    }
+
+    fn cost_cell(&self) -> Cell {
+        let hardware: BTreeSet<&str> =
+            self.seeds.iter().filter_map(|seed| Some(seed.cost.as_ref()?.hardware.as_str())).collect();
+        Cell::number(self.cost(), 2).noting(Vec::from_iter(hardware).join("; "))
+    }
+
+    fn plot(&self, suite: &str) -> Option<Figure> {
+        let all: Vec<_> = self.seeds.iter().filter_map(|seed| Some(&seed.groups.get(suite)?.regions)).collect();
+        let first = all.first()?;
+        let value = |condition, region| {
+            mean(all.iter().filter_map(|seed| seed.bits.get(condition)?.get(region)).flatten().copied())
+        };
+        let lines: Vec<Vec<_>> = first
+            .bits
+            .keys()
+            .map(|condition| first.names.keys().map(|region| value(condition, region)).collect())
+            .collect();
+        let picture = figures::regions(&first.names.values().map(String::as_str).collect::<Vec<_>>(), &lines)?;
+        Some(Figure {
+            legend: figures::legend(first.bits.keys().cloned()),
+            ..Figure::new(self.label, &self.seeds[0].notes, picture)
+        })
+    }
+}
+
+/// Tells apart different items that have one title.
+pub fn title(of: &ItemResults, among: &[&ItemResults]) -> String {
+    let has_a_namesake =
+        among.iter().any(|other| other.title == of.title && other.basis.data_hash != of.basis.data_hash);
+    if has_a_namesake { format!("{} ({})", of.title, hash::short(&of.basis.data_hash)) } else { of.title.clone() }
+}
+
+pub fn leaderboards(entries: &[Entry]) -> Vec<Leaderboard> {
+    let all: Vec<&ItemResults> = entries.iter().flat_map(|entry| entry.verdicts.clone()).collect();
+    let items =
+        |one: &ItemResults| (one.basis.data_hash.clone(), one.basis.scoring.start_token, one.basis.scoring.sample);
+    let mut examples: Vec<&ItemResults> =
+        group_by(all.clone(), |one| items(one)).into_iter().map(|alike| alike[0]).collect();
+    examples.sort_by_key(|one| (one.ties.is_some(), &one.title, one.basis.scoring.sample));
+    let leaderboard = |example: &ItemResults| {
+        let mut standings = Vec::new();
+        for Entry { label, verdicts } in entries {
+            let alike = verdicts.iter().copied().filter(|one| items(one) == items(example));
+            standings
+                .extend(group_by(alike, |one| &one.basis.scoring).into_iter().map(|seeds| Standing::new(label, seeds)));
+        }
+        Leaderboard::new(
+            title(example, &all) + if example.basis.scoring.sample.is_some() { ", a sample" } else { "" },
+            example,
+            &standings,
+        )
+    };
+    examples.into_iter().map(leaderboard).collect()
+}
+
+impl Leaderboard {
+    fn new(title: String, example: &ItemResults, standings: &[Standing]) -> Self {
+        let categories: BTreeSet<&str> = example
+            .groups
+            .values()
+            .filter(|group| group.counts)
+            .filter_map(|group| group.category.as_deref())
+            .collect();
+        let (is_of_pairs, notes) = (example.ties.is_some(), |standing: &Standing| standing.seeds[0].notes.clone());
+        let numbered: Vec<String> =
+            (1..).zip(standings).map(|(row, standing)| format!("{row}. {}", standing.label)).collect();
+        let column = |heading: &str, note: &str, cell: &dyn Fn(&Standing) -> Cell| {
+            Column::new(heading, note, standings.iter().map(cell))
+        };
+        let ties = |standing: &Standing| {
+            Cell::number(mean(standing.seeds.iter().filter_map(|seed| Some(seed.ties? as f64))), 1)
+        };
+        let mut columns = vec![
+            column("Seeds", "", &|standing| Cell::text(standing.seeds.len())),
+            column("Accuracy", "", &|standing| Cell::interval(standing.interval(None))),
+        ];
+        columns.extend(is_of_pairs.then(|| column("Ties", "", &ties)));
+        columns.push(column("Cost", "ms a word", &|standing| standing.cost_cell()));
+        let labels = || {
+            Column::new(
+                "Model",
+                "",
+                numbered.iter().zip(standings).map(|(label, standing)| Cell::text(label).noting(notes(standing))),
+            )
+        };
+
+        let panel = |category: Option<&str>| {
+            (
+                category.unwrap_or("All").to_owned(),
+                standings.iter().map(|standing| standing.interval(category)).collect(),
+            )
+        };
+        let panels: Vec<_> = [None].into_iter().chain(categories.into_iter().map(Some)).map(panel).collect();
+        let points = numbered
+            .iter()
+            .zip(standings)
+            .filter_map(|(name, standing)| Some((name.as_str(), standing.cost()?, standing.interval(None)?)));
+        let costs = figures::against_cost(&Vec::from_iter(points))
+            .map(|picture| Figure::new("Accuracy against the cost of scoring a word", WALL_CLOCK, picture));
+        let (group, category) = if is_of_pairs { ("paradigm", "phenomenon") } else { ("suite", "circuit") };
+        let bars = Figure::new(
+            format!("Accuracy by {category}"),
+            "in percent",
+            figures::bars(&numbered, &panels, Some(100.0)),
+        );
+        let of_group = |(index, name): (usize, &String)| {
+            column(name, "", &|standing| {
+                Cell::interval(bootstrap::interval(standing.resampled.get(index).map(|(_, resampled)| resampled)))
+            })
+        };
+        let plots = |suite: &String| {
+            (suite.clone(), Vec::from_iter(standings.iter().filter_map(|standing| standing.plot(suite))))
+        };
+        Self {
+            group,
+            table: Table { title: format!("{title}: Accuracy"), labels: labels(), columns },
+            figures: costs.into_iter().chain([bars]).collect(),
+            by_group: Table {
+                title: format!("{title}: By {group}"),
+                labels: labels(),
+                columns: example.groups.keys().enumerate().map(of_group).collect(),
+            },
+            plots: example.groups.keys().map(plots).filter(|(_, figures)| !figures.is_empty()).collect(),
+            title,
+        }
+    }
+}

@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    espalier_pipeline::driver_main()
+}

@@ -1,0 +1,178 @@
+//! The tasks of `espalier`, and so of make: which flags each takes, and which steps it is made of.
+
+mod experiment;
+pub mod given;
+pub mod make;
+mod run;
+pub mod trainer;
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use clap::{Arg, Args, Subcommand};
+use espalier_cli::{
+    console,
+    trainer::{EvaluateFlags, HardwareFlags, ProbeFlags, TrainFlags},
+    values::{Switch, choice},
+};
+use espalier_fetch::download;
+use espalier_formats::run::{ModelKind, Run};
+
+use crate::{
+    prepare::{self, DataFolder},
+    print_path,
+    setup::{self, TorchFlag},
+};
+use experiment::{Grid, GridFlags};
+use given::{Given, flags_of, has};
+use run::Plan;
+
+#[derive(Subcommand)]
+pub enum Task {
+    /// Train a baseline and a planted model on the synthetic sample, and write their report
+    #[command(args = Task::Demo.flags())]
+    Demo,
+    /// Get an open treebank or test suites, and print the folder
+    #[command(args = flags_of::<DataFolder>("Options"))]
+    Download {
+        /// gum, syntaxgym, blimp, clams, jblimp, or a UD treebank such as UD_English-EWT. NAME@RELEASE picks a release
+        name: String,
+    },
+    /// Build a dataset, and remember its corpus, structure and tokenizer
+    #[command(args = Task::Preprocess.flags())]
+    Preprocess,
+    /// Build the dataset if need be, train a model, evaluate it, and print the run folder's path
+    #[command(args = Task::Train { model: ModelKind::Tpt }.flags())]
+    Train {
+        #[arg(value_parser = choice::<ModelKind>())]
+        model: ModelKind,
+    },
+    /// Grow a planted run on plain text, and evaluate it
+    #[command(args = Task::Continue { run: String::new() }.flags())]
+    Continue {
+        /// The first stage's folder
+        run: String,
+    },
+    /// Score a run or a pretrained model, for the report
+    #[command(args = Task::Evaluate { model: String::new() }.flags())]
+    Evaluate {
+        /// A run folder, a Hugging Face GPT-2 folder, or a hub name
+        model: String,
+    },
+    /// Compare each head of a model with the trees, for the report
+    #[command(args = Task::Probe { model: String::new() }.flags())]
+    Probe {
+        /// A run folder, a Hugging Face GPT-2 folder, or a hub name
+        model: String,
+    },
+    /// Run the tree-planting paper's grid, the conversion paper's, or a sweep, and write the report
+    #[command(args = Task::Experiment { grid: Grid::Tpt }.flags())]
+    Experiment {
+        #[arg(value_parser = choice::<Grid>())]
+        grid: Grid,
+    },
+    /// Write OUTPUTS/report/index.html, with its tables and figures as LaTeX, CSV and SVG
+    #[command(args = Task::Report.flags())]
+    Report,
+    /// Get libtorch and all else that working offline needs
+    #[command(args = Task::Setup.flags())]
+    Setup,
+}
+
+#[derive(Args)]
+struct Outputs {
+    /// The folder with the runs and the report
+    #[arg(long, default_value = "outputs", value_name = "FOLDER")]
+    outputs: PathBuf,
+}
+
+#[derive(Args)]
+struct StatusFlag {
+    /// Only print done, to score or to train, a tab, and the dataset
+    #[arg(long, switch())]
+    status: Option<bool>,
+}
+
+impl Task {
+    pub fn flags(&self) -> Vec<Arg> {
+        let further = |name: &'static str, help| {
+            Arg::new(name).long(name).value_name("FLAGS").allow_hyphen_values(true).help(help)
+        };
+        // The treebank's own language is seldom needed, and `--language` chooses suites.
+        let data = [
+            flags_of::<prepare::Arguments>("Data"),
+            vec![further("preprocess-flags", "For `espalier-pipeline prepare` alone")],
+        ];
+        let data = Vec::from_iter(data.concat().into_iter().filter(|flag| flag.get_long() != Some("language")));
+        let scoring = [
+            flags_of::<EvaluateFlags>("Evaluation"),
+            vec![further("evaluate-flags", "For `espalier-trainer evaluate` alone")],
+        ]
+        .concat();
+        let training =
+            [flags_of::<TrainFlags>("Training"), vec![further("train-flags", "For `espalier-trainer train` alone")]]
+                .concat();
+        let (outputs, status) = (flags_of::<Outputs>("Options"), flags_of::<StatusFlag>("Options"));
+        let (lists, left_out): (_, &[_]) = match self {
+            Self::Demo => (vec![outputs, flags_of::<DataFolder>("Options"), flags_of::<HardwareFlags>("")], &[]),
+            Self::Download { .. } => (vec![flags_of::<DataFolder>("")], &[]),
+            Self::Preprocess => (vec![data], &["text", "dev-text"]),
+            Self::Train { .. } => (vec![outputs, status, training, data, scoring], &[]),
+            Self::Continue { .. } => (vec![outputs, status, training, data, scoring], &["corpus", "structure", "init"]),
+            Self::Evaluate { .. } => (vec![outputs, data, scoring], &[]),
+            Self::Probe { .. } => (vec![outputs, data, flags_of::<ProbeFlags>("Options")], &["text", "dev-text"]),
+            Self::Experiment { .. } => (vec![outputs, flags_of::<GridFlags>("Grid"), training, data, scoring], &[]),
+            Self::Report => (vec![outputs], &[]),
+            Self::Setup => (vec![flags_of::<TorchFlag>("Options")], &[]),
+        };
+        let mut flags = Vec::new();
+        for flag in lists.concat() {
+            match flag.get_long().unwrap_or_default() {
+                name if has(&flags, name) || left_out.contains(&name) => {}
+                "language" => flags.push(flag.default_value("auto")),
+                // A sweep lists several values of each.
+                "layers" | "heads" => flags.push(flag.value_parser(clap::value_parser!(String)).value_delimiter(None)),
+                _ => flags.push(flag),
+            }
+        }
+        flags
+    }
+
+    pub fn run(&self, given: Given) -> Result<()> {
+        let report = || print_path(espalier_report::write(&given.parse::<Outputs>()?.outputs)?);
+        let train = |model, given: Given| {
+            let (only_tells, plan) = (given.parse::<StatusFlag>()?.status == Some(true), Plan::new(model, given)?);
+            if only_tells {
+                console::print(format!("{}\t{}", plan.status(None)?, plan.dataset.display()))
+            } else {
+                plan.carry_out(None)
+            }
+        };
+        match self {
+            Self::Demo => {
+                let sample = given.clone().and("corpus", "sample").and("preprocess-flags", "--fresh").and("epochs", 3);
+                [0.0, 0.1]
+                    .into_iter()
+                    .try_for_each(|lambda| train(ModelKind::Tpt, sample.clone().and("lambda", lambda)))?;
+                report()
+            }
+            Self::Download { name } => print_path(download::by_name(name, &given.parse::<DataFolder>()?.raw())?),
+            Self::Preprocess => print_path(run::dataset(&given, "--remember")?),
+            Self::Train { model } => train(*model, given),
+            Self::Continue { run } => {
+                ensure!(given.has("text"), "name the text to go on with, as --text FOLDER.");
+                ensure!(Run::is_in(run.as_ref()), "{run} is not a run folder. Give one that training has printed.");
+                train(ModelKind::Tpt, given.and("init", run).or("scaffold", ["replay"]))
+            }
+            Self::Evaluate { model } => run::evaluate(model, given),
+            Self::Probe { model } => run::probe(model, given),
+            Self::Experiment { grid } => experiment::run(*grid, &given, report),
+            Self::Report => report(),
+            Self::Setup => setup::run(&setup::Arguments {
+                wanted: given.parse()?,
+                tokenizer: vec!["gpt2".to_owned()],
+                ..Default::default()
+            }),
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! The steps of one run: its dataset, its training, and all its measures with the model loaded once.
+
+use std::{
+    fs::File,
+    io::Write,
+    path::{Path, PathBuf},
+};
+
+use anyhow::Result;
+use espalier_cli::{
+    console,
+    trainer::{EvaluateFlags, HardwareFlags, ProbeFlags, TrainFlags},
+    wording,
+};
+use espalier_formats::{
+    dataset::Manifest,
+    run::{ModelKind, Run},
+};
+use log::warn;
+
+use super::{
+    Outputs,
+    given::{Given, flags_of, has},
+    trainer,
+};
+use crate::prepare::{self, DataFolder};
+
+#[derive(Clone, Copy, PartialEq, strum::Display)]
+pub enum Status {
+    #[strum(serialize = "to train")]
+    ToTrain,
+    #[strum(serialize = "to score")]
+    ToScore,
+    #[strum(serialize = "done")]
+    Done,
+}
+
+/// Builds it, unless it is there. `purpose` is a flag of `prepare`.
+pub fn dataset(given: &Given, purpose: &str) -> Result<PathBuf> {
+    let given = given.without(|name| name == "language").or("tokenizer", given.get("init"));
+    prepare::run(wording::parse(
+        &[given.words::<prepare::Arguments>("preprocess-flags")?, vec![purpose.to_owned()]].concat(),
+    )?)
+}
+
+/// Whether a model is to be measured on another dataset than its own. An encoding alone is that of the pairs.
+fn asks_for_other_data(given: &Given) -> bool {
+    let of_data = flags_of::<prepare::Arguments>("");
+    let is_neutral = |name| {
+        ["data-folder", "threads", "size", "language"].contains(&name) || name == "encoding" && given.has("pairs")
+    };
+    given.flags.iter().any(|(name, _)| has(&of_data, name) && !is_neutral(name) || name == "preprocess-flags")
+}
+
+/// The trainer's command line, with its results in a folder of the outputs.
+fn trainer_words<Step: clap::Args>(
+    command: &str,
+    given: &Given,
+    results: &str,
+    data: Option<&Path>,
+) -> Result<Vec<String>> {
+    let results = given.parse::<Outputs>()?.outputs.join(results);
+    let mut words = vec![command.to_owned(), format!("--out-in={}", results.display())];
+    words.extend(data.map(|data| format!("--data={}", data.display())));
+    Ok([words, given.clone().or("nproc", [1]).words::<Step>(&format!("{command}-flags"))?].concat())
+}
+
+fn evaluate_words(given: &Given, data: Option<&Path>, model: &str) -> Result<Vec<String>> {
+    let is_of_the_corpus = !given.has("pairs") || given.has("corpus");
+    let given = given.without(|name| name == "encoding" && is_of_the_corpus).or("language", ["auto"]);
+    let mut words = trainer_words::<EvaluateFlags>("evaluate", &given, "models", data)?;
+    words.extend(data.map(|_| "--every-split").into_iter().chain(["--", model]).map(str::to_owned));
+    Ok(words)
+}
+
+/// Adds those that are at hand, and checks them all, so that a fault does not wait for the end of training.
+fn with_suites_and_pairs(given: Given, is_synthetic: bool) -> Result<Given> {
+    let raw = given.parse::<DataFolder>()?.raw();
+    let at_hand = |names: &[&str]| Vec::from_iter(names.iter().map(|name| raw.join(name)).filter(|path| path.exists()));
+    let suites = at_hand(&[if is_synthetic { "sample/syntaxgym" } else { "syntaxgym" }]);
+    let pairs = at_hand(if is_synthetic { &[] } else { &["blimp", "clams", "jblimp"] });
+    // The encoding that was given is not that of the published sets.
+    let given = given.without(|name| name == "encoding" && !given.has("pairs"));
+    let given = given
+        .or("syntaxgym", suites.iter().map(|path| path.display()))
+        .or("pairs", pairs.iter().map(|path| path.display()));
+    wording::parse::<EvaluateFlags>(&evaluate_words(&given, None, "")?[1..])?.targeted.read()?;
+    if !given.has("syntaxgym") {
+        let download =
+            if given.make.is_some() { "make download CORPUS=syntaxgym" } else { "espalier download syntaxgym" };
+        warn!(
+            "there will be no SyntaxGym score. Run `{download}` to put the suites in {}/syntaxgym, or add --syntaxgym FOLDER to this command.",
+            raw.display()
+        );
+    }
+    Ok(given)
+}
+
+pub fn evaluate(model: &str, given: Given) -> Result<()> {
+    let data = asks_for_other_data(&given).then(|| dataset(&given, &format!("--measured={model}"))).transpose()?;
+    let is_synthetic = Run::read(model.as_ref()).is_ok_and(|run| run.dataset.synthetic);
+    trainer::show(&evaluate_words(&with_suites_and_pairs(given, is_synthetic)?, data.as_deref(), model)?, None)
+}
+
+pub fn probe(model: &str, given: Given) -> Result<()> {
+    let data = (asks_for_other_data(&given) || !Run::is_in(model.as_ref()))
+        .then(|| dataset(&given, "--model=tpt"))
+        .transpose()?;
+    let words = trainer_words::<ProbeFlags>("probe", &given, "models", data.as_deref())?;
+    trainer::show(&[words, vec!["--".to_owned(), model.to_owned()]].concat(), None)
+}
+
+/// A run whose flags are checked, and whose dataset is built.
+#[derive(Clone)]
+pub struct Plan {
+    model: ModelKind,
+    pub given: Given,
+    pub dataset: PathBuf,
+    /// Whether it is also scored on everything, as a plain Transformer.
+    pub then_plain: bool,
+}
+
+impl Plan {
+    pub fn new(model: ModelKind, given: Given) -> Result<Self> {
+        let plan = Self { model, given, dataset: ".".into(), then_plain: false };
+        wording::parse::<TrainFlags>(&plan.train_words()?[1..])?;
+        wording::parse::<EvaluateFlags>(&plan.evaluate_words("")?[1..])?.search.scoring("the model", model)?;
+        let dataset = dataset(&plan.given, &format!("--model={model}"))?;
+        Ok(Self { given: with_suites_and_pairs(plan.given, Manifest::read(&dataset)?.synthetic)?, dataset, ..plan })
+    }
+
+    fn train_words(&self) -> Result<Vec<String>> {
+        let mut words = trainer_words::<TrainFlags>("train", &self.given, "runs", Some(&self.dataset))?;
+        words.insert(1, self.model.to_string());
+        Ok(words)
+    }
+
+    /// A run that trains in bf16 is still scored in f32.
+    fn evaluate_words(&self, run: &str) -> Result<Vec<String>> {
+        let mut words = evaluate_words(&self.given.without(|name| name == "precision"), Some(&self.dataset), run)?;
+        words.splice(1..1, self.then_plain.then(|| "--then-plain".to_owned()));
+        Ok(words)
+    }
+
+    /// The trainer's messages go to `log`, or else to the console.
+    pub fn status(&self, log: Option<&File>) -> Result<Status> {
+        // What is done does not depend on the hardware, which a login node lacks.
+        let hardware = flags_of::<HardwareFlags>("");
+        let anywhere =
+            Self { given: self.given.without(|name| has(&hardware, name)).and("device", "cpu"), ..self.clone() };
+        let Some(run) = trainer::check(anywhere.train_words()?, log)? else { return Ok(Status::ToTrain) };
+        Ok(trainer::check(anywhere.evaluate_words(&run)?, log)?.map_or(Status::ToScore, |_| Status::Done))
+    }
+
+    pub fn carry_out(&self, log: Option<&File>) -> Result<()> {
+        let run = trainer::ask(&self.train_words()?, log)?;
+        trainer::show(&self.evaluate_words(&run)?, log)?;
+        log.map_or_else(|| console::print(&run), |mut log| Ok(writeln!(log, "{run}")?))
+    }
+}

@@ -1,0 +1,197 @@
+//! The command `evaluate`.
+
+mod languages;
+mod summary;
+
+use anyhow::{Context, Result, ensure};
+use espalier_cli::{
+    console,
+    trainer::{EvaluateFlags, Targeted},
+};
+use espalier_formats::{
+    dataset::{Dataset, Split, SplitReader},
+    run::{Basis, Planting, Scoring},
+};
+use espalier_io::hash;
+use espalier_trainer::{
+    measures::{
+        Input, Model, attention, pairs, perplexity,
+        reader::{self, Reader},
+        store::Store,
+        syntaxgym,
+    },
+    models::files::{Architecture, ModelFiles},
+    torch::HardwareRequest,
+};
+use log::warn;
+
+use crate::{context, stored};
+use summary::{Scored, Summary};
+
+fn dataset(flags: &EvaluateFlags, files: &ModelFiles) -> Result<Option<Dataset>> {
+    if let Some(folder) = &flags.data {
+        return Dataset::open(folder).map(Some);
+    } else if !flags.targeted.is_empty() && flags.split.is_none() {
+        return Ok(None);
+    }
+    let run = files
+        .run
+        .as_ref()
+        .context("there is nothing to measure. Give --data DATASET, --syntaxgym FOLDER or --pairs FOLDER.")?;
+    stored::own_dataset(&run.dataset).map(Some)
+}
+
+/// A run on plain text is measured on its treebank too, wherever it is measured on that text.
+fn treebank(dataset: &Dataset, split: Split, files: &ModelFiles) -> Option<Dataset> {
+    let used = files.run.as_ref().filter(|run| run.dataset.hash == dataset.manifest.hash)?.treebank.as_ref()?;
+    let treebank = used.open();
+    if treebank.is_none() {
+        warn!("no attention loss, since the treebank {} has moved. Evaluate with it as --data.", used.path.display());
+    }
+    treebank.filter(|treebank| treebank.has(split))
+}
+
+/// A run's own recipe, and for any other model the structure's.
+fn measured_planting(dataset: &Dataset, files: &ModelFiles) -> Option<Planting> {
+    let Architecture::Words(config) = &files.architecture else { return None };
+    let recipe = config.spec().recipe(dataset.manifest.settings.structure)?;
+    let own = files.run.as_ref().and_then(|run| run.settings.planting.clone());
+    Some(own.unwrap_or(Planting { lambda: 0.0, ..recipe }))
+}
+
+pub fn run(flags: &EvaluateFlags, request: HardwareRequest) -> Result<()> {
+    let (name, mut targeted, files) = (&flags.model, flags.targeted.read()?, ModelFiles::open(&flags.model)?);
+    let (dataset, model, kind) = (dataset(flags, &files)?, Model::new(&files, request), files.architecture.kind());
+    let trained_context = files.run.as_ref().and_then(|run| run.settings.context_tokens);
+    let context_tokens = context::tokens(&flags.context, &files.architecture, trained_context)?;
+    ensure!(
+        context_tokens.is_none() || dataset.is_none() || !flags.no_start_token,
+        "in a document every sentence has a start. Leave out --no-start-token, or give --context sentence."
+    );
+    let (start_token, precision) = (!flags.no_start_token, request.precision_of_scores());
+    let scoring = Scoring { start_token, precision, ..flags.search.scoring(name, kind)? };
+    ensure!(
+        start_token || !kind.generates_trees(),
+        "{name} generates trees, and has no start token to do without. Leave out --no-start-token."
+    );
+    let store = &stored::store(&flags.store, name, &model)?.only_checking(flags.check);
+    let reader = (!flags.targeted.is_empty()).then(|| Reader::new(&files, flags.pre_split)).transpose()?;
+    let skipped = reader.as_ref().map(|reader| languages::keep_own(&flags.targeted.language, &mut targeted, reader));
+
+    // Each of these gets a summary of its own.
+    let mut parts =
+        vec![(dataset.as_ref().map(|dataset| (dataset, flags.split.unwrap_or(Split::Dev))), reader.as_ref())];
+    if let Some(dataset) = dataset.as_ref().filter(|_| flags.every_split) {
+        let splits = [Split::Dev, Split::Test].into_iter().filter(|&split| dataset.has(split));
+        parts = splits
+            .map(|split| (Some((dataset, split)), None))
+            .chain(reader.iter().map(|reader| (None, Some(reader))))
+            .collect();
+    }
+    let plain = Scoring { search: None, no_search: kind.generates_trees(), ..scoring.clone() };
+    for (scoring, sample) in
+        [(scoring, flags.sample.map(usize::from))].into_iter().chain(flags.then_plain.then_some((plain, None)))
+    {
+        let evaluation = Evaluation { model: &model, store, scoring, sample };
+        for &(split, reader) in &parts {
+            let synthetic = files.run.as_ref().is_some_and(|run| run.dataset.synthetic);
+            let mut summary = Summary {
+                synthetic,
+                commit: files.commit.clone(),
+                scoring: evaluation.scoring.clone(),
+                ..Summary::default()
+            };
+            if let Some((dataset, split)) = split {
+                evaluation.add_split(dataset, split, context_tokens, &mut summary)?;
+            }
+            if let Some(reader) = reader {
+                summary.skipped = skipped.clone().unwrap_or_default();
+                evaluation.add_targeted(&targeted, reader, &mut summary)?;
+            }
+            summary.warn();
+            console::print(
+                if flags.json { serde_json::to_string_pretty(&summary)? } else { summary.to_string() }.trim_end(),
+            )?;
+        }
+    }
+    Ok(())
+}
+
+/// One way of scoring a model.
+struct Evaluation<'a> {
+    model: &'a Model<'a>,
+    store: &'a Store<'a>,
+    scoring: Scoring,
+    sample: Option<usize>,
+}
+
+impl Evaluation<'_> {
+    fn basis(&self, data_hash: &str, split: Option<Split>, scoring: Scoring) -> Result<Basis> {
+        Ok(Basis { model_hash: self.model.files.hash()?, data_hash: data_hash.to_owned(), split, scoring })
+    }
+
+    fn add_split(
+        &self,
+        dataset: &Dataset,
+        split: Split,
+        context_tokens: Option<usize>,
+        summary: &mut Summary,
+    ) -> Result<()> {
+        let (files, reader) = (self.model.files, dataset.split(split)?);
+        if let Some((tokens, trained)) =
+            context_tokens.zip(files.longest_context()).filter(|(tokens, trained)| 10 * tokens > 11 * trained)
+        {
+            warn!(
+                "a context of {tokens} tokens is longer than any that the model trained on ({trained}). --context-tokens shortens it."
+            );
+        }
+        let sample_of = |reader: &SplitReader| self.sample.filter(|&size| size < reader.sentences());
+        summary.scoring = Scoring { context_tokens, sample: sample_of(&reader), ..self.scoring.clone() };
+        (summary.split, summary.synthetic) = (Some(split), summary.synthetic || dataset.manifest.synthetic);
+        let basis = self.basis(&dataset.manifest.hash, Some(split), summary.scoring.clone())?;
+        summary.perplexity = Some(self.store.get_or_compute(&basis, || {
+            // To a pretrained model a boundary token would end the document. The space in its place may add a token.
+            let has_boundaries = context_tokens.is_none() || files.splitting()?.is_some();
+            let input = if has_boundaries { Input::Dataset } else { Input::Text { corrected: false } };
+            perplexity::measure(
+                &self.model.scorer(&self.scoring, input)?,
+                &dataset.manifest,
+                &reader,
+                &basis.scoring,
+                has_boundaries,
+            )
+        })?);
+
+        let treebank = treebank(dataset, split, files);
+        let trees = treebank.as_ref().unwrap_or(dataset);
+        let Some(planting) = measured_planting(trees, files) else { return Ok(()) };
+        let (reader, labels) = (&trees.split(split)?, &trees.manifest.labels);
+        summary.attention_sample = sample_of(reader);
+        // The teacher has a row for the start, so attention is always measured with it.
+        let scoring = Scoring { context_tokens, sample: sample_of(reader), ..Scoring::default() };
+        let basis = self.basis(&trees.manifest.hash, Some(split), scoring)?;
+        let sentences = attention::Sentences { reader, labels, tokenizer: &files.tokenizer };
+        let measure = || attention::measure(self.model, &planting, &sentences, &basis.scoring);
+        self.store.get_or_compute(&basis, measure).map(|attention| summary.attention = Some(attention))
+    }
+
+    fn add_targeted(&self, Targeted { suites, sets }: &Targeted, reader: &Reader, summary: &mut Summary) -> Result<()> {
+        let score = |texts: &[reader::Text]| reader.score(self.model, &self.scoring, false, texts);
+        let of_text = |sample| Scoring { sample, split_words: reader.splits(), ..self.scoring.clone() };
+        if !suites.is_empty() {
+            let sample = self.sample.filter(|&size| syntaxgym::sample_leaves_out(suites, size));
+            let basis = self.basis(&hash::of_value(suites)?, None, of_text(sample))?;
+            let result =
+                self.store.of_text(suites)?.get_or_compute(&basis, || syntaxgym::measure(score, suites, sample))?;
+            summary.synthetic |= result.synthetic;
+            summary.syntaxgym = Some(Scored { result, scoring: basis.scoring });
+        }
+        for set in sets {
+            let sample = self.sample.filter(|&size| pairs::sample_leaves_out(set, size));
+            let basis = self.basis(&hash::of_value(set)?, None, of_text(sample))?;
+            let result = self.store.of_text(set)?.get_or_compute(&basis, || pairs::measure(score, set, sample))?;
+            summary.pairs.insert(set.name.clone(), Scored { result, scoring: basis.scoring });
+        }
+        Ok(())
+    }
+}

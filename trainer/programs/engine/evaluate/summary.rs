@@ -1,0 +1,166 @@
+//! What `evaluate` prints.
+
+use std::{collections::BTreeMap, fmt};
+
+use espalier_formats::{
+    dataset::Split,
+    run::{Accuracy, Attention, Pairs, Parsing, Perplexity, Scoring, SyntaxGym},
+};
+use log::warn;
+use serde::Serialize;
+
+#[derive(Default, Serialize)]
+pub struct Summary {
+    /// Whether the model or what it was measured on comes from the built-in grammar.
+    pub synthetic: bool,
+    /// Of a model from the hub.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
+    #[serde(flatten)]
+    pub scoring: Scoring,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub split: Option<Split>,
+    #[serde(flatten)]
+    pub perplexity: Option<Perplexity>,
+    #[serde(flatten)]
+    pub attention: Option<Attention>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attention_sample: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub syntaxgym: Option<Scored<SyntaxGym>>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub pairs: BTreeMap<String, Scored<Pairs>>,
+    /// Suites and sets of pairs in another language.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub skipped: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Scored<M> {
+    #[serde(flatten)]
+    pub result: M,
+    #[serde(flatten)]
+    pub scoring: Scoring,
+}
+
+fn in_brackets(notes: impl IntoIterator<Item = Option<String>>) -> String {
+    let notes: Vec<String> = notes.into_iter().flatten().collect();
+    if notes.is_empty() { String::new() } else { format!(" ({})", notes.join("; ")) }
+}
+
+fn sample_note(size: usize) -> String {
+    format!("a sample of {size} sentences")
+}
+
+impl Summary {
+    pub fn warn(&self) {
+        if let Some(Perplexity { skipped_sentences: skipped @ 1.., .. }) = self.perplexity {
+            warn!("left out {skipped} sentence(s) longer than the model's context");
+        }
+        if let Some(Perplexity { parsing: Some(Parsing { unseen_label_sentences: count @ 1.., .. }), .. }) =
+            self.perplexity
+        {
+            warn!("{count} sentence(s) have a label that training lacks. Only the joint perplexity leaves them out.");
+        }
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (split, synthetic) = (self.split.map_or("", Split::name), self.synthetic.then(|| "synthetic".to_owned()));
+        if !self.scoring.start_token {
+            writeln!(f, "Scored with no start token.")?;
+        }
+        if let Some(Perplexity { perplexity, words, unknown_share, parsing, .. }) = &self.perplexity {
+            let Scoring { search, sample, .. } = &self.scoring;
+            let sample = sample.map(sample_note);
+            let notes = in_brackets([synthetic.clone(), self.scoring.perplexity_label(), sample.clone()]);
+            write!(f, "{split} perplexity{notes}: {perplexity:.2} over {words} words")?;
+            if *unknown_share > 0.0 {
+                write!(f, ", {:.1}% of them unknown", 100.0 * unknown_share)?;
+            }
+            let errors = parsing.as_ref().map(|parsing| 100.0 * parsing.search_error_share);
+            writeln!(
+                f,
+                "{}",
+                errors.map(|share| format!(", with search errors in {share:.1}% of the sentences")).unwrap_or_default()
+            )?;
+            let (search_note, precision) = (search.map(|search| search.to_string()), self.scoring.precision_note());
+            let searched = in_brackets([synthetic.clone(), search_note, precision.clone(), sample.clone()]);
+            let notes = in_brackets([synthetic.clone(), precision, sample]);
+            match parsing {
+                Some(Parsing { f1, precision, recall, joint_perplexity, .. }) => {
+                    writeln!(
+                        f,
+                        "{split} bracket F1{searched}: {f1:.2}, with precision {precision:.2} and recall {recall:.2}"
+                    )?;
+                    joint_perplexity.iter().try_for_each(|joint| {
+                        writeln!(
+                            f,
+                            "{split} perplexity of the words and the treebank's trees together{notes}: {joint:.2}"
+                        )
+                    })?;
+                }
+                None if search.is_some() => {
+                    writeln!(f, "No F1 or search errors: the dataset does not have the model's kind of tree.")?
+                }
+                None => {}
+            }
+        }
+        if let Some(Attention { attention_loss, planting }) = &self.attention {
+            let notes = in_brackets([synthetic.clone(), self.attention_sample.map(sample_note)]);
+            writeln!(f, "{split} attention loss{notes}: {attention_loss:.4} nats, {}", planting.reduce)?;
+        }
+        self.syntaxgym.iter().try_for_each(|suites| suites.write(f, synthetic.clone()))?;
+        self.pairs.values().try_for_each(|set| set.write(f, synthetic.clone()))
+    }
+}
+
+impl Scored<Pairs> {
+    fn write(&self, f: &mut fmt::Formatter<'_>, synthetic: Option<String>) -> fmt::Result {
+        let Pairs { name, all: Accuracy { accuracy, pairs, ties }, phenomena, paradigms, unknown_share } = &self.result;
+        let notes = in_brackets(
+            [synthetic]
+                .into_iter()
+                .chain(self.scoring.notes(self.scoring.sample.map(|_| *pairs), *unknown_share).map(Some)),
+        );
+        writeln!(
+            f,
+            "Pairs of {name}{notes}: {accuracy:.1}%, the mean of {} paradigm(s), with {ties} tie(s) in {pairs} pairs",
+            paradigms.len()
+        )?;
+        let width = phenomena.keys().chain(paradigms.keys()).map(|name| name.chars().count()).max().unwrap_or(0);
+        for (heading, accuracies) in [("phenomenon", phenomena), ("paradigm", paradigms)] {
+            for (name, Accuracy { accuracy, ties, .. }) in accuracies {
+                writeln!(
+                    f,
+                    "  {heading:<10} {name:<width$} {accuracy:5.1}{}",
+                    if *ties > 0 { format!("  {ties} tie(s)") } else { String::new() }
+                )?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Scored<SyntaxGym> {
+    fn write(&self, f: &mut fmt::Formatter<'_>, synthetic: Option<String>) -> fmt::Result {
+        let Self { result, scoring } = self;
+        let notes = in_brackets(
+            [synthetic].into_iter().chain(scoring.notes(result.sampled_items, result.unknown_share).map(Some)),
+        );
+        match result.score {
+            Some(score) => writeln!(f, "SyntaxGym{notes}: {score:.1}%, the mean of {} suites", result.scored_suites)?,
+            None => writeln!(f, "SyntaxGym{notes}: no score, since none of these suites counts in it")?,
+        }
+        for (heading, accuracies) in [("circuit", &result.circuits), ("suite", &result.suites)] {
+            for (name, accuracy) in accuracies {
+                let further = result.further_predictions.get(name).into_iter().flatten();
+                let further: String =
+                    further.map(|accuracy| format!("  (a further prediction: {accuracy:.1})")).collect();
+                writeln!(f, "  {heading:<8} {name:<28} {accuracy:5.1}{further}")?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,97 @@
+//! The command `surprisal`.
+
+mod layout;
+mod lines;
+mod output;
+mod portions;
+mod texts;
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use espalier_cli::trainer::{SearchFlags, SurprisalFlags};
+use espalier_formats::{
+    items::delimited::Delimited,
+    run::{Extent, Scoring},
+};
+use espalier_syntax::{language::Spacing, treebank::text};
+use espalier_trainer::{
+    measures::{Model, reader::Reader},
+    models::files::ModelFiles,
+    torch::HardwareRequest,
+};
+
+use lines::Lines;
+use output::Rows;
+use portions::PortionScorer;
+use texts::Texts;
+
+/// How a model scores a user's text, which comes from `file` or standard input.
+pub fn scoring(
+    name: &str,
+    files: &ModelFiles,
+    search: &SearchFlags,
+    file: Option<&Path>,
+    request: &HardwareRequest,
+) -> Result<Scoring> {
+    let is_file = file.is_some_and(|file| file != "-");
+    ensure!(is_file || request.group.size() == 1, "several processes cannot share standard input. Give a FILE.");
+    Ok(Scoring { precision: request.precision_of_scores(), ..search.scoring(name, files.architecture.kind())? })
+}
+
+pub fn run(flags: &SurprisalFlags, request: HardwareRequest) -> Result<()> {
+    let (name, files) = (&flags.model, ModelFiles::open(&flags.model)?);
+    let scoring = scoring(name, &files, &flags.search, flags.file.as_deref(), &request)?;
+    let in_documents = flags.context == Extent::Document;
+    let is_of_words = files.architecture.grammar().is_none();
+    ensure!(
+        !flags.corrected || is_of_words && files.tokenizer.is_byte_level(),
+        "the correction is defined for byte-level Transformers of words alone, and {name} is none. Leave out --corrected."
+    );
+    ensure!(
+        !in_documents || is_of_words,
+        "{name} reads each sentence alone, with its tree. Leave out --context document."
+    );
+    let (model, reader) = (Model::new(&files, request), Reader::new(&files, flags.pre_split)?);
+    let scorer = PortionScorer::new(&model, &reader, &scoring, flags.corrected);
+    match &flags.table.column {
+        Some(column) => score_table(flags, column, scorer),
+        None => score_lines(flags, scorer),
+    }
+}
+
+/// Only one portion is in memory at a time.
+fn score_lines(flags: &SurprisalFlags, mut scorer: PortionScorer) -> Result<()> {
+    let (file, in_documents) = (flags.file.as_deref(), flags.context == Extent::Document);
+    if let Some(table) = file.filter(|file| ["csv", "tsv"].contains(&text::extension(file).as_str())) {
+        bail!("{} is a table. Name its column of text with --column.", table.display());
+    }
+    let mut lines = Lines::read(file, flags.encoding, in_documents)?;
+    let mut output = output::plan(&flags.output, None, file, scorer.scoring.precision)?.begin(scorer.rank())?;
+    scorer.begin(lines.spacing, lines.texts).context(lines.name.clone())?;
+    while let Some((first, portion)) = lines.next_portion()? {
+        let texts = Texts::of_lines(&portion, in_documents);
+        let scored = scorer.score(&texts, |line| format!("{}:{}", lines.name, first + line))?;
+        output.add(&Rows::of_lines(first, portion.iter().map(|line| text::words(line)).zip(texts.by_span(&scored))))?;
+    }
+    scorer.warn();
+    output.finish()
+}
+
+/// The rows of a text may lie anywhere, so the table is held whole.
+fn score_table(flags: &SurprisalFlags, column: &str, mut scorer: PortionScorer) -> Result<()> {
+    const ROWS_AT_A_TIME: usize = 10_000;
+    let file = flags.file.as_deref();
+    let table = Delimited::parse(&text::read(file, flags.encoding)?, flags.quoted)?;
+    let texts = Texts::of_table(&table, column, &flags.table, flags.context == Extent::Document)?;
+    let mut output = output::plan(&flags.output, Some(&table), file, scorer.scoring.precision)?.begin(scorer.rank())?;
+    let filled = texts.texts.iter().filter(|text| !text.is_empty()).count();
+    scorer.begin(Spacing::of(texts.texts.iter().flatten()), filled).context(table.name.clone())?;
+    let scored = scorer.score(&texts, |row| table.place(row))?;
+    let (column, mut by_row) = (table.column(column)?, texts.by_span(&scored));
+    for rows in table.rows.chunks(ROWS_AT_A_TIME) {
+        output.add(&Rows::of_table(rows, column, &mut by_row, flags.output.by_word))?;
+    }
+    scorer.warn();
+    output.finish()
+}

@@ -1,0 +1,83 @@
+//! Labelled brackets, counted as EVALB does with its COLLINS.prm.
+
+use std::collections::HashMap;
+
+use espalier_syntax::tree::{
+    Structure,
+    actions::{CLOSE, WORD},
+};
+
+const DELETED_TAGS: [&str; 5] = [",", ":", "``", "''", "."];
+const WRAPPERS: [&str; 3] = ["TOP", "ROOT", "S1"];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Counts {
+    pub matched: usize,
+    pub gold: usize,
+    pub found: usize,
+}
+
+/// A dataset's actions, with the labels that they index.
+pub type Labelled<'a> = (&'a [i32], &'a [String]);
+
+/// How often each label spans each stretch of words. Preterminals give no action, and so no bracket.
+fn brackets<'a>(
+    (tree, labels): Labelled<'a>,
+    tags: &[String],
+    wrappers: &[&str],
+) -> HashMap<(&'a str, usize, usize), usize> {
+    let (mut brackets, mut open, mut tags, mut words) = (HashMap::new(), Vec::new(), tags.iter(), 0);
+    for &step in tree {
+        match step {
+            WORD => words += usize::from(!tags.next().is_some_and(|tag| DELETED_TAGS.contains(&tag.as_str()))),
+            CLOSE => {
+                let counts = |&(label, start): &(&str, usize)| start < words && !wrappers.contains(&label);
+                if let Some((label, start)) = open.pop().filter(counts) {
+                    *brackets.entry((if label == "PRT" { "ADVP" } else { label }, start, words)).or_default() += 1;
+                }
+            }
+            label => open.push((labels[label as usize].as_str(), words)),
+        }
+    }
+    brackets
+}
+
+/// `tags` are the treebank's, for both trees.
+pub fn compare(gold: Labelled, found: Labelled, tags: &[String], structure: Structure) -> Counts {
+    // In a conversion ROOT is no wrapper, but some parsers' name for the root's relation.
+    let wrappers = if structure.is_converted() { &[][..] } else { &WRAPPERS };
+    let [gold, found] = [gold, found].map(|tree| brackets(tree, tags, wrappers));
+    let matched = gold.iter().map(|(bracket, count)| found.get(bracket).map_or(0, |found| *found.min(count))).sum();
+    Counts { matched, gold: gold.values().sum(), found: found.values().sum() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn worked_examples() {
+        let labels = ["S", "NP", "VP", "PRT", "ADVP", "TOP"].map(str::to_owned);
+        let tags = ["N", "V", "RP", "."].map(str::to_owned);
+        let tree = |text: &str| -> Vec<i32> {
+            let step = |token| {
+                labels
+                    .iter()
+                    .position(|label| label == token)
+                    .map_or(if token == ")" { CLOSE } else { WORD }, |at| at as i32)
+            };
+            text.split(' ').map(step).collect()
+        };
+        let gold = tree("S NP we ) VP give PRT up ) ) . )");
+        for (found, matched, count) in [
+            ("TOP S NP we ) VP give ADVP up ) . ) ) )", 4, 4),
+            ("S NP NP we ) ) VP give up ) NP . ) )", 3, 4),
+            ("S VP we ) VP give ) up . )", 1, 3),
+        ] {
+            let counts = compare((&gold, &labels), (&tree(found), &labels), &tags, Structure::Constituency);
+            assert_eq!(counts, Counts { matched, gold: 4, found: count }, "{found}");
+        }
+        let rooted = (&tree("TOP we give up . )")[..], &labels[..]);
+        assert_eq!(compare(rooted, rooted, &tags, "flat-dep".parse().unwrap()).matched, 1);
+    }
+}

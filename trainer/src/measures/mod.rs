@@ -1,0 +1,16 @@
+//! What is measured of a model. A [`Model`] is loaded once, and a [`store::Store`] computes no result twice.
+
+pub mod attention;
+mod brackets;
+mod drawn;
+mod model;
+pub mod pairs;
+pub mod parsing;
+pub mod perplexity;
+pub mod probe;
+pub mod reader;
+pub mod scoring;
+pub mod store;
+pub mod syntaxgym;
+
+pub use model::{Input, Model};

@@ -1,0 +1,127 @@
+//! All that differs between kinds of Transformer.
+
+use std::{
+    ops::{Deref, DerefMut},
+    panic::RefUnwindSafe,
+    path::Path,
+};
+
+use anyhow::Result;
+use espalier_formats::{
+    run::{Planting, Size},
+    tokenize::Tokenizer,
+};
+use espalier_io::files;
+use espalier_syntax::tree::Structure;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tch::Tensor;
+
+use super::gpt2;
+use crate::{
+    models::{Mode, Parameters},
+    torch::Kernels,
+};
+
+/// Takes a layer's number and its queries, keys and values side by side, as [slot, 3 * width], and gives [slot, width].
+/// The caller decides what each slot sees, and whether keys are cached.
+pub type Attend<'a> = &'a mut dyn FnMut(usize, Tensor) -> Tensor;
+
+pub struct Output {
+    /// [slot, width], as the head reads it.
+    pub hidden: Tensor,
+    /// [slot, width] after each layer that was asked for.
+    pub states: Vec<Tensor>,
+    /// [head, pair] for each layer that was asked for, before dropout. A pair is a query and one of its keys, and
+    /// pairs are numbered by sequence, then query, then key.
+    pub attention: Vec<Tensor>,
+}
+
+pub trait Backbone: Send + RefUnwindSafe {
+    /// From each slot's token and position. The attention is left for `attend` to keep.
+    fn states(&self, tokens_and_positions: [&Tensor; 2], of_layers: &[usize], mode: Mode, attend: Attend) -> Output;
+
+    /// [token, width]: the weight that gives the logits.
+    fn head(&self) -> &Tensor;
+
+    /// For weights that no longer change. A search makes many small passes, and each would pack or convert them.
+    fn pack_weights(&mut self, kernels: Kernels);
+}
+
+/// What every configuration says, in its own words.
+#[derive(Clone, Copy)]
+pub struct Spec {
+    pub layers: usize,
+    pub heads: i64,
+    pub width: i64,
+    /// The most tokens that it reads at once.
+    pub context: usize,
+    pub vocabulary: usize,
+    pub dropout: f64,
+    pub attention_dropout: f64,
+    pub initial_deviation: f64,
+}
+
+impl Spec {
+    /// The size whose training defaults suit this model.
+    pub fn nearest_size(&self) -> Size {
+        if self.width as usize >= Size::Base.shape()[2] { Size::Base } else { Size::Small }
+    }
+
+    /// The paper's recipe for a structure. `None` without trees.
+    pub fn recipe(&self, structure: Structure) -> Option<Planting> {
+        Planting::recipe(structure, self.layers, self.heads as usize)
+    }
+}
+
+pub trait BackboneConfig {
+    fn spec(&self) -> Spec;
+    fn set_dropout(&mut self, rate: f64);
+    fn add_tokens(&mut self, count: usize);
+    /// The settings that change its scores, though no weight's shape shows them. They enter the model's hash.
+    fn formulas(&self) -> Vec<Value>;
+    /// Its parameter's name for one in a file, or nothing if that is of no use.
+    fn own_name(&self, stored: &str) -> Option<String>;
+    fn build(&self, parameters: &mut Parameters, embeds_positions: bool) -> Box<dyn Backbone>;
+    /// Refuses what is not implemented. `path` is where it was read.
+    fn check(&self, path: &Path) -> Result<()>;
+}
+
+/// `config.json`, as Transformers has it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(untagged, expecting = "the configuration of a GPT-2")]
+pub enum Config {
+    Gpt2(gpt2::Config),
+}
+
+impl Config {
+    pub fn new(size: Size, tokenizer: &Tokenizer) -> Self {
+        Self::Gpt2(gpt2::Config::new(size, tokenizer))
+    }
+
+    /// The tree-planting paper's: GPT-2's 124M.
+    pub fn of_the_paper() -> Self {
+        Self::Gpt2(gpt2::Config::default())
+    }
+
+    pub fn read(path: &Path) -> Result<Self> {
+        let config = Self::Gpt2(files::read_json(path)?);
+        config.check(path).map(|()| config)
+    }
+}
+
+impl Deref for Config {
+    type Target = dyn BackboneConfig;
+
+    fn deref(&self) -> &Self::Target {
+        let Self::Gpt2(config) = self;
+        config
+    }
+}
+
+impl DerefMut for Config {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        let Self::Gpt2(config) = self;
+        config
+    }
+}

@@ -1,0 +1,162 @@
+//! GPT-2, with Transformers' parameter names and initialisation.
+
+mod config;
+
+use tch::{Device, Kind, Tensor};
+
+use super::{Attend, Backbone, Output};
+use crate::{
+    models::{
+        Mode,
+        ParameterRole::{Embedding, Matrix, Scalar},
+        Parameters, Start,
+    },
+    torch::{Kernels, PackedWeights, gelu},
+};
+pub use config::Config;
+
+/// Transformers' Conv1D, whose weight is [in, out].
+struct Linear {
+    weight: Tensor,
+    bias: Tensor,
+    /// Given once the weight is laid out for a search.
+    packed: Option<PackedWeights>,
+    /// Given in their place for a search in bf16: the weight and the bias, converted.
+    converted: Option<Vec<Tensor>>,
+}
+
+impl Linear {
+    fn new(parameters: &mut Parameters, name: String, shape: [i64; 2], deviation: f64) -> Self {
+        Self {
+            weight: parameters.add(format!("{name}.weight"), Matrix, &shape, Start::Normal { deviation }),
+            bias: parameters.add(format!("{name}.bias"), Scalar, &shape[1..], Start::Constant(0.0)),
+            packed: None,
+            converted: None,
+        }
+    }
+
+    /// The layers as functions, with their parameters converted for the kernels.
+    fn ready<const N: usize>(layers: [&Self; N], kernels: Kernels) -> [impl Fn(&Tensor) -> Tensor; N] {
+        let converted = layers.iter().flat_map(|layer| layer.converted.iter().flatten());
+        let mut operands = Vec::from_iter(converted.map(Tensor::shallow_clone));
+        if operands.is_empty() {
+            operands = kernels.operands(layers.map(|layer| [&layer.weight, &layer.bias]).as_flattened());
+        }
+        std::array::from_fn(|layer| {
+            let [weight, bias] = [0, 1].map(|part| operands[2 * layer + part].shallow_clone());
+            let packed = layers[layer].packed.as_ref();
+            move |x: &Tensor| packed.map_or_else(|| kernels.conv1d(x, &weight, &bias), |packed| packed.linear(x, &bias))
+        })
+    }
+}
+
+struct LayerNorm {
+    weight: Tensor,
+    bias: Tensor,
+    epsilon: f64,
+}
+
+impl LayerNorm {
+    fn new(parameters: &mut Parameters, name: String, config: &Config) -> Self {
+        Self {
+            weight: parameters.add(format!("{name}.weight"), Scalar, &[config.n_embd], Start::Constant(1.0)),
+            bias: parameters.add(format!("{name}.bias"), Scalar, &[config.n_embd], Start::Constant(0.0)),
+            epsilon: config.layer_norm_epsilon,
+        }
+    }
+
+    fn forward(&self, x: &Tensor) -> Tensor {
+        x.layer_norm(self.weight.size(), Some(&self.weight), Some(&self.bias), self.epsilon, false)
+    }
+}
+
+struct Block {
+    ln_1: LayerNorm,
+    c_attn: Linear,
+    attn_proj: Linear,
+    ln_2: LayerNorm,
+    c_fc: Linear,
+    mlp_proj: Linear,
+}
+
+impl Block {
+    fn new(parameters: &mut Parameters, name: &str, config: &Config) -> Self {
+        let (width, inner, deviation) =
+            (config.n_embd, config.n_inner.unwrap_or(4 * config.n_embd), config.initializer_range);
+        // What is added to the residual stream starts smaller, the more such sums there are.
+        let residual = deviation / (2.0 * config.n_layer as f64).sqrt();
+        Self {
+            ln_1: LayerNorm::new(parameters, format!("{name}.ln_1"), config),
+            c_attn: Linear::new(parameters, format!("{name}.attn.c_attn"), [width, 3 * width], deviation),
+            attn_proj: Linear::new(parameters, format!("{name}.attn.c_proj"), [width, width], residual),
+            ln_2: LayerNorm::new(parameters, format!("{name}.ln_2"), config),
+            c_fc: Linear::new(parameters, format!("{name}.mlp.c_fc"), [width, inner], deviation),
+            mlp_proj: Linear::new(parameters, format!("{name}.mlp.c_proj"), [inner, width], residual),
+        }
+    }
+}
+
+struct Gpt2 {
+    config: Config,
+    wte: Tensor,
+    wpe: Option<Tensor>,
+    blocks: Vec<Block>,
+    ln_f: LayerNorm,
+}
+
+impl Gpt2 {
+    fn new(config: Config, parameters: &mut Parameters, embeds_positions: bool) -> Self {
+        let mut embedding = |name: &str, rows| {
+            let start = Start::Normal { deviation: config.initializer_range };
+            parameters.add(format!("transformer.{name}.weight"), Embedding, &[rows, config.n_embd], start)
+        };
+        let wte = embedding("wte", config.vocab_size);
+        let wpe = embeds_positions.then(|| embedding("wpe", config.n_positions));
+        let block = |layer| Block::new(parameters, &format!("transformer.h.{layer}"), &config);
+        let blocks = (0..config.n_layer).map(block).collect();
+        Self { ln_f: LayerNorm::new(parameters, "transformer.ln_f".to_owned(), &config), config, wte, wpe, blocks }
+    }
+}
+
+impl Backbone for Gpt2 {
+    fn head(&self) -> &Tensor {
+        &self.wte
+    }
+
+    fn pack_weights(&mut self, kernels: Kernels) {
+        let _no_gradients = tch::no_grad_guard();
+        for block in &mut self.blocks {
+            for linear in [&mut block.c_attn, &mut block.attn_proj, &mut block.c_fc, &mut block.mlp_proj] {
+                if kernels.kind() != Kind::Float {
+                    linear.converted = Some(kernels.operands(&[&linear.weight, &linear.bias]));
+                } else if self.wte.device() == Device::Cpu {
+                    linear.packed = Some(PackedWeights::new(&linear.weight.tr()));
+                }
+            }
+        }
+    }
+
+    fn states(&self, [inputs, positions]: [&Tensor; 2], of_layers: &[usize], mode: Mode, attend: Attend) -> Output {
+        let (config, device, mut states) = (&self.config, self.wte.device(), Vec::new());
+        let (kernels, drop) = (mode.kernels(device), |x: Tensor, rate| x.dropout(mode.dropout(rate), true));
+        // The loss gives the tied embedding a dense gradient, and a CPU adds a sparse one to that with no second table.
+        // On a GPU `embedding` sorts on the way back, in a dozen launches.
+        let embed = |table, ids, sparse| match device {
+            Device::Cpu => Tensor::embedding(table, ids, -1, false, sparse),
+            _ => table.index_select(0, ids),
+        };
+        let tokens = embed(&self.wte, inputs, true);
+        // The residual stream stays in f32.
+        let mut x = drop(self.wpe.iter().fold(tokens, |x, wpe| x + embed(wpe, positions, false)), config.embd_pdrop);
+        for (layer, block) in self.blocks.iter().enumerate() {
+            let [c_attn, attn_proj, c_fc, mlp_proj] =
+                Linear::ready([&block.c_attn, &block.attn_proj, &block.c_fc, &block.mlp_proj], kernels);
+            let mixed = attend(layer, c_attn(&block.ln_1.forward(&x)));
+            x = &x + drop(attn_proj(&mixed), config.resid_pdrop);
+            let inner = gelu(&c_fc(&block.ln_2.forward(&x)), config.gelu_approximation());
+            x = &x + drop(mlp_proj(&inner), config.resid_pdrop);
+            states.extend(of_layers.contains(&layer).then(|| x.shallow_clone()));
+        }
+        Output { hidden: self.ln_f.forward(&x), states, attention: Vec::new() }
+    }
+}

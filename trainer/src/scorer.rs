@@ -1,0 +1,79 @@
+//! What a measure asks of a model: surprisals, and of some models trees.
+
+use anyhow::Result;
+use espalier_formats::tokenize::{Tokenizer, Tokens};
+use serde::{Deserialize, Serialize};
+
+use crate::grammar::Grammar;
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct ScoredWord {
+    pub bits: f64,
+    pub subwords: usize,
+    pub unknown: bool,
+}
+
+impl ScoredWord {
+    /// Of several words as one.
+    pub fn total(parts: impl IntoIterator<Item = Self>) -> Self {
+        let add = |a: Self, b: Self| Self {
+            bits: a.bits + b.bits,
+            subwords: a.subwords + b.subwords,
+            unknown: a.unknown || b.unknown,
+        };
+        parts.into_iter().fold(Self::default(), add)
+    }
+
+    pub fn new(bits: f64, tokenizer: &Tokenizer, tokens: &Tokens, position: usize) -> Self {
+        let ids = &tokens.ids[tokens.span(position)];
+        Self { bits, subwords: ids.len(), unknown: tokenizer.unknown_id.is_some_and(|unknown| ids.contains(&unknown)) }
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Scored {
+    pub words: Vec<ScoredWord>,
+    /// From a model that searches.
+    pub parse: Option<Parse>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Parse {
+    /// The best tree, as a dataset's actions with the model's labels.
+    pub tree: Vec<i32>,
+    /// Of all the hypotheses that the search finished with.
+    pub log_probability: f64,
+}
+
+/// The log probability of a sentence and one tree together.
+#[derive(Clone, Copy, Default)]
+pub struct Joint {
+    pub own: f64,
+    /// As the search counts it, which differs only if that renormalizes.
+    pub searched: f64,
+    /// Whether the actions outgrow the model's context, so that the two above mean nothing.
+    pub outgrown: bool,
+}
+
+/// Among a text's words, it stands for the boundary token between two sentences, and gets no surprisal.
+pub const SENTENCE_BREAK: &str = "";
+
+/// All that a measure knows of a model.
+pub trait Scorer {
+    /// Each word's surprisal. `None` for a sentence that is too long for the model. `advance` hears of finished ones.
+    fn score(&self, sentences: &[&[String]], advance: &mut dyn FnMut(usize)) -> Result<Vec<Option<Scored>>>;
+
+    fn tokenizer(&self) -> &Tokenizer;
+
+    fn parser(&self) -> Option<&dyn Parser> {
+        None
+    }
+}
+
+/// What a model of words and trees can tell besides.
+pub trait Parser {
+    fn grammar(&self) -> &Grammar;
+
+    /// Each sentence comes with a tree that has the model's labels.
+    fn joint(&self, sentences: &[(&[String], Vec<i32>)]) -> Result<Vec<Joint>>;
+}

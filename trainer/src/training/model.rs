@@ -1,0 +1,75 @@
+//! How a run's model starts.
+
+use anyhow::Result;
+use espalier_formats::{
+    dataset::Dataset,
+    run::{Finished, Run, Scaffold},
+};
+
+use super::{steps, token_counts};
+use crate::{
+    grammar::{Oracle, Vocabulary},
+    models::{
+        Parameters,
+        action_lm::{ActionLm, ActionTraining},
+        files::{Architecture, ModelFiles},
+        rnng::{Rnng, RnngTraining},
+        tpt::{Teacher, Tpt},
+        transformer::Transformer,
+    },
+};
+
+/// Builds the model, trains it, and saves it in the run's folder.
+pub fn train(
+    architecture: &Architecture,
+    start: Option<&ModelFiles>,
+    dataset: &Dataset,
+    run: &Run,
+    site: &steps::Site,
+) -> Result<Finished> {
+    let (settings, manifest, device) = (&run.settings, &dataset.manifest, site.hardware.device);
+    tch::manual_seed(settings.seed as i64);
+    match architecture {
+        Architecture::Words(config) => {
+            let with_dropout = |rate| {
+                let mut config = config.clone();
+                config.set_dropout(rate);
+                match start {
+                    Some(start) => start.transformer(&config, device),
+                    None => Ok(Transformer::new(config, Parameters::new(device), true)),
+                }
+            };
+            let transformer = &with_dropout(settings.dropout)?;
+            let frozen = (settings.scaffold() == Some(Scaffold::Frozen)).then(|| with_dropout(0.0)).transpose()?;
+            let teacher = settings.planting.as_ref().map(|planting| match settings.scaffold() {
+                Some(Scaffold::Frozen) => Ok(Teacher::frozen(planting)),
+                Some(Scaffold::None) => Ok(Teacher::of_trees(planting)),
+                _ => {
+                    Teacher::new(planting, &site.treebank.unwrap_or(dataset).manifest.distance_histogram, settings.seed)
+                }
+            });
+            let (teacher, context_tokens) = (teacher.transpose()?, settings.context_tokens);
+            steps::train(&Tpt { transformer, teacher, frozen: frozen.as_ref(), context_tokens }, dataset, run, site)
+        }
+        Architecture::Rnng(config) => {
+            let oracle = Oracle::new(&config.grammar, Vocabulary::new(&dataset.tokenizer()?), &manifest.labels);
+            let counts = token_counts::check_and_count(dataset, &oracle, site.hardware.group)?;
+            let rnng = match start {
+                Some(start) => start.rnng(config, device)?,
+                None => Rnng::new(config.clone(), device).knowing(&counts),
+            };
+            steps::train(&RnngTraining { rnng, oracle, dropout: settings.dropout }, dataset, run, site)
+        }
+        Architecture::Actions(config) => {
+            let (mut config, tokenizer) = (config.clone(), dataset.tokenizer()?);
+            config.transformer.set_dropout(settings.dropout);
+            let oracle = Oracle::new(&config.grammar, Vocabulary::whole(&tokenizer), &manifest.labels);
+            token_counts::check_and_count(dataset, &oracle, site.hardware.group)?;
+            let model = match start {
+                Some(start) => start.action_lm(&config, device)?,
+                None => ActionLm::new(config, Parameters::new(device)),
+            };
+            steps::train(&ActionTraining { model, oracle, start_id: tokenizer.start_id }, dataset, run, site)
+        }
+    }
+}
