@@ -12,10 +12,11 @@ In a checkout
   make test-tutorial    follow docs/tutorial.md from the archive, outside the checkout: REFERENCE=FOLDER
   make stress           kill training KILLS=200 times, and compare its weights with an unbroken run's
   make test-transformers
-                        check that Transformers loads a run folder and gives the same surprisals
+                        compare run folders, a tiny model of each family and the hub's MODEL with Transformers
   make fuzz             fuzz both treebank readers and the formula parser: SECONDS=600 each
   make bench            time preprocessing, training, search and scoring, beside their baselines: CORPUS=FOLDER REFERENCE=FOLDER
   make bench-preprocess the first of those alone
+  make bench-learning   time PRESET=modern to the perplexity of the default: REFERENCE=FOLDER
   make standin          build a stand-in GPU for tests, and print the folder to give as LIBTORCH
   make bench-gpu-path   count a step's launches, waits and copies on the stand-in, and time the loader
   make gpu-check        compare a GPU with the CPU, and time it beside PyTorch; DEVICE=cpu rehearses
@@ -42,10 +43,11 @@ WORKSPACE := --release --locked --workspace
 GET_LIBTORCH = $(UNLESS_STANDIN) $(PIPELINE) setup --cargo-config .cargo/libtorch.toml $(call flag,TORCH,torch)
 
 .PHONY: dist test test-reference test-mpi test-hosts test-transformers test-report test-tutorial stress fuzz bench \
-  bench-preprocess bench-gpu-path standin gpu-kit gpu-check
+  bench-preprocess bench-learning bench-gpu-path standin gpu-kit gpu-check
 
 pipeline:
 	@$(CARGO) build $(WORKSPACE) --bin espalier --bin espalier-pipeline
+	@$(ESPALIER)
 
 build: pipeline
 	@$(GET_LIBTORCH) $(if $(call typed,TORCH),,--keep) >&2
@@ -105,7 +107,7 @@ fuzz:
 PYTORCH := $(if $(call typed,PYTHON),$(call setting,PYTHON),bench/python)
 
 test-transformers: build
-	$(PYTORCH) bench/check_transformers.py $(BIN)
+	$(PYTORCH) bench/check_transformers.py $(BIN) $(call setting,MODEL,HuggingFaceTB/SmolLM2-135M-Instruct)
 
 test-report: build
 	$(call setting,PYTHON,python3) bench/check_report.py $(BIN)
@@ -117,6 +119,9 @@ TIMED_CORPUS := $(call setting,CORPUS,$(or $(call typed,REFERENCE),../shared)/da
 
 bench-preprocess: build
 	python3 bench/preprocess_speed.py $(BIN) $(call setting,REFERENCE,../shared)
+
+bench-learning: build
+	python3 bench/learning_speed.py $(BIN) $(call setting,REFERENCE,../shared)
 
 bench-gpu-path: standin
 	python3 bench/gpu_path.py $(BIN) $(TIMED_CORPUS)

@@ -1,4 +1,4 @@
-"""Trains a small run, loads its folder in Transformers, and compares every dev word's tokens and surprisal."""
+"""Compares tokens and surprisals with Transformers': for our run folders, and for models that it has saved."""
 
 import math
 import sys
@@ -8,11 +8,13 @@ from pathlib import Path
 
 import pyarrow.parquet
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedTokenizerFast
 
+import families
 from programs import run
 
 TOLERANCE_BITS = 1e-3
+RUNS = {"gpt2": "--warmup 0", "llama": "--warmup 0 --backbone llama", "modern": "--preset modern"}
 
 
 def transformers_surprisals(folder: Path, dataset: Path) -> list[float]:
@@ -31,19 +33,51 @@ def transformers_surprisals(folder: Path, dataset: Path) -> list[float]:
     return surprisals
 
 
+def agree(name: str, ours: list[float], theirs: list[float]) -> bool:
+    gap = max(abs(a - b) for a, b in zip(ours, theirs, strict=True))
+    print(f"{name:50} {len(theirs):5} words differ by at most {gap:.1e} bits", flush=True)
+    return gap < TOLERANCE_BITS
+
+
+def own_run_agrees(trainer: Path, dataset: Path, folder: Path) -> bool:
+    run(trainer, "train", "tpt", "--data", dataset, "--out", folder, "--steps", "20", *RUNS[folder.name].split())
+    run(trainer, "evaluate", folder)
+    ours = pyarrow.parquet.read_table(next(folder.glob("eval/perplexity-dev-*/words.parquet")))["surprisal"]
+    return agree(f"a run of {folder.name}", ours.to_pylist(), transformers_surprisals(folder, dataset))
+
+
+def model_agrees(trainer: Path, name: str, model: str | Path, lines: Path) -> bool:
+    loaded = AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32)
+    verdicts = []
+    for way, theirs in families.surprisals(loaded, PreTrainedTokenizerFast.from_pretrained(model)).items():
+        rows = run(trainer, "surprisal", model, lines, *["--corrected"] * (way == "corrected")).splitlines()[1:]
+        verdicts.append(agree(f"{name}, {way}", [float(row.split("\t")[3]) for row in rows], theirs))
+    return all(verdicts)
+
+
 def main() -> None:
+    """The arguments are the programs' folder, and any hub models to compare too."""
     pipeline, trainer = (Path(sys.argv[1], f"espalier-{name}") for name in ("pipeline", "trainer"))
-    with tempfile.TemporaryDirectory() as scratch:
-        sample, dataset, folder = (Path(scratch, name) for name in ("sample", "dataset", "run"))
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        sample, dataset, lines = scratch / "sample", scratch / "dataset", scratch / "lines.txt"
+        lines.write_text("\n".join(families.LINES))
         run(pipeline, "sample", sample)
-        run(pipeline, "preprocess", sample, "--structure", "dependency", "--tokenizer", "bpe:320", "--out", dataset)
-        run(trainer, "train", "tpt", "--data", dataset, "--out", folder, "--steps", "20", "--warmup", "0")
-        run(trainer, "evaluate", folder)
-        ours = pyarrow.parquet.read_table(next(folder.glob("eval/perplexity-dev-*/words.parquet")))["surprisal"]
-        theirs = transformers_surprisals(folder, dataset)
-    gap = max(abs(a - b) for a, b in zip(ours.to_pylist(), theirs, strict=True))
-    print(f"{len(theirs)} words: Espalier and Transformers differ by at most {gap:.1e} bits")
-    sys.exit(0 if gap < TOLERANCE_BITS else 1)
+        preprocess: list[str | Path] = [pipeline, "preprocess", sample, "--structure", "dependency", "--tokenizer"]
+        run(*preprocess, "bpe:320", "--out", dataset)
+        verdicts = [own_run_agrees(trainer, dataset, scratch / name) for name in RUNS]
+        families.write(scratch / "tiny")
+        for name in families.FAMILIES:
+            model, planted = scratch / "tiny" / name, scratch / f"planted-{name}"
+            own = run(*preprocess, model, "--out-in", scratch)
+            run(trainer, "train", "tpt", "--data", own, "--init", model, "--steps", "2", "--out", planted)
+            verdicts.append(model_agrees(trainer, f"a tiny {name}", model, lines))
+            loaded = AutoModelForCausalLM.from_pretrained(planted)
+            theirs = families.surprisals(loaded, PreTrainedTokenizerFast.from_pretrained(planted))["plain"]
+            rows = run(trainer, "surprisal", planted, lines, "--pre-split").splitlines()[1:]
+            verdicts.append(agree("  after planting", [float(row.split("\t")[3]) for row in rows], theirs))
+        verdicts += [model_agrees(trainer, name, name, lines) for name in sys.argv[2:]]
+    sys.exit(0 if all(verdicts) else 1)
 
 
 if __name__ == "__main__":

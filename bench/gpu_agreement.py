@@ -20,6 +20,7 @@ MODELS = {
     "tpt, one head": ("dependency", "tpt --lambda 0.1 --heads 0 --reduce head-mean --rows words"),
     "tpt, lambda 0": ("gpt2", "tpt --lambda 0"),
     "tpt, replay, documents": ("text", "tpt --scaffold replay --context document --treebank dependency"),
+    "tpt, modern": ("dependency", "tpt --lambda 0.1 --preset modern --muon-lr 0.001"),
     "rnng": ("words", "rnng"),
     "rnng, in-order": ("subwords", "rnng --order in-order"),
     "plm": ("subwords", "plm"),

@@ -5,12 +5,14 @@ import time
 import torch
 
 
-def product_rate(hardware: str) -> float:
-    """The best FLOP/s of a large f32 matrix product. On a CPU, that of MKL or of oneDNN."""
+def product_rate(hardware: str, precision: str = "f32") -> float:
+    """The best FLOP/s of a large matrix product. On a CPU in f32, that of MKL or of oneDNN."""
     device = "cuda" if hardware.startswith("cuda") else "cpu"
     rows, inner, columns = 1024, 768, 3072
     operands = [(torch.randn(rows, inner, device=device), torch.randn(columns, inner, device=device))]
-    if device == "cpu":
+    if precision == "bf16":
+        operands = [(operands[0][0].bfloat16(), operands[0][1].bfloat16())]
+    elif device == "cpu":
         operands.append((operands[0][0].to_mkldnn(), operands[0][1].to_mkldnn()))
 
     def seconds(x: torch.Tensor, weight: torch.Tensor) -> float:
@@ -23,7 +25,7 @@ def product_rate(hardware: str) -> float:
     return 2 * rows * inner * columns / min(seconds(x, weight) for x, weight in operands for _ in range(15))
 
 
-def beside_the_limit(rate: float, unit: str, flops_each: float, hardware: str) -> str:
-    flops = product_rate(hardware)
+def beside_the_limit(rate: float, unit: str, flops_each: float, hardware: str, precision: str = "f32") -> str:
+    flops = product_rate(hardware, precision)
     limit = flops / flops_each
     return f"  the limit         {limit:9.1f} {unit}/s   at {flops / 1e9:.0f} GFLOP/s; {rate / limit:.0%} is reached"

@@ -1,4 +1,4 @@
-"""Times GPT-2 on SyntaxGym's suites beside minicons, in f32. Use a quiet machine."""
+"""Times GPT-2 and a Llama on SyntaxGym's suites beside minicons, in f32. Use a quiet machine."""
 
 import argparse
 import json
@@ -11,7 +11,7 @@ from minicons.scorer import IncrementalLMScorer
 
 from programs import best_in_turns, run
 
-MODEL, BATCH_SIZE = "openai-community/gpt2", 32
+MODELS, BATCH_SIZE = ("openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"), 32
 
 
 def sentences(folder: Path) -> list[str]:
@@ -21,21 +21,14 @@ def sentences(folder: Path) -> list[str]:
     return [" ".join(word for region in one["regions"] for word in region["content"].split()) for one in conditions]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("programs", type=Path)
-    parser.add_argument("suites", type=Path)
-    arguments = parser.parse_args()
-    if not (texts := sentences(arguments.suites)):
-        print(f"Scoring is not timed, since there are no suites in {arguments.suites}. Name them with SYNTAXGYM=.")
-        return
+def side_by_side(programs: Path, suites: Path, texts: list[str], model: str) -> None:
     # Loading is left out of minicons' time, and not of Espalier's.
-    scorer, bits = IncrementalLMScorer(MODEL, "cpu"), {}
+    scorer, bits = IncrementalLMScorer(model, "cpu"), {}
 
     def espalier() -> float:
         with tempfile.TemporaryDirectory() as out:
-            start, flags = time.perf_counter(), ["--syntaxgym", arguments.suites, "--device", "cpu", "--out", out]
-            run(arguments.programs / "espalier-trainer", "evaluate", MODEL, *flags)
+            start, flags = time.perf_counter(), ["--syntaxgym", suites, "--device", "cpu", "--out", out]
+            run(programs / "espalier-trainer", "evaluate", model, *flags)
             rate = len(texts) / (time.perf_counter() - start)
             regions = pyarrow.parquet.read_table(next(Path(out).glob("eval/*/regions.parquet")))
         bits["Espalier"] = sum(regions["surprisal"].drop_null().to_pylist())
@@ -51,11 +44,23 @@ def main() -> None:
         return len(texts) / (time.perf_counter() - start)
 
     ours, theirs = best_in_turns(espalier, minicons)
-    print(f"GPT-2 on {len(texts)} sentences of {arguments.suites.name}, cpu")
+    print(f"{model} on {len(texts)} sentences of {suites.name}, cpu")
     print(f"  Espalier          {ours:9.1f} sentences/s   {bits['Espalier']:.0f} bits in all")
     print(
         f"  minicons          {theirs:9.1f} sentences/s   {bits['minicons']:.0f}; Espalier is {ours / theirs:.2f} times that"
     )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("programs", type=Path)
+    parser.add_argument("suites", type=Path)
+    arguments = parser.parse_args()
+    if not (texts := sentences(arguments.suites)):
+        print(f"Scoring is not timed, since there are no suites in {arguments.suites}. Name them with SYNTAXGYM=.")
+        return
+    for model in MODELS:
+        side_by_side(arguments.programs, arguments.suites, texts, model)
 
 
 if __name__ == "__main__":

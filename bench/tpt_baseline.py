@@ -15,7 +15,7 @@ from typing import NamedTuple
 import pyarrow.parquet
 import torch
 from torch import Tensor
-from transformers import GPT2Config, GPT2LMHeadModel
+from transformers import GPT2Config, GPT2LMHeadModel, LlamaConfig, LlamaForCausalLM, PreTrainedModel
 
 SIZES = {"small": {"n_layer": 4, "n_head": 4, "n_embd": 256}, "base": {"n_layer": 12, "n_head": 12, "n_embd": 768}}
 PLANTED_LAYERS = 3
@@ -59,8 +59,28 @@ def pooled_attention_loss(attentions: Sequence[Tensor], queries: Tensor, keys: T
     return divergence.sum() / (teacher.sum(-1) > 0).sum()
 
 
+def new_model(backbone: str, size: str, tuned: bool) -> PreTrainedModel:
+    """Both have Espalier's shapes, and write their attention out, which Transformers does for all layers or none."""
+    config = GPT2Config(**SIZES[size], attn_implementation="eager")
+    if tuned:
+        config.activation_function = "gelu_pytorch_tanh"
+    if backbone == "gpt2":
+        return GPT2LMHeadModel(config)
+    shape = {"hidden_size": config.n_embd, "num_hidden_layers": config.n_layer, "num_attention_heads": config.n_head}
+    shape |= {"intermediate_size": -(-8 * config.n_embd // 192) * 64, "vocab_size": config.vocab_size}
+    return LlamaForCausalLM(LlamaConfig(**shape, tie_word_embeddings=True, attn_implementation="eager"))
+
+
 def measure(
-    dataset: Path, recipe: str, size: str, batch_size: int, steps: int, bf16: bool, device: str, profile: Path | None
+    dataset: Path,
+    recipe: str,
+    backbone: str,
+    size: str,
+    batch_size: int,
+    steps: int,
+    bf16: bool,
+    device: str,
+    profile: Path | None,
 ) -> dict[str, float | None]:
     """Times `steps` steps after a warm-up, on a dataset that has GPT-2's tokenizer."""
     tuned = recipe == "tuned"
@@ -69,17 +89,14 @@ def measure(
     examples = [example(row) for row in rows.take(drawn).to_pylist()]
     if tuned:
         examples[batch_size:] = sorted(examples[batch_size:], key=lambda e: len(e.token_ids))
-    config = GPT2Config(**SIZES[size], attn_implementation="eager")
-    if tuned:
-        config.activation_function = "gelu_pytorch_tanh"
-    model = GPT2LMHeadModel(config).to(device).train()
+    model = new_model(backbone, size, tuned).to(device).train()
     optimizer = torch.optim.AdamW(model.parameters(), 5e-5, weight_decay=0, fused=tuned or None)
 
     def train(step: int) -> int:
         batch = examples[step * batch_size : (step + 1) * batch_size]
         ids, labels, queries, keys, teacher = (tensor.to(device) for tensor in collate(batch))
         with torch.autocast(ids.device.type, torch.bfloat16, enabled=bf16):
-            out = model.transformer(ids, output_attentions=True, use_cache=False)
+            out = model.base_model(ids, output_attentions=True, use_cache=False)
             keep = labels >= 0 if tuned else torch.ones_like(labels, dtype=torch.bool)
             logits = model.lm_head(out.last_hidden_state[keep])
         loss = torch.nn.functional.cross_entropy(logits.float(), labels[keep])
@@ -105,6 +122,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dataset", type=Path)
     parser.add_argument("--recipe", choices=["authors", "tuned"], default="authors")
+    parser.add_argument("--backbone", choices=["gpt2", "llama"], default="gpt2")
     parser.add_argument("--size", choices=SIZES, default="base")
     parser.add_argument("--batch-size", type=int, default=32)
     parser.add_argument("--steps", type=int, default=6)

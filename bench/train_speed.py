@@ -19,11 +19,21 @@ def side_by_side(trainer: Path, dataset: Path, setting: Setting) -> None:
         lambda: pytorch("tuned", dataset, setting).rate,
     )
     print(f"{setting}\n  Espalier          {ours:9.1f} tokens/s")
-    if setting.precision == "f32":
-        print(beside_the_limit(ours, "tokens", FLOPS_A_TOKEN, setting.device))
+    print(beside_the_limit(ours, "tokens", FLOPS_A_TOKEN, setting.device, setting.precision))
     print(f"  at lambda 0       {unplanted:9.1f} tokens/s   planting costs {unplanted / ours - 1:.0%}")
     for recipe, theirs in zip(("authors", "tuned"), others, strict=True):
         print(f"  PyTorch, {recipe:8} {theirs:9.1f} tokens/s   Espalier is {ours / theirs:.2f} times that", flush=True)
+    llama(trainer, dataset, setting)
+
+
+def llama(trainer: Path, dataset: Path, setting: Setting) -> None:
+    """Transformers' Llama has no dropout in its residual stream, so neither has any."""
+    ours, theirs = best_in_turns(
+        lambda: espalier(trainer, dataset, setting, "--backbone", "llama", "--dropout", "0").rate,
+        lambda: pytorch("tuned", dataset, setting, "--backbone", "llama").rate,
+    )
+    print(f"  Espalier's Llama  {ours:9.1f} tokens/s")
+    print(f"  PyTorch's, tuned  {theirs:9.1f} tokens/s   Espalier is {ours / theirs:.2f} times that", flush=True)
 
 
 def two_processes(trainer: Path, dataset: Path) -> None:

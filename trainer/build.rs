@@ -5,7 +5,7 @@ use std::{env, path::Path};
 use anyhow::{Context, Result};
 use espalier_libtorch::Libtorch;
 
-const SOURCES: [&str; 10] = [
+const SOURCES: [&str; 11] = [
     "src/torch/shim.cpp",
     "src/torch/cuda.cpp",
     "src/torch/cuda_lstm.cpp",
@@ -14,10 +14,12 @@ const SOURCES: [&str; 10] = [
     "src/torch/written_attention.cpp",
     "src/torch/product.cpp",
     "src/torch/gelu.cpp",
+    "src/torch/llama.cpp",
     "src/torch/lstm.cpp",
     "src/torch/vocabulary.cpp",
 ];
-const HEADERS: [&str; 4] = ["src/torch/shim.h", "src/torch/graph.h", "src/torch/product.h", "src/torch/activations.h"];
+const HEADERS: [&str; 5] =
+    ["src/torch/shim.h", "src/torch/graph.h", "src/torch/product.h", "src/torch/activations.h", "src/torch/rows.h"];
 
 fn main() -> Result<()> {
     let lib = env::var("DEP_TCH_LIBTORCH_LIB")?;

@@ -29,6 +29,6 @@ pub fn run(folder: &Path) -> Result<()> {
         }
     }
     files::write(&makefile, MAKEFILE)?;
-    info!("In this folder, type `make demo` or `make help`:");
+    info!("In this folder, type \"make demo\" or \"make help\":");
     Ok(())
 }

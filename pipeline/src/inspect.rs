@@ -16,6 +16,7 @@ use unicode_width::UnicodeWidthStr;
 #[derive(Args)]
 pub struct Arguments {
     dataset: PathBuf,
+    /// The split to show
     #[arg(long, default_value = "train", value_parser = choice::<Split>())]
     split: Split,
     /// Which sentence of the split to draw, from 1 [default: an early one that fits a screen]

@@ -75,7 +75,7 @@ struct Choices {
     /// dependency, constituency, binary, none, or a conversion such as flat-pos [default: constituency for brackets, else dependency, or flat-pos for a model that generates trees]
     #[arg(long)]
     structure: Option<Structure>,
-    /// A hub name, a folder, bpe:N or words [default: a trained BPE at small, gpt2 at base, words for the RNNG]
+    /// A hub name, a folder, bpe:N or words [default: a trained BPE below base, gpt2 from base on, words for the RNNG]
     #[arg(long)]
     tokenizer: Option<String>,
     #[command(flatten)]
@@ -120,7 +120,14 @@ fn remembered(data_folder: &Path) -> Result<Choices> {
             place.is_dir()
                 && (place.starts_with(data_folder.canonicalize().unwrap_or_default()) || is_elsewhere(corpus))
         };
-        *corpus = moved::places(corpus, data_folder, 2).into_iter().find(has_moved).unwrap_or(corpus.clone());
+        if let Some(found) = moved::places(corpus, data_folder, 2).into_iter().find(has_moved) {
+            warn!(
+                "{} is gone, so {} is taken for it. Give --corpus if that is another.",
+                corpus.display(),
+                found.display()
+            );
+            *corpus = found;
+        }
     }
     Ok(choices)
 }
@@ -256,8 +263,8 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
     let choices = Choices { corpus: Some(path::absolute(&folder)?), ..given.or(remembered) };
     let tokenizer = choices.tokenizer.as_deref().unwrap_or(match (model, size) {
         (ModelKind::Rnng, _) => "words",
-        (_, Size::Small) => DEFAULT_BPE,
-        (_, Size::Base) => "gpt2",
+        (_, Size::Small | Size::SmallPlus | Size::Medium) => DEFAULT_BPE,
+        (_, Size::Base | Size::Large) => "gpt2",
     });
     info!("Using the corpus {}, the structure {structure} and the tokenizer {tokenizer}.", folder.display());
     if is_absent {

@@ -19,7 +19,7 @@ use espalier_libtorch::{CudaBuild, Driver, Flavour, Libtorch, nvidia_gpu_present
 
 const LIBRARY_PATH: &str = if cfg!(target_os = "macos") { "DYLD_LIBRARY_PATH" } else { "LD_LIBRARY_PATH" };
 
-const ADVICE: &str = "Get it with `make setup` or `espalier setup`, or name yours with LIBTORCH.";
+const ADVICE: &str = "Get it with `make setup`, or name yours with LIBTORCH.";
 
 fn libtorch(own_path: &Path) -> Result<Libtorch> {
     if let Some(named) = Libtorch::named()? {

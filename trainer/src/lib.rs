@@ -1,7 +1,7 @@
 //! Language models along syntax trees: all that needs tensors.
 //!
 //! [`training::train`] takes a model from its settings to a run folder, and [`measures`] scores one. Each module uses only
-//! those declared before it. Nothing here prints or changes the process: messages go to `log`.
+//! those declared before it. Messages go to `log`. Of the process, only libtorch's seed and threads are set here.
 //!
 //! ```
 //! use espalier_trainer::{measures::Model, models::files::ModelFiles};

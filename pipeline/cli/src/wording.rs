@@ -1,20 +1,18 @@
 //! Advice in the user's terms. Messages are written with flags, and under make they name its variables instead.
 
-use std::{env, sync::OnceLock};
+use std::{env, path::Path, sync::OnceLock};
 
 use anyhow::{Result, anyhow};
 use clap::{Args, FromArgMatches};
 use serde::{Deserialize, Serialize};
 
 /// What may follow a flag in a message as its value, besides a number or a placeholder in capitals.
-const VALUES: &str =
-    "any auto cpu cuda cuda:N cu126 mps document sentence none replay self utf-16le utf-16be bf16 tf32 f32 words";
-const SWITCHES: &str =
-    "skip-invalid leaf-phrases projectivize renormalize no-search cuda-graphs quoted pre-split no-start-token";
+const VALUES: &str = "any auto cpu cuda cuda:N cu126 mps document sentence none replay self utf-16le utf-16be bf16 tf32 f32 words llama muon modern";
+const SWITCHES: &str = "skip-invalid leaf-phrases projectivize renormalize no-search cuda-graphs quoted pre-split no-start-token qk-norm tied-head zero-init keep-best";
 const ASIDE: &str = " (for make, ";
 
 /// What the user has typed, for this process and those that it starts.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Typed {
     pub command: String,
     /// Under make, each variable with its flag, as `BATCH_SIZE:batch-size`.
@@ -78,14 +76,36 @@ fn with_variables(text: &str, variables: &str) -> String {
     said
 }
 
+/// For a user of `espalier` alone, `make train-tpt LR=1` becomes `espalier train tpt --lr=1`.
+fn without_make(text: &str) -> String {
+    let word = |word: &str| match word.split_once('=') {
+        Some((variable, value)) => format!("--{}={value}", variable.to_lowercase().replace('_', "-")),
+        None => word.replacen("train-", "train ", 1),
+    };
+    let part = |(at, part): (usize, &str)| match part.strip_prefix("make ").filter(|_| at % 2 == 1) {
+        Some(words) => format!("espalier {}", Vec::from_iter(words.split(' ').map(word)).join(" ")),
+        None => part.to_owned(),
+    };
+    Vec::from_iter(text.split('`').enumerate().map(part)).join("`")
+}
+
 pub fn for_the_user(text: &str) -> String {
-    with_variables(text, &typed().variables)
+    let Typed { command, variables } = typed();
+    let program = shlex::Shlex::new(command).next().unwrap_or_default();
+    if Path::new(&program).ends_with("espalier") && variables.is_empty() {
+        without_make(text)
+    } else {
+        with_variables(text, variables)
+    }
 }
 
 /// Reads flags that this program has put together. Where one that came from make is refused, its variable is named too.
 pub fn parse<T: Args + FromArgMatches>(words: &[String]) -> Result<T> {
     let command = T::augment_args(clap::Command::new("").no_binary_name(true));
     command.try_get_matches_from(words).and_then(|matches| T::from_arg_matches(&matches)).map_err(|error| {
+        if !error.use_stderr() {
+            error.exit();
+        }
         let complaint = error.to_string();
         let complaint = complaint.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
         let flags =
@@ -114,5 +134,9 @@ mod tests {
         ] {
             assert_eq!([variables, ""].map(|variables| with_variables(written, variables)), [said, written]);
         }
+        assert_eq!(
+            without_make("make it: `make train-plm-mask MAX_WORDS=9`"),
+            "make it: `espalier train plm-mask --max-words=9`"
+        );
     }
 }

@@ -20,11 +20,16 @@ pub enum Location {
 }
 
 impl Location {
-    /// A folder if there is one of that name, else a hub name.
+    /// A folder if there is one of that name, else a hub name, which may end in `@REVISION`.
     pub fn find(name: &str) -> Result<Self> {
         if Path::new(name).is_dir() {
             return Ok(Self::Folder(name.into()));
         }
+        let (name, revision) = name.split_once('@').unwrap_or((name, "main"));
+        ensure!(
+            !Path::new(name).is_dir(),
+            "{name} is a folder, and only a hub model has revisions. Leave out --revision."
+        );
         let is_name = |part: &str| {
             part.starts_with(char::is_alphanumeric)
                 && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
@@ -33,7 +38,11 @@ impl Location {
             name.split('/').count() <= 2 && name.split('/').all(is_name),
             "there is no folder {name}, and that is not a hub name such as gpt2 or OWNER/MODEL"
         );
-        let typed = Repository::new(name.to_owned())?;
+        ensure!(
+            revision.split('/').all(is_name),
+            "{revision:?} is no branch, tag or commit. Give one such as main or step1000."
+        );
+        let typed = Repository::new(name.to_owned(), revision)?;
         // Transformers caches a model under the name that it was asked for.
         if typed.cache.join("snapshots").is_dir() {
             return Ok(Self::Hub(typed));
@@ -43,7 +52,7 @@ impl Location {
             "distilgpt2" => format!("distilbert/{name}"),
             _ => name.to_owned(),
         };
-        Ok(Self::Hub(Repository::new(name)?))
+        Ok(Self::Hub(Repository::new(name, revision)?))
     }
 
     /// Of a hub model, once one of its files has been asked for.
@@ -68,7 +77,9 @@ impl Location {
     pub fn file(&self, file: &str) -> Result<PathBuf> {
         self.optional_file(file)?.with_context(|| match self {
             Self::Folder(folder) => format!("the folder {} has no {file}", folder.display()),
-            Self::Hub(Repository { name, .. }) => format!("{name} is not a folder here, and has no {file} on the hub"),
+            Self::Hub(Repository { name, revision, .. }) => {
+                format!("{name} is not a folder here, and has no {file} on the hub at {revision}")
+            }
         })
     }
 }
@@ -78,8 +89,6 @@ pub fn tokenizer(name: &str) -> Result<Tokenizer> {
     if Path::new(name).is_file() { Tokenizer::read(name.as_ref()) } else { Location::find(name)?.tokenizer() }
 }
 
-/// The snapshot for files from a mirror that names no commit.
-const NO_COMMIT: &str = "main";
 const MOST_REDIRECTS: usize = 10;
 
 fn home() -> Option<PathBuf> {
@@ -98,24 +107,32 @@ fn as_commit(text: &str) -> Option<String> {
 
 pub struct Repository {
     name: String,
+    /// It also names the snapshot of files from a mirror that names no commit.
+    revision: String,
     cache: PathBuf,
 }
 
 impl Repository {
-    fn new(name: String) -> Result<Self> {
+    fn new(name: String, revision: &str) -> Result<Self> {
         let cache = variable("HF_HUB_CACHE").map(PathBuf::from).or_else(|| Some(home()?.join("hub")));
         let cache = cache.context("there is no home folder for the hub's cache. Set HF_HOME.")?;
-        Ok(Self { cache: cache.join(format!("models--{}", name.replace('/', "--"))), name })
+        Ok(Self {
+            cache: cache.join(format!("models--{}", name.replace('/', "--"))),
+            name,
+            revision: revision.to_owned(),
+        })
     }
 
     /// Espalier never moves it, so a cached file needs no network. Transformers does, when the model has changed.
     fn commit(&self) -> Option<String> {
-        as_commit(&fs::read_to_string(self.cache.join("refs/main")).ok()?)
+        const DIGITS_OF_A_COMMIT: usize = 40;
+        let named = as_commit(&self.revision).filter(|commit| commit.len() == DIGITS_OF_A_COMMIT);
+        named.or_else(|| as_commit(&fs::read_to_string(self.cache.join("refs").join(&self.revision)).ok()?))
     }
 
     fn file(&self, file: &str) -> Result<Option<PathBuf>> {
         let revision = self.commit();
-        let snapshot = revision.as_deref().unwrap_or(NO_COMMIT);
+        let snapshot = revision.as_deref().unwrap_or(&self.revision);
         if self.snapshot(snapshot, file).is_file() {
             return Ok(Some(self.snapshot(snapshot, file)));
         } else if self.absence(snapshot, file).exists() {
@@ -147,12 +164,12 @@ impl Repository {
         let located = |revision: &str| {
             locate(format!("{}/{}/resolve/{revision}/{file}", endpoint.trim_end_matches('/'), self.name))
         };
-        let (mut url, named) = located("main")?;
+        let (mut url, named) = located(&self.revision.replace('/', "%2F"))?;
         if let Some(cached) = revision.as_ref().filter(|&cached| named.as_ref().is_some_and(|named| named != cached)) {
             url = located(cached)?.0;
         }
         let commit = revision.or(named);
-        let snapshot = commit.as_deref().unwrap_or(NO_COMMIT);
+        let snapshot = commit.as_deref().unwrap_or(&self.revision);
 
         let response = authorized(http::agent().get(&url)).call()?;
         match response.status().as_u16() {
@@ -169,7 +186,7 @@ impl Repository {
         info!("Downloading {file} of {}", self.name);
         let path = self.snapshot(snapshot, file);
         files::write_with(&path, |out, _| http::copy_with_progress(response.into_body(), out))?;
-        commit.iter().try_for_each(|commit| files::write(&self.cache.join("refs/main"), commit))?;
+        commit.iter().try_for_each(|commit| files::write(&self.cache.join("refs").join(&self.revision), commit))?;
         Ok(Some(path))
     }
 }

@@ -1,6 +1,9 @@
 //! Which runs are averaged, which may stand in one table, and what they are called.
 
-use espalier_formats::{dataset::Split, run::Init};
+use espalier_formats::{
+    dataset::Split,
+    run::{Init, Preset},
+};
 use espalier_io::hash;
 
 use crate::runs::RunFolder;
@@ -86,7 +89,7 @@ pub fn facts(folder: &RunFolder) -> Vec<(&'static str, String)> {
             .settings
             .flags()
             .into_iter()
-            .filter(|(name, _)| !["seed", "lambda", "scaffold", "init"].contains(name)),
+            .filter(|(name, _)| !["seed", "lambda", "scaffold", "init", "preset"].contains(name)),
     );
     facts
 }
@@ -101,6 +104,7 @@ fn label(folder: &RunFolder, table: &[&RunFolder]) -> String {
         _ => folder.run.dataset.conversion.after(structure),
     };
     label += &format!(", {}", settings.model_title());
+    label.extend((settings.preset != Preset::Paper).then(|| format!(", {}", settings.preset)));
     if let Some(Init { name, stage, .. }) = &settings.init {
         label += &stage.as_ref().map_or_else(|| format!(", init {name}"), |stage| format!(", after ({})", stage.title));
     }
@@ -111,9 +115,9 @@ fn label(folder: &RunFolder, table: &[&RunFolder]) -> String {
                 (other.run.dataset.structure, other.run.settings.size) == (structure, folder.run.settings.size);
             let unplanted =
                 other.run.settings.planting.is_none() && ["distances", "temperature", "rows"].contains(name);
-            // Each kind of model has its own usual settings, so those are no difference either.
-            let same_model =
-                other.run.settings.model == folder.run.settings.model || ["corpus", "tokenizer"].contains(name);
+            // Each kind of model and each preset has its own usual settings, so those are no difference either.
+            let same_model = (other.run.settings.model, other.run.settings.preset) == (settings.model, settings.preset)
+                || ["corpus", "tokenizer"].contains(name);
             let has_no_share = *name == "replay-share" && other.run.settings.scaffold() != settings.scaffold();
             same_model && !unplanted && !has_no_share && (same_recipe || !PLANTING_RECIPE.contains(name))
         };

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use espalier_formats::run::Stored;
+use espalier_formats::{
+    dataset::Split,
+    run::{Stored, typed_flag},
+};
 use espalier_io::hash;
 use indicatif::HumanCount;
 
@@ -91,7 +94,7 @@ impl Section {
 fn experiment_row(experiment: &Experiment) -> ExperimentRow {
     let run = &experiment.first().run;
     let flags = run.settings.flags().into_iter().filter(|(name, _)| *name != "seed");
-    let flags: String = flags.map(|(name, value)| format!(" --{name} {value}")).collect();
+    let flags: String = flags.map(|(name, value)| format!(" {}", typed_flag(name, &value))).collect();
     ExperimentRow {
         label: experiment.label.clone(),
         folders: experiment.runs.iter().map(|folder| folder.name.clone()).collect(),
@@ -152,11 +155,12 @@ fn attention_columns(experiments: &[Experiment]) -> Vec<Column> {
     group_by(recipes, String::clone).iter().map(|alike| column(&alike[0])).collect()
 }
 
-/// Two figures for each term that any run has logged.
+/// Two figures for each term that any run has logged, and a point for each model of words alone.
 fn curves(experiments: &[Experiment]) -> Vec<Figure> {
     let logged = experiments.iter().flat_map(|experiment| &experiment.runs).flat_map(|folder| folder.curves.keys());
     let mut terms = Vec::from_iter(BTreeSet::from_iter(logged.map(|name| name.trim_start_matches("dev_"))));
     terms.sort_by_key(|&term| (term != "next_word_loss", term != "attention_loss"));
+    let legend = || figures::legend(experiments.iter().map(|experiment| experiment.label.clone()));
     let figure = |term: &str, prefix: &str, split: &str| {
         let (mut lines, name) = (Vec::new(), format!("{prefix}{term}"));
         for (index, experiment) in experiments.iter().enumerate() {
@@ -164,10 +168,30 @@ fn curves(experiments: &[Experiment]) -> Vec<Figure> {
         }
         let mut title = format!("{} loss, {split}", term.trim_end_matches("_loss").replace('_', "-"));
         title.get_mut(..1)?.make_ascii_uppercase();
-        let legend = figures::legend(experiments.iter().map(|experiment| experiment.label.clone()));
-        Some(Figure { legend, ..Figure::new(&title, "", figures::curves(&lines)?) })
+        Some(Figure { legend: legend(), ..Figure::new(&title, "", figures::curves(&lines, ["step", "nats"])?) })
     };
-    terms.into_iter().flat_map(|term| [figure(term, "", "train"), figure(term, "dev_", "dev")]).flatten().collect()
+    let timed = |folder: &RunFolder| {
+        let perplexity =
+            folder.perplexity(Split::Dev).filter(|_| !folder.run.settings.model.generates_trees())?.perplexity;
+        Some([(folder.run.finished.as_ref()?.seconds / 60.0, perplexity)])
+    };
+    let runs = experiments
+        .iter()
+        .enumerate()
+        .flat_map(|(index, experiment)| experiment.runs.iter().map(move |folder| (index, folder)));
+    let points = Vec::from_iter(runs.filter_map(|(index, folder)| Some((index, timed(folder)?))));
+    let against_time = figures::curves(
+        &Vec::from_iter(points.iter().map(|(index, point)| (*index, &point[..]))),
+        ["minutes of training", "perplexity"],
+    );
+    let against_time = against_time
+        .map(|picture| Figure { legend: legend(), ..Figure::new("Dev perplexity against time", "", picture) });
+    terms
+        .into_iter()
+        .flat_map(|term| [figure(term, "", "train"), figure(term, "dev_", "dev")])
+        .chain([against_time])
+        .flatten()
+        .collect()
 }
 
 /// A column for each set of suites or pairs, and each way of scoring it.

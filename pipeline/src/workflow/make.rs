@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, env};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::Args;
 use espalier_cli::{
     trainer::{SearchFlags, TrainFlags},
@@ -76,7 +76,12 @@ fn refuse(name: &str, goals: &[Task]) -> Result<()> {
         (Task::Demo, _) if !is_among(goal.flags()) && name != "TORCH" => {
             bail!("The demo takes no {name}. Use `make train-tpt`")
         }
-        (Task::Train { .. }, "MODEL") => bail!("MODEL is for `make evaluate`. Training starts from a model with INIT"),
+        (Task::Preprocess, "TEXT") => {
+            bail!("TEXT is for training. To preprocess plain text, give CORPUS=FOLDER STRUCTURE=none")
+        }
+        (Task::Train { .. } | Task::Experiment { .. }, "MODEL") => {
+            bail!("MODEL is for `make evaluate`. Training starts from a model with INIT")
+        }
         (Task::Continue { .. }, "CORPUS" | "STRUCTURE" | "INIT" | "MODEL") => {
             bail!("`make continue` takes RUN and TEXT. Leave out {name}")
         }
@@ -88,7 +93,8 @@ fn refuse(name: &str, goals: &[Task]) -> Result<()> {
 }
 
 impl Call {
-    /// That Makefile gave a grid its own variables as flags, and each other one in a flag that names the runs it suits.
+    /// A folder from `init` may hold the first release's Makefile. That gives a grid its own variables as flags, and each
+    /// other one in a flag that names the runs it suits.
     pub fn of_the_first_release(grid: &str, flags: &[String]) -> Self {
         let target = if grid == "sweep" { grid.to_owned() } else { format!("experiment-{grid}") };
         let mut call = Self { goals: target.clone(), target, ..Self::default() };
@@ -144,7 +150,9 @@ impl Call {
             refuse(name, &goals)?;
             given.flags.extend(flags.get(name).map(|flag| (flag.to_string(), value)));
         }
-        match task(&self.target, value).context("there is no such target")? {
+        // A checkout's own targets only have their variables checked.
+        let Some(task) = task(&self.target, value) else { return Ok(()) };
+        match task {
             Task::Download { name } if name.is_empty() => {
                 bail!("Name what to download, such as CORPUS=UD_English-EWT or CORPUS=syntaxgym")
             }

@@ -12,7 +12,7 @@ use anyhow::{Result, ensure};
 use clap::{Arg, Args, Subcommand};
 use espalier_cli::{
     console,
-    trainer::{EvaluateFlags, HardwareFlags, ProbeFlags, TrainFlags},
+    trainer::{EvaluateFlags, HardwareFlags, ProbeFlags, RevisionFlag, TrainFlags},
     values::{Switch, choice},
 };
 use espalier_fetch::download;
@@ -33,7 +33,7 @@ pub enum Task {
     #[command(args = Task::Demo.flags())]
     Demo,
     /// Get an open treebank or test suites, and print the folder
-    #[command(args = flags_of::<DataFolder>("Options"))]
+    #[command(args = flags_of::<DataFolder>("General"))]
     Download {
         /// gum, syntaxgym, blimp, clams, jblimp, or a UD treebank such as UD_English-EWT. NAME@RELEASE picks a release
         name: String,
@@ -56,13 +56,13 @@ pub enum Task {
     /// Score a run or a pretrained model, for the report
     #[command(args = Task::Evaluate { model: String::new() }.flags())]
     Evaluate {
-        /// A run folder, a Hugging Face GPT-2 folder, or a hub name
+        /// A run folder, a Transformers folder, or a hub name
         model: String,
     },
     /// Compare each head of a model with the trees, for the report
     #[command(args = Task::Probe { model: String::new() }.flags())]
     Probe {
-        /// A run folder, a Hugging Face GPT-2 folder, or a hub name
+        /// A run folder, a Transformers folder, or a hub name
         model: String,
     },
     /// Run the tree-planting paper's grid, the conversion paper's, or a sweep, and write the report
@@ -96,7 +96,12 @@ struct StatusFlag {
 impl Task {
     pub fn flags(&self) -> Vec<Arg> {
         let further = |name: &'static str, help| {
-            Arg::new(name).long(name).value_name("FLAGS").allow_hyphen_values(true).help(help)
+            Arg::new(name)
+                .long(name)
+                .value_name("FLAGS")
+                .allow_hyphen_values(true)
+                .help(help)
+                .help_heading("To one step")
         };
         // The treebank's own language is seldom needed, and `--language` chooses suites.
         let data = [
@@ -112,18 +117,18 @@ impl Task {
         let training =
             [flags_of::<TrainFlags>("Training"), vec![further("train-flags", "For `espalier-trainer train` alone")]]
                 .concat();
-        let (outputs, status) = (flags_of::<Outputs>("Options"), flags_of::<StatusFlag>("Options"));
+        let (outputs, status) = (flags_of::<Outputs>("General"), flags_of::<StatusFlag>("General"));
         let (lists, left_out): (_, &[_]) = match self {
-            Self::Demo => (vec![outputs, flags_of::<DataFolder>("Options"), flags_of::<HardwareFlags>("")], &[]),
-            Self::Download { .. } => (vec![flags_of::<DataFolder>("")], &[]),
+            Self::Demo => (vec![outputs, flags_of::<DataFolder>("General"), flags_of::<HardwareFlags>("")], &[]),
+            Self::Download { .. } => (vec![flags_of::<DataFolder>("General")], &[]),
             Self::Preprocess => (vec![data], &["text", "dev-text"]),
             Self::Train { .. } => (vec![outputs, status, training, data, scoring], &[]),
             Self::Continue { .. } => (vec![outputs, status, training, data, scoring], &["corpus", "structure", "init"]),
             Self::Evaluate { .. } => (vec![outputs, data, scoring], &[]),
-            Self::Probe { .. } => (vec![outputs, data, flags_of::<ProbeFlags>("Options")], &["text", "dev-text"]),
+            Self::Probe { .. } => (vec![outputs, data, flags_of::<ProbeFlags>("General")], &["text", "dev-text"]),
             Self::Experiment { .. } => (vec![outputs, flags_of::<GridFlags>("Grid"), training, data, scoring], &[]),
             Self::Report => (vec![outputs], &[]),
-            Self::Setup => (vec![flags_of::<TorchFlag>("Options")], &[]),
+            Self::Setup => (vec![flags_of::<TorchFlag>("General")], &[]),
         };
         let mut flags = Vec::new();
         for flag in lists.concat() {
@@ -139,6 +144,11 @@ impl Task {
     }
 
     pub fn run(&self, given: Given) -> Result<()> {
+        // A revision becomes part of its model's name, which the tokenizer's then follows.
+        let revision: RevisionFlag = given.parse()?;
+        let init = given.get("init").map(|init| revision.of(init));
+        let given = given.without(|name| name == "init" || name == "revision" && init.is_some()).or("init", &init);
+        let of_model = || given.without(|name| name == "revision");
         let report = || print_path(espalier_report::write(&given.parse::<Outputs>()?.outputs)?);
         let train = |model, given: Given| {
             let (only_tells, plan) = (given.parse::<StatusFlag>()?.status == Some(true), Plan::new(model, given)?);
@@ -150,7 +160,12 @@ impl Task {
         };
         match self {
             Self::Demo => {
-                let sample = given.clone().and("corpus", "sample").and("preprocess-flags", "--fresh").and("epochs", 3);
+                let sample = given
+                    .clone()
+                    .and("corpus", "sample")
+                    .and("preprocess-flags", "--fresh")
+                    .and("epochs", 3)
+                    .and("preset", "modern");
                 [0.0, 0.1]
                     .into_iter()
                     .try_for_each(|lambda| train(ModelKind::Tpt, sample.clone().and("lambda", lambda)))?;
@@ -164,8 +179,8 @@ impl Task {
                 ensure!(Run::is_in(run.as_ref()), "{run} is not a run folder. Give one that training has printed.");
                 train(ModelKind::Tpt, given.and("init", run).or("scaffold", ["replay"]))
             }
-            Self::Evaluate { model } => run::evaluate(model, given),
-            Self::Probe { model } => run::probe(model, given),
+            Self::Evaluate { model } => run::evaluate(&revision.of(model), of_model()),
+            Self::Probe { model } => run::probe(&revision.of(model), of_model()),
             Self::Experiment { grid } => experiment::run(*grid, &given, report),
             Self::Report => report(),
             Self::Setup => setup::run(&setup::Arguments {

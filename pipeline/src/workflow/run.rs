@@ -10,7 +10,7 @@ use anyhow::Result;
 use espalier_cli::{
     console,
     trainer::{EvaluateFlags, HardwareFlags, ProbeFlags, TrainFlags},
-    wording,
+    wording::{self, Typed},
 };
 use espalier_formats::{
     dataset::Manifest,
@@ -118,13 +118,15 @@ pub struct Plan {
     pub dataset: PathBuf,
     /// Whether it is also scored on everything, as a plain Transformer.
     pub then_plain: bool,
+    /// The command that the run records as its own.
+    pub typed: Typed,
 }
 
 impl Plan {
     pub fn new(model: ModelKind, given: Given) -> Result<Self> {
-        let plan = Self { model, given, dataset: ".".into(), then_plain: false };
+        let plan = Self { model, given, dataset: ".".into(), then_plain: false, typed: wording::typed().clone() };
         wording::parse::<TrainFlags>(&plan.train_words()?[1..])?;
-        wording::parse::<EvaluateFlags>(&plan.evaluate_words("")?[1..])?.search.scoring("the model", model)?;
+        wording::parse::<EvaluateFlags>(&plan.evaluate_words("")?[1..])?.scoring("the model to train", model)?;
         let dataset = dataset(&plan.given, &format!("--model={model}"))?;
         Ok(Self { given: with_suites_and_pairs(plan.given, Manifest::read(&dataset)?.synthetic)?, dataset, ..plan })
     }
@@ -153,7 +155,7 @@ impl Plan {
     }
 
     pub fn carry_out(&self, log: Option<&File>) -> Result<()> {
-        let run = trainer::ask(&self.train_words()?, log)?;
+        let run = trainer::ask(&self.train_words()?, &self.typed, log)?;
         trainer::show(&self.evaluate_words(&run)?, log)?;
         log.map_or_else(|| console::print(&run), |mut log| Ok(writeln!(log, "{run}")?))
     }

@@ -14,7 +14,7 @@ use anyhow::{Context, Result, bail, ensure};
 use espalier_cli::{
     console,
     trainer::{DirectCommand, WORK_LEFT},
-    wording,
+    wording::{self, Typed},
 };
 use shared_child::{SharedChild, unix::SharedChildExt};
 use signal_hook::{consts::*, iterator::Signals};
@@ -25,9 +25,12 @@ struct Running {
     is_watching: bool,
     trainers: Vec<Arc<SharedChild>>,
     signal: Option<i32>,
+    /// Whether the trainers speak to logs, where the user would not see that they are stopping.
+    are_unheard: bool,
 }
 
-static RUNNING: Mutex<Running> = Mutex::new(Running { is_watching: false, trainers: Vec::new(), signal: None });
+static RUNNING: Mutex<Running> =
+    Mutex::new(Running { is_watching: false, trainers: Vec::new(), signal: None, are_unheard: false });
 
 fn running() -> MutexGuard<'static, Running> {
     RUNNING.lock().unwrap_or_else(PoisonError::into_inner)
@@ -57,8 +60,11 @@ pub fn is_stopping() -> bool {
 /// With no trainer running there is nothing to save, so a signal ends this process as usual.
 fn pass_on(signal: i32) {
     let mut running = running();
-    if running.signal.replace(signal).is_none() && running.trainers.is_empty() {
+    let is_first = running.signal.replace(signal).is_none();
+    if is_first && running.trainers.is_empty() {
         signal_hook::low_level::emulate_default_handler(signal).ok();
+    } else if is_first && running.are_unheard {
+        log::info!("Stopping, once each training has saved its checkpoint.");
     }
     running
         .trainers
@@ -66,7 +72,7 @@ fn pass_on(signal: i32) {
         .for_each(|trainer| _ = trainer.send_signal(if signal == SIGQUIT { SIGKILL } else { signal }));
 }
 
-fn command(needs_libtorch: bool) -> Result<Command> {
+fn command(needs_libtorch: bool, typed: &Typed) -> Result<Command> {
     static HAS_LIBTORCH: OnceLock<()> = OnceLock::new();
     let path = env::current_exe()?.canonicalize()?.with_file_name("espalier-trainer");
     ensure!(path.is_file(), "there is no {} yet. `espalier setup` says how to install the trainer.", path.display());
@@ -74,19 +80,20 @@ fn command(needs_libtorch: bool) -> Result<Command> {
         setup::libtorch(&Default::default(), None)?;
     }
     let mut command = Command::new(path);
-    command.env(wording::TYPED_VARIABLE, serde_json::to_string(wording::typed())?);
+    command.env(wording::TYPED_VARIABLE, serde_json::to_string(typed)?);
     Ok(command)
 }
 
 /// This process becomes the trainer, with the same arguments.
 pub fn hand_over(direct: &DirectCommand) -> Result<()> {
     let needs_libtorch = matches!(direct, DirectCommand::Surprisal(_) | DirectCommand::Parse(_));
-    Err(command(needs_libtorch)?.args(env::args_os().skip(1)).exec()).context("cannot start espalier-trainer")
+    Err(command(needs_libtorch, wording::typed())?.args(env::args_os().skip(1)).exec())
+        .context("cannot start espalier-trainer")
 }
 
 /// Gives what it printed, if that was piped, and `None` if a check has found work left.
-fn call(words: &[String], stdout: Stdio, log: Option<&File>) -> Result<Option<String>> {
-    let (mut command, mut state) = (command(true)?, running());
+fn call(words: &[String], typed: &Typed, stdout: Stdio, log: Option<&File>) -> Result<Option<String>> {
+    let (mut command, mut state) = (command(true, typed)?, running());
     if !std::mem::replace(&mut state.is_watching, true) {
         let mut signals = Signals::new([SIGINT, SIGTERM, SIGUSR1, SIGQUIT])?;
         thread::spawn(move || signals.forever().for_each(pass_on));
@@ -96,6 +103,7 @@ fn call(words: &[String], stdout: Stdio, log: Option<&File>) -> Result<Option<St
     let trainer = SharedChild::spawn(command.args(words).stdin(Stdio::null()).stdout(stdout).stderr(stderr));
     let trainer = Arc::new(trainer.context("cannot start espalier-trainer")?);
     state.trainers.push(trainer.clone());
+    state.are_unheard = log.is_some();
     drop(state);
     let (printed, status) = (trainer.take_stdout().map(io::read_to_string).transpose(), trainer.wait());
     running().trainers.retain(|other| other.id() != trainer.id());
@@ -111,17 +119,17 @@ fn call(words: &[String], stdout: Stdio, log: Option<&File>) -> Result<Option<St
 }
 
 /// Its messages go to `log` or else to the console, as they do for the next two.
-pub fn ask(words: &[String], log: Option<&File>) -> Result<String> {
-    call(words, Stdio::piped(), log)?.context(Ended(WORK_LEFT))
+pub fn ask(words: &[String], typed: &Typed, log: Option<&File>) -> Result<String> {
+    call(words, typed, Stdio::piped(), log)?.context(Ended(WORK_LEFT))
 }
 
 pub fn check(mut words: Vec<String>, log: Option<&File>) -> Result<Option<String>> {
     words.insert(1, "--check".to_owned());
-    call(&words, Stdio::piped(), log)
+    call(&words, wording::typed(), Stdio::piped(), log)
 }
 
 pub fn show(words: &[String], log: Option<&File>) -> Result<()> {
-    call(words, log.map(File::try_clone).transpose()?.map_or_else(Stdio::inherit, Stdio::from), log)?
+    call(words, wording::typed(), log.map(File::try_clone).transpose()?.map_or_else(Stdio::inherit, Stdio::from), log)?
         .context(Ended(WORK_LEFT))
         .map(drop)
 }

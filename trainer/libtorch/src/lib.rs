@@ -1,5 +1,7 @@
 //! Finds libtorch and checks its version, for set-up, the trainer's build and its launcher. This crate is internal.
-#![doc(hidden)]
+//!
+//! [`Libtorch::named`] gives the user's own, and [`Libtorch::cached`] one that set-up has fetched. [`Driver`] says which
+//! CUDA build suits this machine.
 
 mod cuda;
 

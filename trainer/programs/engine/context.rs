@@ -7,6 +7,8 @@ use espalier_trainer::models::files::Architecture;
 
 /// A batch of `small` has about twice this, so a longer context would leave its last positions untrained.
 const SMALL_CONTEXT: usize = 512;
+/// Some pretrained models read a hundred times as much, which no batch would hold.
+const LONGEST_USUAL_CONTEXT: usize = 2048;
 
 /// The most tokens in a sequence, or `None` for single sentences. `usual` is the same, for when no flag is given.
 pub fn tokens(flags: &ContextFlags, architecture: &Architecture, usual: Option<usize>) -> Result<Option<usize>> {
@@ -18,8 +20,8 @@ pub fn tokens(flags: &ContextFlags, architecture: &Architecture, usual: Option<u
         bail!("{} reads each sentence alone, with its tree. Leave out --context document.", architecture.kind().title())
     };
     let most = config.spec().context;
-    let by_size = if config.spec().nearest_size() == Size::Small { SMALL_CONTEXT.min(most) } else { most };
-    let tokens = flags.context_tokens.map(usize::from).or(usual).unwrap_or(by_size);
+    let by_size = if config.spec().nearest_size() == Size::Small { SMALL_CONTEXT } else { LONGEST_USUAL_CONTEXT };
+    let tokens = flags.context_tokens.map(usize::from).or(usual).unwrap_or(by_size.min(most));
     ensure!(tokens <= most, "the model reads at most {most} tokens at once. Lower --context-tokens.");
     Ok(Some(tokens))
 }

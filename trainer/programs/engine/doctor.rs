@@ -25,8 +25,10 @@ fn gpus() -> Vec<String> {
 }
 
 pub fn run(request: HardwareRequest) -> Result<()> {
-    let (line, libtorch) =
-        (|name: &str, value: &str| console::print(format!("{name:<12} {value}")), libtorch_in_use()?);
+    let (line, libtorch) = (
+        |name: &str, value: &str| console::print(format!("{name:<12} {}", espalier_cli::wording::for_the_user(value))),
+        libtorch_in_use()?,
+    );
     line("libtorch", &format!("{VERSION} in {}", libtorch.root.display()))?;
     let cuda = match libtorch.has_cuda().then(torch::graph_members) {
         None => "not installed. For a GPU, run `make setup TORCH=cuda`".to_owned(),

@@ -25,10 +25,11 @@ fn table(probe: &Probe) -> Result<String> {
 }
 
 pub fn run(flags: &ProbeFlags, request: HardwareRequest) -> Result<()> {
-    let (name, files) = (&flags.model, ModelFiles::open(&flags.model)?);
+    let name = &flags.revision.of(&flags.model);
+    let files = ModelFiles::open(name)?;
     let Architecture::Words(config) = &files.architecture else {
         bail!(
-            "{name} generates its trees, and has no attention between words alone. Give a run of `make train-tpt`, or a GPT-2."
+            "{name} generates its trees, and has no attention between words alone. Give a run of `make train-tpt`, or a pretrained model."
         )
     };
     let dataset = match (&flags.data, &files.run) {

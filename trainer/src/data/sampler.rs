@@ -23,7 +23,7 @@ const GROUPS_IN_A_WINDOW: usize = 64;
 #[derive(Default)]
 pub struct Share {
     pub sequences: Vec<Sequence>,
-    /// Of the whole batch, as is the next.
+    /// These and `skipped` count the whole batch, over all processes.
     pub totals: Totals,
     /// Sentences that the model cannot take.
     pub skipped: usize,

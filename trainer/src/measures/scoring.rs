@@ -52,7 +52,7 @@ impl<'a, F: Fn(usize) -> Box<dyn Scorer + 'a>> Scorer for SharedScorer<'a, F> {
         let groups: Vec<_> = sentences.chunks(NEIGHBOURS_KEPT_TOGETHER).collect();
         let words = |group: &&[&[String]]| group.iter().map(|words| words.len()).sum();
         let (owners, own) = (processes.owners(&groups, words), processes.share(groups.clone(), words).concat());
-        // The others are about as far.
+        // The other processes have got about as far, so the bar counts them too.
         let mut advance = |finished| advance(finished * processes.size());
         let scored = micro_batch_limit.halving(usize::MAX, |limit| (self.make)(limit).score(&own, &mut advance))?;
         let is_finite = |Scored { words, parse }: &Scored| {

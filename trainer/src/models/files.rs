@@ -1,6 +1,7 @@
 //! A model on disk: a run folder, a Transformers folder or a hub model.
 
 use std::{
+    collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
     sync::OnceLock,
 };
@@ -70,7 +71,8 @@ pub struct ModelFiles {
     pub run: Option<Run>,
     /// Given for a model from the hub.
     pub commit: Option<String>,
-    weights: PathBuf,
+    /// One file, or a sharded model's several.
+    weights: Vec<PathBuf>,
     weights_hash: OnceLock<String>,
 }
 
@@ -116,7 +118,7 @@ impl ModelFiles {
             tokens <= rows,
             "the model has {rows} tokens, and its tokenizer {tokens}. Give the tokenizer that it was trained with."
         );
-        let weights = location.file(WEIGHTS_FILE)?;
+        let weights = weights_files(location)?;
         Ok(Self { architecture, tokenizer, run, commit: location.commit(), weights, weights_hash: OnceLock::new() })
     }
 
@@ -126,7 +128,7 @@ impl ModelFiles {
 
     /// How its training text was split. `None` for a pretrained model, which has read text as it is.
     pub fn splitting(&self) -> Result<Option<Splitting>> {
-        if let Some(own) = self.weights.parent().map(Run::splitting_in).transpose()?.flatten() {
+        if let Some(own) = self.weights[0].parent().map(Run::splitting_in).transpose()?.flatten() {
             return Ok(Some(own));
         }
         if self.run.is_some() {
@@ -141,9 +143,14 @@ impl ModelFiles {
             .then(|| Splitting::learn(&[words.iter().map(|word| Spelled::alone(word)).collect()], None)))
     }
 
+    fn hash_of_weights(&self) -> Result<String> {
+        let mut shards = self.weights.iter().map(|path| hash::of_file(path)).collect::<Result<Vec<_>>>()?;
+        if shards.len() == 1 { Ok(shards.remove(0)) } else { hash::of_value(&shards) }
+    }
+
     /// Of the content, wherever it lies.
     pub fn hash(&self) -> Result<String> {
-        let weights = self.weights_hash.get().cloned().map_or_else(|| hash::of_file(&self.weights), Ok)?;
+        let weights = self.weights_hash.get().cloned().map_or_else(|| self.hash_of_weights(), Ok)?;
         let (weights, tokenizer) = (self.weights_hash.get_or_init(|| weights), self.tokenizer.hash()?);
         match &self.architecture {
             Architecture::Words(config) => hash::of_value(&(
@@ -178,6 +185,27 @@ impl ModelFiles {
         tensor_file::load(&self.weights, model.parameters.named(), |name| Some(name.to_owned()))?;
         Ok(model)
     }
+}
+
+fn weights_files(location: &Location) -> Result<Vec<PathBuf>> {
+    #[derive(Deserialize)]
+    struct Index {
+        weight_map: BTreeMap<String, String>,
+    }
+    if let Some(whole) = location.optional_file(WEIGHTS_FILE)? {
+        return Ok(vec![whole]);
+    }
+    let Some(index) = location.optional_file(&format!("{WEIGHTS_FILE}.index.json"))? else {
+        return Ok(vec![location.file(WEIGHTS_FILE)?]);
+    };
+    let shards = BTreeSet::from_iter(files::read_json::<Index>(&index)?.weight_map.into_values());
+    let are_beside_it = shards.iter().all(|shard| !shard.contains('/') && shard.ends_with(".safetensors"));
+    ensure!(
+        are_beside_it && !shards.is_empty(),
+        "{} must list .safetensors files that lie beside it. Restore it.",
+        index.display()
+    );
+    shards.iter().map(|shard| location.file(shard)).collect()
 }
 
 pub fn save(folder: &Path, config: &impl Serialize, parameters: &Parameters) -> Result<()> {

@@ -57,8 +57,6 @@ impl Mode {
 /// All that the training loop knows of a model.
 pub trait Trainable {
     type Batcher: Batcher;
-    /// Whether the model to save is the one with the lowest dev loss, and not the last.
-    const KEEPS_BEST_EPOCH: bool;
 
     fn parameters(&self) -> &Parameters;
     /// All that `losses` can name.

@@ -13,7 +13,10 @@ pub enum Start {
 pub enum ParameterRole {
     /// Also where the output shares it.
     Embedding,
+    /// [out, in]
     Matrix,
+    /// [in, out], with so many matrices side by side.
+    Conv1d { parts: i64 },
     /// The weight that gives logits.
     Head,
     /// A bias, a norm's gain or another vector.
@@ -42,6 +45,7 @@ impl Parameters {
         let mut values = Tensor::empty(shape, (Kind::Float, Device::Cpu));
         let values = match start {
             _ if !self.is_drawn => values,
+            Start::Normal { deviation: 0.0 } => values.zero_(),
             Start::Normal { deviation } => values.normal_(0.0, deviation),
             Start::Uniform { bound } => values.uniform_(-bound, bound),
             Start::Constant(value) => values.fill_(value),

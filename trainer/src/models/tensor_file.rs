@@ -1,6 +1,10 @@
-//! Named tensors in f32, in a safetensors file.
+//! Named tensors in safetensors files. They are saved in f32, and read from any type.
 
-use std::{borrow::Cow, collections::HashMap, path::Path};
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, HashMap},
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result, bail, ensure};
 use espalier_io::files;
@@ -8,25 +12,27 @@ use safetensors::{Dtype, SafeTensorError, View};
 use tch::{Device, Tensor};
 
 /// Fills the tensors. `own_name` maps each of the file's names to one of theirs, or to nothing if it is of no use.
-pub fn load(path: &Path, named: &[(String, Tensor)], own_name: impl Fn(&str) -> Option<String>) -> Result<()> {
-    let stored =
-        Tensor::read_safetensors(path).with_context(|| format!("cannot read the weights in {}", path.display()))?;
-    let mut stored: HashMap<_, _> =
-        stored.into_iter().filter_map(|(name, values)| Some((own_name(&name)?, values))).collect();
-    for (name, tensor) in named {
-        let values = stored.remove(name).with_context(|| format!("{} lacks {name}", path.display()))?;
-        let (found, expected) = (values.size(), tensor.size());
-        ensure!(
-            found == expected,
-            "{} has {name} as {found:?}, and its configuration needs {expected:?}",
-            path.display()
-        );
-        tch::no_grad(|| tensor.shallow_clone().copy_(&values));
+pub fn load(paths: &[PathBuf], named: &[(String, Tensor)], own_name: impl Fn(&str) -> Option<String>) -> Result<()> {
+    let mut unfilled = BTreeMap::from_iter(named.iter().map(|(name, tensor)| (name.as_str(), tensor)));
+    for path in paths {
+        let stored =
+            Tensor::read_safetensors(path).with_context(|| format!("cannot read the weights in {}", path.display()))?;
+        for (name, values) in
+            BTreeMap::from_iter(stored.into_iter().filter_map(|(name, values)| Some((own_name(&name)?, values))))
+        {
+            let Some(tensor) = unfilled.remove(name.as_str()) else {
+                bail!("{} has {name}, which its configuration has no place for", path.display())
+            };
+            let (found, expected) = (values.size(), tensor.size());
+            ensure!(
+                found == expected,
+                "{} has {name} as {found:?}, and its configuration needs {expected:?}",
+                path.display()
+            );
+            tch::no_grad(|| tensor.shallow_clone().copy_(&values));
+        }
     }
-    if let Some(name) = stored.keys().min() {
-        bail!("{} has {name}, which its configuration has no place for", path.display());
-    }
-    Ok(())
+    unfilled.keys().next().map_or(Ok(()), |name| bail!("{} lacks {name}", paths[paths.len() - 1].display()))
 }
 
 /// Its bytes are copied only when their turn comes.

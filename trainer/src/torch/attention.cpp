@@ -13,7 +13,7 @@
 #include <atomic>
 #include <cmath>
 
-#include "shim.h"
+#include "activations.h"
 
 namespace {
 
@@ -21,10 +21,18 @@ using at::Tensor;
 using torch::autograd::AutogradContext;
 using torch::autograd::variable_list;
 
+// With the usual width of a head as a constant, the loops are unrolled and the sums stay in registers.
+constexpr int64_t USUAL = 64;
+
 INLINED float dot(const float* a, const float* b, int64_t size) {
   float sum = 0;
-#pragma omp simd reduction(+ : sum)
-  for (int64_t i = 0; i < size; ++i) sum += a[i] * b[i];
+  int64_t i = 0;
+  // GCC adds up the lanes of a `simd reduction` one by one, which takes longer than a head's products.
+  using Lanes = float __attribute__((vector_size(32), aligned(4), may_alias));
+  Lanes lanes = {};
+  for (; i + 8 <= size; i += 8) lanes += *reinterpret_cast<const Lanes*>(a + i) * *reinterpret_cast<const Lanes*>(b + i);
+  sum = ((lanes[0] + lanes[4]) + (lanes[2] + lanes[6])) + ((lanes[1] + lanes[5]) + (lanes[3] + lanes[7]));
+  for (; i < size; ++i) sum += a[i] * b[i];
   return sum;
 }
 
@@ -41,8 +49,11 @@ INLINED void softmax_of(Score score, const float* bias, int64_t keys, float* wei
     largest = std::max(largest, weights[k]);
   }
   // Weights under e^-60 change nothing in f32, and their products would be denormal and slow.
+#pragma omp simd reduction(+ : sum)
   for (int64_t k = 0; k < keys; ++k) {
-    sum += weights[k] = weights[k] == -INFINITY ? 0 : std::exp(std::max(weights[k] - largest, -60.0f));
+    const float below = weights[k] - largest, weight = exponential(below < -60 ? -60 : below);
+    weights[k] = below == -INFINITY ? 0 : weight;
+    sum += weights[k];
   }
   for (int64_t k = 0; k < keys; ++k) weights[k] /= sum;
 }
@@ -63,13 +74,15 @@ struct Head {
   INLINED int64_t value(int64_t token) const { return query(token) + 2 * width; }
   INLINED float scale() const { return 1 / std::sqrt(static_cast<float>(size)); }
 
-  INLINED void softmax(int64_t q, int64_t first_pair, float* weights) const {
-    const auto score = [&](int64_t k) __attribute__((always_inline)) { return scale() * dot(qkv + query(q), qkv + key(k), size); };
+  INLINED void softmax(int64_t size, int64_t q, int64_t first_pair, float* weights) const {
+    const float factor = scale();
+    const auto score = [&](int64_t k) __attribute__((always_inline)) { return factor * dot(qkv + query(q), qkv + key(k), size); };
     softmax_of(score, bias ? bias + first_pair : nullptr, q + 1, weights);
   }
 
   // Dropout's factor is a SplitMix64 hash of the pair's number, so no mask is stored.
   INLINED float kept(int64_t number) const {
+    if (dropout == 0) return 1;
     uint64_t bits = seed + 0x9e3779b97f4a7c15 * static_cast<uint64_t>(number);
     bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
     bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
@@ -77,39 +90,57 @@ struct Head {
   }
 };
 
-CLONED_FOR("fma") void mix(const Head head, float* mixed, float* all_weights) {
+// `sum` has room for one head, here and in the next.
+INLINED void mix(const Head& head, int64_t size, float* __restrict sum, float* mixed, float* all_weights) {
   std::vector<float> row(head.length);
   for (int64_t q = 0, pair = head.pair; q < head.length; pair += ++q) {
     float* weights = all_weights ? all_weights + pair : row.data();
-    head.softmax(q, pair, weights);
+    head.softmax(size, q, pair, weights);
+    std::fill_n(sum, size, 0.0f);
     for (int64_t k = 0; k <= q; ++k) {
-      if (weights[k] == 0) continue;
-      add_scaled(mixed + head.out + q * head.width, weights[k] * head.kept(pair + k), head.qkv + head.value(k), head.size);
+      if (weights[k] != 0) add_scaled(sum, weights[k] * head.kept(pair + k), head.qkv + head.value(k), size);
     }
+    std::copy_n(sum, size, mixed + head.out + q * head.width);
   }
 }
 
-CLONED_FOR("fma") void mix_backward(const Head head, const float* d_mixed, const float* d_all_weights, float* d_qkv,
-                                    float* d_bias) {
+INLINED void mix_backward(const Head& head, int64_t size, float* __restrict sum, const float* d_mixed,
+                          const float* d_all_weights, float* d_qkv, float* d_bias) {
   std::vector<float> weights(head.length), d_weights(head.length);
+  const float scale = head.scale();
   for (int64_t q = 0, pair = head.pair; q < head.length; pair += ++q) {
     const float* d_out = d_mixed + head.out + q * head.width;
-    head.softmax(q, pair, weights.data());
+    head.softmax(size, q, pair, weights.data());
     for (int64_t k = 0; k <= q; ++k) {
       if (weights[k] == 0) continue;
       const float kept = head.kept(pair + k);
-      d_weights[k] = kept * dot(d_out, head.qkv + head.value(k), head.size) + (d_all_weights ? d_all_weights[pair + k] : 0);
-      add_scaled(d_qkv + head.value(k), kept * weights[k], d_out, head.size);
+      d_weights[k] = kept * dot(d_out, head.qkv + head.value(k), size) + (d_all_weights ? d_all_weights[pair + k] : 0);
+      add_scaled(d_qkv + head.value(k), kept * weights[k], d_out, size);
     }
     const float mean = dot(weights.data(), d_weights.data(), q + 1);
+    std::fill_n(sum, size, 0.0f);
     for (int64_t k = 0; k <= q; ++k) {
       if (weights[k] == 0) continue;
       if (d_bias) d_bias[pair + k] = weights[k] * (d_weights[k] - mean);
-      const float d_score = head.scale() * weights[k] * (d_weights[k] - mean);
-      add_scaled(d_qkv + head.query(q), d_score, head.qkv + head.key(k), head.size);
-      add_scaled(d_qkv + head.key(k), d_score, head.qkv + head.query(q), head.size);
+      const float d_score = scale * weights[k] * (d_weights[k] - mean);
+      add_scaled(sum, d_score, head.qkv + head.key(k), size);
+      add_scaled(d_qkv + head.key(k), d_score, head.qkv + head.query(q), size);
     }
+    std::copy_n(sum, size, d_qkv + head.query(q));
   }
+}
+
+CLONED_FOR("avx512f", "fma") void mix(const Head head, float* mixed, float* all_weights) {
+  float sum[USUAL];
+  if (head.size == USUAL) return mix(head, USUAL, sum, mixed, all_weights);
+  mix(head, head.size, std::vector<float>(head.size).data(), mixed, all_weights);
+}
+
+CLONED_FOR("avx512f", "fma")
+void mix_backward(const Head head, const float* d_mixed, const float* d_all_weights, float* d_qkv, float* d_bias) {
+  float sum[USUAL];
+  if (head.size == USUAL) return mix_backward(head, USUAL, sum, d_mixed, d_all_weights, d_qkv, d_bias);
+  mix_backward(head, head.size, std::vector<float>(head.size).data(), d_mixed, d_all_weights, d_qkv, d_bias);
 }
 
 struct Batch {
@@ -152,7 +183,7 @@ struct Attention : torch::autograd::Function<Attention> {
                                int64_t heads, double dropout, bool keep_weights) {
     const int64_t seed = dropout > 0 ? at::empty({}, at::kLong).random_().item<int64_t>() : 0;
     const Batch batch(qkv, lengths, bias, heads, dropout, seed);
-    Tensor mixed = at::zeros({qkv.size(0), qkv.size(1) / 3}, qkv.options());
+    Tensor mixed = at::empty({qkv.size(0), qkv.size(1) / 3}, qkv.options());
     Tensor weights = at::empty({heads, keep_weights ? batch.pairs : 0}, qkv.options());
     float *to_mixed = mixed.data_ptr<float>(), *to_weights = keep_weights ? weights.data_ptr<float>() : nullptr;
     batch.for_each_head([&](const Head& head) { mix(head, to_mixed, to_weights); });
@@ -201,9 +232,7 @@ struct StoredQuery {
   }
 };
 
-// With GPT-2's head width as a constant, the loops are unrolled and the sum stays in registers.
 CLONED_FOR("fma") void mix_stored(const StoredQuery query, float* mixed) {
-  constexpr int64_t USUAL = 64;
   const int64_t size = query.width / query.heads;
   std::vector<float> room(query.keys + size);
   float sum[USUAL];

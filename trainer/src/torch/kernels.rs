@@ -69,6 +69,26 @@ impl Kernels {
         }
     }
 
+    /// `weight` is [out, in].
+    pub fn linear(self, x: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Tensor {
+        match (self, bias) {
+            (_, Some(bias)) => self.conv1d(x, &weight.to_kind(self.kind()).tr(), bias),
+            (Self::Default | Self::Bf16, None) => x.to_kind(self.kind()).mm(&weight.to_kind(self.kind()).tr()),
+            (Self::OneDnn | Self::RoundedToBf16, None) => {
+                self.conv1d(x, &weight.tr(), &weight.detach().select(1, 0).zeros_like())
+            }
+        }
+    }
+
+    /// `beta * sum + alpha * a b` for stacks of matrices, with no gradient.
+    pub fn stacked_product(self, sum: &Tensor, [a, b]: [&Tensor; 2], beta: f64, alpha: f64) -> Tensor {
+        if matches!(self, Self::Default | Self::Bf16) {
+            return sum.baddbmm(a, b, beta, alpha);
+        }
+        let products = a.unbind(0).into_iter().zip(b.unbind(0)).map(|(a, b)| self.linear(&a, &b.tr(), None));
+        Tensor::stack(&Vec::from_iter(products), 0) * alpha + sum * beta
+    }
+
     /// The targets' cross-entropy in nats, where the logits are `hidden` times the rows of `embedding`. Both are in f32.
     /// A target of -1 counts for nothing. Gives the sum, and each target's with no gradient.
     pub fn losses(self, hidden: &Tensor, embedding: &Tensor, targets: &Tensor) -> [Tensor; 2] {
@@ -92,6 +112,23 @@ pub fn gelu(x: &Tensor, approximation: &str) -> Tensor {
     } else {
         x.gelu(approximation)
     }
+}
+
+/// Over the last dimension of `x`, which is in f32. The result is of the `kind` that the next product takes.
+pub fn rms_norm(x: &Tensor, gain: Option<&Tensor>, epsilon: f64, kind: Kind) -> Tensor {
+    match gain.filter(|_| x.device() == Device::Cpu) {
+        Some(gain) => shim::cpu_rms_norm(x, gain, epsilon, kind == Kind::BFloat16),
+        None => x.rms_norm(&x.size()[x.dim() - 1..], gain, epsilon).to_kind(kind),
+    }
+}
+
+/// From [slot, 2 * width], the gates and then the values, to [slot, width].
+pub fn swiglu(x: &Tensor) -> Tensor {
+    if x.device() == Device::Cpu {
+        return shim::cpu_swiglu(x);
+    }
+    let halves = x.chunk(2, 1);
+    halves[0].silu() * &halves[1]
 }
 
 #[cfg(test)]

@@ -72,6 +72,12 @@ const char* espalier_set_gradient(const Tensor* parameter, const Tensor* gradien
   return guarded([&] { parameter->mutable_grad() = *gradient; });
 }
 
+const char* espalier_shrink_and_add(const Tensor* const* to, double kept, const Tensor* const* from, const double* rates, size_t count) {
+  return guarded([&] {
+    for (size_t i = 0; i < count; ++i) (kept == 1 ? *to[i] : to[i]->mul_(kept)).add_(*from[i], rates[i]);
+  });
+}
+
 const char* espalier_zero_each(const Tensor* const* tensors, size_t count) {
   return guarded([&] { at::_foreach_zero_(listed(tensors, count)); });
 }

@@ -1,14 +1,18 @@
 // The projection onto the vocabulary and its cross-entropy, on any device. It takes a chunk of tokens at a time, and
 // finds the gradients while that chunk's logits are at hand, so the whole batch's are never held.
 
+#include <ATen/Parallel.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/empty_like.h>
 #include <ATen/ops/exp.h>
 #include <c10/core/GradMode.h>
 #include <torch/csrc/autograd/custom_function.h>
 
+#include <cmath>
+
+#include "activations.h"
 #include "product.h"
-#include "shim.h"
+#include "rows.h"
 
 // As in kernels.rs.
 enum class Kernels : int32_t { Default, OneDnn, Bf16, RoundedToBf16 };
@@ -63,6 +67,47 @@ Tensor with_zero_rows(const Tensor& weight, int64_t rows, at::ScalarType type) {
   return padded;
 }
 
+// Gives the target's log-probability, and turns the logits into the loss's gradient.
+CLONED_FOR("avx512f", "fma") float to_gradient(float* logits, int64_t count, int64_t target) {
+  float largest = -INFINITY, sum = 0;
+#pragma omp simd reduction(max : largest)
+  for (int64_t i = 0; i < count; ++i) largest = logits[i] > largest ? logits[i] : largest;
+  const float of_target = logits[target] - largest;
+#pragma omp simd reduction(+ : sum)
+  for (int64_t i = 0; i < count; ++i) {
+    logits[i] = exponential(logits[i] - largest);
+    sum += logits[i];
+  }
+  const float scale = 1 / sum, log_probability = of_target - std::log(sum);
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) logits[i] *= scale;
+  logits[target] = std::expm1(log_probability);
+  return log_probability;
+}
+
+// The same for [token, padded vocabulary] and [token, 1] ids. The 1 is taken from a target's probability before that
+// is rounded. A CPU does it all while a row is in the cache, where libtorch would pass over the matrix six times.
+Tensor to_gradients(Tensor& logits, int64_t vocabulary, const Tensor& ids, bool for_training) {
+  if (logits.is_cpu() && for_training) {
+    const Tensor logs = at::empty(ids.sizes(), at::kFloat);
+    const int64_t* targets = ids.const_data_ptr<int64_t>();
+    float* to = logs.data_ptr<float>();
+    at::parallel_for(0, logits.size(0), 1, [&](int64_t begin, int64_t end) {
+      Rows rows(logits);
+      for (int64_t row = begin; row < end; ++row) {
+        TORCH_CHECK(targets[row] < vocabulary);
+        to[row] = to_gradient(rows.load(row), vocabulary, targets[row]);
+        rows.store(row);
+      }
+    });
+    return logs;
+  }
+  if (logits.size(1) > vocabulary) logits.slice(1, vocabulary).fill_(-INFINITY);
+  const Tensor logs = logits.log_softmax(1, at::kFloat), of_targets = logs.gather(1, ids);
+  if (for_training) at::exp_out(logits, logs).scatter_(1, ids, of_targets.expm1().to(logits.scalar_type()));
+  return of_targets;
+}
+
 struct VocabularyLoss : torch::autograd::Function<VocabularyLoss> {
   static variable_list forward(AutogradContext* context, const Tensor& hidden, const Tensor& weight, const Tensor& targets,
                                const VocabularyPlan* plan, bool for_training) {
@@ -78,14 +123,10 @@ struct VocabularyLoss : torch::autograd::Function<VocabularyLoss> {
     for (int64_t first = 0; first < tokens; first += plan->chunk) {
       const auto rows = [&](const Tensor& all) { return all.slice(0, first, first + plan->chunk); };
       Tensor logits = onward.after(rows(states));  // [token of the chunk, vocabulary]
-      if (padded_vocabulary > vocabulary) logits.slice(1, vocabulary).fill_(-INFINITY);
-      const Tensor logs = logits.log_softmax(1, at::kFloat), of_targets = logs.gather(1, rows(ids));
-      rows(losses).copy_(of_targets);
+      rows(losses).copy_(to_gradients(logits, vocabulary, rows(ids), for_training));
       if (!for_training) continue;
-      // The 1 is taken from a target's probability before that is rounded.
-      const Tensor d_logits = at::exp_out(logits, logs).scatter_(1, rows(ids), of_targets.expm1().to(type));
-      rows(d_hidden).copy_(back.after(d_logits));
-      Factor(rows(states), kernels).add_after(d_logits.t(), d_weight);
+      rows(d_hidden).copy_(back.after(logits));
+      Factor(rows(states), kernels).add_after(logits.t(), d_weight);
     }
     if (for_training) context->save_for_backward({d_hidden.mul_(counted), d_weight.resize_(weight.sizes())});
     const Tensor each = losses.mul_(counted).neg_().view(-1);

@@ -52,6 +52,8 @@ impl Claim {
         hidden_too(folder).filter(|entry| files::is_partial(entry) && entry.is_file()).try_for_each(fs::remove_file)?;
         if let Some(earlier) = earlier.filter(|_| Checkpoints::are_in(folder)) {
             (run.date, run.command) = (earlier.date.or(run.date.take()), earlier.command.or(run.command.take()));
+            // They differ only in what was fitted to a time, which must stay as it was.
+            (run.settings.length, run.settings.dropout) = (earlier.settings.length, earlier.settings.dropout);
             run.earlier_executions = earlier.earlier_executions;
             run.earlier_executions.extend(Some(earlier.execution).filter(|execution| *execution != run.execution));
         }

@@ -136,7 +136,7 @@ impl Log {
     }
 }
 
-/// The way to the recorder's thread, which only rank 0 has.
+/// The channel to the thread that writes the metrics. Only rank 0 has one.
 pub struct Recording<'scope>(Option<(SyncSender<Event>, ScopedJoinHandle<'scope, Result<f64>>)>);
 
 impl<'scope> Recording<'scope> {

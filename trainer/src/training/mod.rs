@@ -13,4 +13,4 @@ mod token_counts;
 
 pub use folder::{Claim, holds_finished};
 pub use model::train;
-pub use steps::{Site, Stopped};
+pub use steps::{Site, Stopped, Trial};

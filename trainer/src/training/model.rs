@@ -1,4 +1,4 @@
-//! How a run's model starts.
+//! Building a run's model, new or from an earlier one, and handing it to the training loop.
 
 use anyhow::Result;
 use espalier_formats::{

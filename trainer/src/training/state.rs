@@ -1,4 +1,4 @@
-//! All that a run has come to after a step. Its place in the data, its schedule and its random streams follow from
+//! What a checkpoint holds. A run's place in the data, its schedule and its random streams follow from
 //! the step's number.
 
 use std::path::Path;
@@ -8,8 +8,11 @@ use espalier_formats::run::Settings;
 use serde::{Deserialize, Serialize};
 use tch::Tensor;
 
-use super::optimizer::{Adamw, Optimizer};
-use crate::models::{Parameters, tensor_file};
+use super::optimizer::{self, Optimizer};
+use crate::{
+    models::{Parameters, tensor_file},
+    torch::Kernels,
+};
 
 /// Part of the checkpoint's format.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -41,11 +44,11 @@ pub struct State<'a> {
 }
 
 impl<'a> State<'a> {
-    pub fn new(parameters: &'a Parameters, settings: &Settings) -> Self {
+    pub fn new(parameters: &'a Parameters, settings: &Settings, kernels: Kernels) -> Self {
         Self {
             place: Place::default(),
             parameters,
-            optimizer: Box::new(Adamw::new(parameters, settings.weight_decay)),
+            optimizer: optimizer::of_settings(parameters, settings, kernels),
             best_parameters: Vec::new(),
         }
     }
@@ -64,7 +67,7 @@ impl<'a> State<'a> {
     pub fn restore(&mut self, place: Place, tensors: &Path) -> Result<()> {
         self.best_parameters = place.best.map(|_| self.parameters.snapshot()).unwrap_or_default();
         self.place = place;
-        tensor_file::load(tensors, &self.tensors(), |name| Some(name.to_owned()))
+        tensor_file::load(&[tensors.to_owned()], &self.tensors(), |name| Some(name.to_owned()))
     }
 
     fn tensors(&self) -> Vec<(String, Tensor)> {

@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Result, ensure};
 use espalier_formats::{
     dataset::{Dataset, Split, SplitReader},
-    run::{Finished, Length, Replay, Run},
+    run::{Finished, Length, ModelKind, Replay, Run},
 };
 use log::{info, warn};
 use rand::RngCore;
@@ -25,15 +25,26 @@ use super::{
 };
 use crate::{
     data::{self, Batcher, Purpose, Sampler},
-    models::{ATTENTION, Losses, Mode, OBJECTIVE, Trainable},
+    models::{ATTENTION, Losses, Mode, NEXT_WORD, OBJECTIVE, Trainable},
     torch::{Hardware, ProcessGroup, Trace},
 };
 
 const TRACED_STEPS: usize = 3;
+/// In a trial, libraries set themselves up during these.
+const UNTIMED_STEPS: usize = 3;
 /// How often in a run the treebank is measured, so that forgetting shows as a curve.
 const TREEBANK_MEASURES: usize = 20;
 
+#[derive(Clone, Copy)]
+pub enum Trial {
+    /// All batches are made, and none is trained on.
+    Loading,
+    /// It trains for about so long.
+    Training(Duration),
+}
+
 /// Where and how a run is carried out.
+#[derive(Clone, Copy)]
 pub struct Site<'a> {
     pub folder: &'a Path,
     /// For a run on plain text.
@@ -43,8 +54,8 @@ pub struct Site<'a> {
     pub save_after: Duration,
     /// Where a trace of the last steps goes.
     pub profile: Option<&'a Path>,
-    /// Whether the batches are only made and timed, and nothing is trained or written.
-    pub only_loads: bool,
+    /// Given where steps are only timed, and nothing is written.
+    pub trial: Option<Trial>,
     /// Called before the first step. The number that it gives is 0, until a signal asks training to save and stop.
     pub watch_signals: &'a dyn Fn() -> Result<&'static AtomicI32>,
 }
@@ -113,12 +124,14 @@ pub fn train<M: Trainable>(model: &M, dataset: &Dataset, run: &Run, site: &Site)
         losses.0.extend(measure(treebank)?.into_iter().flat_map(|all| all.0).filter(|(name, _)| *name == ATTENTION));
         Ok(losses)
     };
+    let keeps_best = settings.keep_best || settings.model == ModelKind::Rnng;
+    let deciding = if settings.model.generates_trees() { OBJECTIVE } else { NEXT_WORD };
     let epoch_steps = sampler.steps_in_an_epoch();
     let steps = match settings.length {
         Length::Epochs(epochs) => epochs.saturating_mul(epoch_steps),
         Length::Steps(steps) => steps,
     };
-    if site.only_loads {
+    if let Some(Trial::Loading) = site.trial {
         return thread::scope(|scope| {
             let (start, mut tokens) = (Instant::now(), 0);
             for step in data::prefetch(scope, sampler, replayed, model.batcher(mode), 1..=steps, hardware) {
@@ -127,7 +140,28 @@ pub fn train<M: Trainable>(model: &M, dataset: &Dataset, run: &Run, site: &Site)
             Ok(Finished { steps, tokens, seconds: start.elapsed().as_secs_f64(), ..Finished::default() })
         });
     }
-    let mut state = State::new(model.parameters(), settings);
+    let mut state = State::new(model.parameters(), settings, hardware.kernels);
+    if let Some(Trial::Training(time)) = site.trial {
+        return thread::scope(|scope| {
+            let (mut start, mut timed) = (Instant::now(), Finished::default());
+            for step in data::prefetch(scope, sampler, replayed, model.batcher(mode), 1.., hardware) {
+                let mut step = step?;
+                passes.run(&mut step, 0, &hardware.micro_batch_limit)?;
+                // Reading the norm waits for the device.
+                state.optimizer.step(model.parameters(), 0.0, settings.clip).double_value(&[]);
+                if step.number <= UNTIMED_STEPS {
+                    start = Instant::now();
+                    continue;
+                }
+                (timed.steps, timed.seconds) =
+                    group.broadcast(|| Ok((step.number - UNTIMED_STEPS, start.elapsed().as_secs_f64())))?;
+                if timed.seconds >= time.as_secs_f64() {
+                    break;
+                }
+            }
+            Ok(timed)
+        });
+    }
     let mut checkpoints = Checkpoints::resume(folder, &run.hash, &mut state, group)?;
     let first = state.place.step + 1;
     if first > 1 {
@@ -162,20 +196,21 @@ pub fn train<M: Trainable>(model: &M, dataset: &Dataset, run: &Run, site: &Site)
                 let losses = passes
                     .run(&mut step, seed.into(), &hardware.micro_batch_limit)?
                     .over_processes(&model.terms(), hardware)?;
-                let lr = settings.lr * lr_share(settings.schedule, settings.warmup, number, steps);
-                let gradient_norm = state.optimizer.step(model.parameters(), lr, settings.clip);
+                let share = lr_share(settings.schedule, settings.warmup, number, steps);
+                let (gradient_norm, lr) =
+                    (state.optimizer.step(model.parameters(), share, settings.clip), settings.lr * share);
                 state.place.tokens += batcher.predicted_tokens(&step.totals);
                 state.place.replayed_tokens += step.replayed_tokens;
                 recording.send(Event::Step { number, losses, gradient_norm, lr, tokens: state.place.tokens })?;
             }
             drop(trace.take_if(|_| number == steps));
-            let is_measured = number % epoch_steps == 0 || M::KEEPS_BEST_EPOCH && number == steps;
+            let is_measured = number % epoch_steps == 0 || keeps_best && number == steps;
             let is_watched = is_measured || number % steps.div_ceil(TREEBANK_MEASURES) == 0 || number == steps;
             let (dev, treebank_dev) =
                 (dev.as_ref().filter(|_| is_measured), treebank_dev.as_ref().filter(|_| is_watched));
             if dev.or(treebank_dev).is_some() {
                 let losses = dev_losses(dev, treebank_dev)?;
-                if let Some(loss) = losses.get(OBJECTIVE).filter(|_| M::KEEPS_BEST_EPOCH) {
+                if let Some(loss) = losses.get(deciding).filter(|_| keeps_best) {
                     state.keep_if_best(loss.double_value(&[]));
                 }
                 recording.send(Event::Dev { number, losses })?;

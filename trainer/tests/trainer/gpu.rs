@@ -75,6 +75,9 @@ macro_rules! for_each_model {
 
 for_each_model!(
     tpt: "tpt --data d --lambda 0.1",
+    modern: "tpt --data d --lambda 0.1 --preset modern --muon-lr 0.001 --embedding-lr 0.01",
+    modern_rnng: "rnng --data c --preset modern --muon-lr 0.001 --embedding-lr 0.001",
+    modern_tg: "tg --data b --preset modern --muon-lr 0.001 --embedding-lr 0.01",
     rnng: "rnng --data c",
     in_order_rnng_of_subwords: "rnng --data b --order in-order",
     plm: "plm --data b",
@@ -107,12 +110,21 @@ fn second_stages_in_documents_the_probe_and_corrected_surprisals_equal_the_cpus(
 }
 
 #[test]
+fn each_pretrained_family_gives_transformers_surprisals() {
+    let scratch = crate::families::with_families();
+    crate::families::assert_transformers_surprisals(&scratch, |line| {
+        standin::run(&scratch, &format!("{line} --device cuda"))
+    });
+}
+
+#[test]
 fn a_training_step_never_waits() {
     let scratch = with_datasets();
     // A capture waits once, so with graphs each step has the same sentences. The RNNG waits for each dev loss.
     for model in [
         "tpt --data d --precision bf16 --batch-size 4 --micro-batch-tokens 30",
         "tpt --data d --cuda-graphs --batch-size 24",
+        "tpt --data d --preset modern --keep-best=false --precision bf16 --batch-size 4",
         "rnng --data c --batch-size 4",
         "plm --data b --batch-size 4",
         "plm-mask --data b --batch-size 4",
@@ -208,6 +220,7 @@ fn two_processes_sum_during_the_backward_pass_and_give_the_cpus_losses() {
     for (name, model, hardware) in [
         ("tpt", "tpt --data d", "--micro-batch-tokens 70"),
         ("graphs", "tpt --data d", "--cuda-graphs"),
+        ("modern", "tpt --data d --preset modern --muon-lr 0.001 --embedding-lr 0.01", ""),
         ("rnng", "rnng --data c", ""),
         ("tg", "tg --data b", ""),
     ] {

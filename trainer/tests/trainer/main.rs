@@ -9,6 +9,7 @@ mod documents;
 mod driver;
 mod evaluate;
 mod experiments;
+mod families;
 mod formats;
 #[cfg(target_os = "linux")]
 mod gpu;
@@ -16,6 +17,7 @@ mod hosts;
 mod install;
 mod layout;
 mod make;
+mod modern;
 mod moved;
 mod pairs;
 mod probe;

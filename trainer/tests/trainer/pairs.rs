@@ -116,7 +116,28 @@ fn published_sets_are_read_as_they_come() {
         assert_eq!(sets[set]["accuracy"], accuracy, "{set}");
     }
 
+    let pair = |paradigm| format!("{{\"good\": \"a\", \"bad\": \"bb\", \"paradigm\": {paradigm}}}\n");
+    scratch.write("mixed/a.jsonl", pair(1));
+    scratch.write("mixed/b.json", pair(2));
+    scratch.write("mixed/about.json", "{\"name\": \"mine\"}");
+    scratch.write(
+        "uid.csv",
+        "sentence_good,sentence_bad,UID,linguistics_term\na,bb,x,é\n,,,\na,bb,x,e\u{301}\na,bb,y,é\n",
+    );
+    scratch.write("lines.csv", "id,good,bad\n1,\"It rained.\nThen, at last, it stopped.\",\"a\nb\"\n");
+    let found = scratch.run("trainer evaluate m --json --pairs mixed --pairs uid.csv --pairs lines.csv").ok().out;
+    let found: serde_json::Value = serde_json::from_str(&found).unwrap();
+    let paradigms = |set: &str| {
+        Vec::from_iter(found["pairs"][set]["paradigms"].as_object().unwrap().keys())
+            .into_iter()
+            .cloned()
+            .collect::<String>()
+    };
+    assert_eq!(["mixed", "uid", "lines"].map(paradigms), ["12", "xy", "lines"]);
+    scratch.run("trainer suites --pairs uid.csv --bad-column othr").fails_with("no file of pairs has the column othr");
+
     scratch.write("own.tsv", "Right\tWrong\na\tbb\n");
+    scratch.run("trainer suites --pairs own.tsv --pairs j.jsonl --good-column right --bad-column wrong").ok();
     scratch.run("trainer suites --pairs own.tsv").fails_with("--good-column");
     make(&scratch, &["evaluate", "MODEL=m", "PAIRS=own.tsv"]).fails_with("with GOOD_COLUMN");
     for columns in

@@ -64,8 +64,9 @@ fn is_alive(id: &u32) -> bool {
 #[ignore = "needs MPI"]
 fn one_two_and_three_give_the_same_losses_and_scores() {
     let scratch = with_both_datasets();
-    for (name, model) in ["tpt", "rnng", "tg"].into_iter().zip(MODELS) {
-        let search = if name == "tpt" { "" } else { "--beam 6" };
+    let modern = ("modern", "tpt --data d --preset modern --muon-lr 0.001 --embedding-lr 0.01");
+    for (name, model) in ["tpt", "rnng", "tg"].into_iter().zip(MODELS).chain([modern]) {
+        let search = if model.starts_with("tpt") { "" } else { "--beam 6" };
         let [one, others @ ..] = [1, 2, 3].map(|count| {
             let run = format!("{name}{count}");
             assert_eq!(
@@ -79,7 +80,7 @@ fn one_two_and_three_give_the_same_losses_and_scores() {
         });
         for other in others {
             assert_eq!((&other["syntaxgym"], &other["words_hash"]), (&one["syntaxgym"], &one["words_hash"]));
-            for key in ["/perplexity", if name == "tpt" { "/attention_loss" } else { "/parsing/f1" }] {
+            for key in ["/perplexity", if search.is_empty() { "/attention_loss" } else { "/parsing/f1" }] {
                 let [found, expected] = [&other, &one].map(|scores| scores.pointer(key).unwrap().as_f64().unwrap());
                 assert!((found - expected).abs() <= 1e-4 * expected, "{key}: {found} for {expected}");
             }
@@ -157,6 +158,20 @@ fn make_starts_them() {
     let scratch = with_dataset();
     let done = make(&scratch, &["train-tpt", "CORPUS=t", "STEPS=2", "NPROC=2", "SAMPLE=5"]).ok();
     assert!(done.err.contains("first of 2 processes") && done.out.matches("dev perplexity").count() == 1, "{done:?}");
+}
+
+#[test]
+#[ignore = "needs MPI"]
+fn one_of_them_may_have_nothing_to_score() {
+    let scratch = with_dataset();
+    scratch.write("a.txt", "The dog barks.\n");
+    scratch.run("pipeline preprocess t --structure flat-pos --tokenizer bpe:300 --out flat").ok();
+    for model in ["tpt", "rnng", "plm"] {
+        scratch.run(&format!("trainer train {model} --data flat --steps 1 --out {model}")).ok();
+        let [one, two] = [1, 2]
+            .map(|count| scratch.run(&format!("trainer surprisal {model} a.txt --threads 1 --nproc {count}")).ok().out);
+        assert_eq!(one, two);
+    }
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::{num::NonZeroUsize, path::PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
 use espalier_formats::{
     dataset::Split,
@@ -11,11 +11,12 @@ use espalier_formats::{
         sets::{Set, read_sets},
         suite::{Suite, read_suites},
     },
+    run::{ModelKind, Scoring},
 };
 use espalier_io::encoding::Encoding;
 use espalier_syntax::language;
 
-use super::{ContextFlags, HardwareFlags, SearchFlags, StoreFlags};
+use super::{ContextFlags, HardwareFlags, RevisionFlag, SearchFlags, StoreFlags};
 use crate::{
     console,
     values::{Switch, choice},
@@ -23,12 +24,14 @@ use crate::{
 
 #[derive(Args)]
 pub struct EvaluateFlags {
-    /// A run folder, a Hugging Face GPT-2 folder, or a hub name
+    /// A run folder, a Transformers folder, or a hub name
     pub model: String,
+    #[command(flatten)]
+    pub revision: RevisionFlag,
     /// Measure perplexity, and attention loss or bracket F1, on this dataset [default: the run's, unless suites or pairs are given]
     #[arg(long, value_name = "DATASET")]
     pub data: Option<PathBuf>,
-    /// [default: dev]
+    /// The split to measure [default: dev]
     #[arg(long, value_parser = choice::<Split>())]
     pub split: Option<Split>,
     #[command(flatten)]
@@ -64,13 +67,26 @@ pub struct EvaluateFlags {
     pub hardware: HardwareFlags,
 }
 
+impl EvaluateFlags {
+    pub fn scoring(&self, name: &str, kind: ModelKind) -> Result<Scoring> {
+        ensure!(
+            !self.no_start_token || !kind.generates_trees(),
+            "{name} generates trees, and has no start token to do without. Leave out --no-start-token."
+        );
+        Ok(Scoring { start_token: !self.no_start_token, ..self.search.scoring(name, kind)? })
+    }
+}
+
 #[derive(Args)]
 pub struct ProbeFlags {
-    /// A run folder, a Hugging Face GPT-2 folder, or a hub name
+    /// A run folder, a Transformers folder, or a hub name
     pub model: String,
+    #[command(flatten)]
+    pub revision: RevisionFlag,
     /// A dataset with trees [default: the run's]
     #[arg(long, value_name = "DATASET")]
     pub data: Option<PathBuf>,
+    /// The split to measure
     #[arg(long, default_value = "dev", value_parser = choice::<Split>())]
     pub split: Split,
     /// Print JSON, and not a table
@@ -133,7 +149,13 @@ impl TargetedFlags {
 
     pub fn read(&self) -> Result<Targeted> {
         let (good_column, bad_column) = (self.good_column.clone(), self.bad_column.clone());
-        let format = PairFormat { good_column, bad_column, quoted: self.quoted, encoding: self.encoding };
+        let format = PairFormat {
+            good_column,
+            bad_column,
+            quoted: self.quoted,
+            encoding: self.encoding,
+            is_heeded: false.into(),
+        };
         let suites = self.syntaxgym.as_deref().map(read_suites).transpose()?.unwrap_or_default();
         Ok(Targeted { suites, sets: read_sets(&self.pairs, &format)? })
     }

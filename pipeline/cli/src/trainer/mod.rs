@@ -25,7 +25,7 @@ pub enum TrainerCommand {
     /// Train a model on a dataset, and print the run folder's path
     Train(Box<TrainFlags>),
     /// Measure a model's perplexity, attention loss, bracket F1, and accuracy on SyntaxGym and minimal pairs
-    Evaluate(EvaluateFlags),
+    Evaluate(Box<EvaluateFlags>),
     /// Compare each head's attention with a treebank's trees
     Probe(ProbeFlags),
     #[command(flatten)]

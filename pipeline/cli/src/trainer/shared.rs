@@ -29,6 +29,19 @@ pub struct HardwareFlags {
 }
 
 #[derive(Args)]
+pub struct RevisionFlag {
+    /// A hub model's branch, tag or commit, such as Pythia's step1000. NAME@REVISION says the same
+    #[arg(long, value_name = "REVISION")]
+    pub revision: Option<String>,
+}
+
+impl RevisionFlag {
+    pub fn of(&self, model: &str) -> String {
+        self.revision.as_ref().map_or(model.to_owned(), |revision| format!("{model}@{revision}"))
+    }
+}
+
+#[derive(Args)]
 pub struct ContextFlags {
     /// Whether a document's sentences follow each other in one context [default: sentence, and in evaluation the run's]
     #[arg(long, value_parser = choice::<Extent>())]
@@ -86,11 +99,12 @@ impl SearchFlags {
             };
         ensure!(
             has_trees || !(has_settings || no_search),
-            "{name} is a model of words alone, which needs no search. Leave out --beam and the search's other flags."
+            "{name} is a model of words alone, which needs no search. Leave out {}.",
+            if no_search { "--no-search" } else { "--beam and the search's other flags" }
         );
         ensure!(
             !no_search || kind.reads_words_alone(),
-            "--no-search is for PLM and PLM-mask. {}, which {name} is, cannot read words without a tree. Leave it out.",
+            "--no-search is for PLM and PLM-mask. {} cannot read words without a tree. Leave it out.",
             kind.title()
         );
         ensure!(

@@ -6,7 +6,7 @@ use clap::Args;
 use espalier_formats::run::Extent;
 use espalier_io::encoding::Encoding;
 
-use super::{HardwareFlags, SearchFlags};
+use super::{HardwareFlags, RevisionFlag, SearchFlags};
 use crate::values::{Switch, choice};
 
 espalier_syntax::choice!(Holding { Sentences, Words });
@@ -14,8 +14,10 @@ espalier_syntax::choice!(TableFormat { Tsv, Csv, Parquet });
 
 #[derive(Args)]
 pub struct SurprisalFlags {
-    /// A run folder, a Hugging Face GPT-2 folder, or a hub name
+    /// A run folder, a Transformers folder, or a hub name
     pub model: String,
+    #[command(flatten)]
+    pub revision: RevisionFlag,
     /// One sentence a line, or with --column a CSV or TSV [default: standard input]
     pub file: Option<PathBuf>,
     /// Apply the word-boundary correction

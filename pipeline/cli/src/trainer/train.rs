@@ -3,10 +3,12 @@
 use std::{num::NonZeroUsize, path::PathBuf};
 
 use clap::{ArgGroup, Args};
-use espalier_formats::run::{Distances, ModelKind, Reduce, Rows, Scaffold, Schedule, Size};
+use espalier_formats::run::{
+    BackboneKind, Distances, ModelKind, OptimizerKind, Preset, Reduce, Rows, Scaffold, Schedule, Size,
+};
 use espalier_syntax::transitions::Order;
 
-use super::{ContextFlags, HardwareFlags};
+use super::{ContextFlags, HardwareFlags, RevisionFlag};
 use crate::values::{Switch, choice, number};
 
 /// Defaults come from the size and from the structure's recipe.
@@ -24,12 +26,17 @@ pub struct TrainFlags {
     /// Put the run in this folder, named after its dataset and settings
     #[arg(long, value_name = "FOLDER")]
     pub out_in: Option<PathBuf>,
-    /// base is the paper's setting: GPT-2's 124M, or an RNNG of width 256. small has 4 layers of width 256, or width 128 [default: small]
+    /// Whose defaults to take: the papers', or those that learn fastest [default: paper]
+    #[arg(long, value_parser = choice::<Preset>())]
+    pub preset: Option<Preset>,
+    /// base is the paper's setting: GPT-2's 124M, or an RNNG of width 256. small has 4 layers of width 256, and of 128 under modern or as an RNNG [default: small]
     #[arg(long, value_parser = choice::<Size>())]
     pub size: Option<Size>,
-    /// Start from this run folder, GPT-2 folder or hub model
+    /// Start from this run folder, Transformers folder or hub model
     #[arg(long, value_name = "MODEL")]
     pub init: Option<String>,
+    #[command(flatten)]
+    pub revision: RevisionFlag,
     /// Whether an RNNG opens a phrase before its first child or after it [default: top-down]
     #[arg(long, value_parser = choice::<Order>())]
     pub order: Option<Order>,
@@ -42,6 +49,24 @@ pub struct TrainFlags {
     /// Sentences in a step
     #[arg(long, value_name = "SENTENCES")]
     pub batch_size: Option<NonZeroUsize>,
+    /// As many sentences in a step as have N tokens on average
+    #[arg(long, value_name = "N", conflicts_with = "batch_size")]
+    pub batch_tokens: Option<NonZeroUsize>,
+    /// Measure the speed, and take as many steps as fit into this time
+    #[arg(long, value_name = "X", value_parser = positive, conflicts_with_all = ["epochs", "steps"])]
+    pub minutes: Option<f64>,
+    /// Under muon, AdamW still updates the embeddings, the head and the scalars
+    #[arg(long, value_parser = choice::<OptimizerKind>())]
+    pub optimizer: Option<OptimizerKind>,
+    /// Muon's highest learning rate
+    #[arg(long, value_name = "X", value_parser = positive)]
+    pub muon_lr: Option<f64>,
+    /// Under muon, the embeddings' highest learning rate
+    #[arg(long, value_name = "X", value_parser = positive)]
+    pub embedding_lr: Option<f64>,
+    /// Save the epoch with the lowest dev loss, and not the last. An RNNG always does
+    #[arg(long, switch())]
+    pub keep_best: Option<bool>,
     /// AdamW's highest learning rate
     #[arg(long, value_name = "X", value_parser = positive)]
     pub lr: Option<f64>,
@@ -86,6 +111,8 @@ pub struct TrainFlags {
     pub only_load: bool,
     #[command(flatten)]
     pub context: ContextFlags,
+    #[command(flatten)]
+    pub design: DesignFlags,
     #[command(flatten)]
     pub planting: PlantingFlags,
     #[command(flatten)]
@@ -132,6 +159,32 @@ pub struct ScaffoldFlags {
     /// The treebank's share of a batch's sentences. They come on top of --batch-size [default: 0.1]
     #[arg(long, value_name = "X", value_parser = number(|share| share > 0.0 && share <= 0.9, "above 0 and up to 0.9"))]
     pub replay_share: Option<f64>,
+}
+
+#[derive(Args, Default, PartialEq)]
+#[command(next_help_heading = "A new model")]
+pub struct DesignFlags {
+    /// llama has RMSNorm, rotary positions and SwiGLU [default: gpt2, or llama under modern]
+    #[arg(long, value_parser = choice::<BackboneKind>())]
+    pub backbone: Option<BackboneKind>,
+    /// Layers [default: the size's]
+    #[arg(long, value_name = "N")]
+    pub depth: Option<NonZeroUsize>,
+    /// [default: the size's]
+    #[arg(long, value_name = "N")]
+    pub width: Option<NonZeroUsize>,
+    /// [default: one for each 64 of the width]
+    #[arg(long, value_name = "N")]
+    pub attention_heads: Option<NonZeroUsize>,
+    /// For llama: normalise each head's queries and keys
+    #[arg(long, switch())]
+    pub qk_norm: Option<bool>,
+    /// For llama: the head shares the embedding's weights
+    #[arg(long, switch())]
+    pub tied_head: Option<bool>,
+    /// For llama: the blocks' output projections, and an untied head, start as zeros
+    #[arg(long, switch())]
+    pub zero_init: Option<bool>,
 }
 
 #[derive(Clone, Copy)]

@@ -59,7 +59,12 @@ impl Delimited {
             let place = || format!("{}:{line}", table.name);
             // Two words that are quotation marks would swallow the rows between them.
             let breaks = cells.as_slice().matches('\n').count();
-            let is_a_row = |line: &str| line.is_empty() || line.split(char::from(delimiter)).count() == cells.len();
+            let is_numbered = |line: &str| line.starts_with(|c: char| c.is_ascii_digit());
+            let is_a_row = |line: &str| match line.split(char::from(delimiter)).count() {
+                _ if line.is_empty() => true,
+                1 => cells.len() == 1 && !line.contains(' '),
+                count => count == cells.len() && is_numbered(line) == is_numbered(raw),
+            };
             let may_be_rows = breaks > 0 && raw.lines().take(1 + breaks).all(is_a_row);
             ensure!(
                 !quoting || is_well_quoted(raw, &cells) && (is_quoted.is_some() || !may_be_rows),

@@ -1,10 +1,13 @@
 //! Reading one file of minimal pairs: JSON lines, a table, or CLAMS's marked lines.
 
-use std::path::Path;
+use std::{cell::Cell, path::Path};
 
 use anyhow::{Context, Result, bail, ensure};
 use espalier_io::encoding::Encoding;
-use espalier_syntax::treebank::text::{self, Text};
+use espalier_syntax::{
+    splitting::NormalForm,
+    treebank::text::{self, Text},
+};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
@@ -25,6 +28,8 @@ pub struct PairFormat {
     pub bad_column: Option<String>,
     pub quoted: Option<bool>,
     pub encoding: Encoding,
+    /// Whether any file so far has had the columns that were named.
+    pub is_heeded: Cell<bool>,
 }
 
 #[derive(Serialize)]
@@ -53,8 +58,14 @@ impl Pair {
             "{}: a sentence is empty. Fill it in, or remove the pair.",
             place()
         );
-        Ok(Self { paradigm: paradigm.to_owned(), phenomenon: phenomenon.to_owned(), sentences })
+        let [paradigm, phenomenon] = [paradigm, phenomenon].map(|label| NormalForm::Nfc.of(label));
+        Ok(Self { paradigm, phenomenon, sentences })
     }
+}
+
+/// BLiMP's paper counts two paradigms under another phenomenon than their files name.
+fn of_blimp(term: &str) -> &str {
+    if term == "s-selection" { "argument_structure" } else { term }
 }
 
 pub fn stem(path: &Path) -> String {
@@ -107,21 +118,26 @@ impl PairFormat {
     /// The fields of the good and the bad sentence among `names`, which are in lower case. One that is named may be
     /// missing from a published set, since several sets can be scored at once.
     fn sentence_fields(&self, names: &[&str]) -> Result<[String; 2]> {
-        let field = |side: usize, given: &Option<String>| {
-            let given = given.as_ref().map(|name| name.trim().to_ascii_lowercase());
-            let is_published = SENTENCE_FIELDS[0].iter().all(|name| names.contains(name));
-            let usual = SENTENCE_FIELDS.iter().map(|fields| fields[side]).filter(|_| given.is_none() || is_published);
-            let found = given.as_deref().into_iter().chain(usual).find(|name| names.contains(name));
+        let given = [&self.good_column, &self.bad_column]
+            .map(|given| given.as_ref().map(|name| name.trim().to_ascii_lowercase()));
+        let has_those_given = given.iter().flatten().all(|name| names.contains(&name.as_str()));
+        self.is_heeded.set(self.is_heeded.get() || has_those_given);
+        let published =
+            SENTENCE_FIELDS.iter().find(|fields| !has_those_given && fields.iter().all(|name| names.contains(name)));
+        let field = |side: usize| {
+            let given = published.map(|fields| fields[side]).or(given[side].as_deref());
+            let usual = SENTENCE_FIELDS.iter().map(|fields| fields[side]).filter(|_| given.is_none());
+            let found = given.into_iter().chain(usual).find(|name| names.contains(name));
             found.map(str::to_owned).with_context(|| {
                 let kind = SENTENCE_FIELDS[1][side];
                 format!(
                     "there is no column {}, only {}. Name that of the {kind} sentences with --{kind}-column.",
-                    given.as_deref().unwrap_or(kind),
+                    given.unwrap_or(kind),
                     names.join(", ")
                 )
             })
         };
-        let fields = [field(0, &self.good_column)?, field(1, &self.bad_column)?];
+        let fields = [field(0)?, field(1)?];
         ensure!(
             fields[0] != fields[1],
             "the good and the bad sentences are both in the column {}. Name two.",
@@ -130,19 +146,32 @@ impl PairFormat {
         Ok(fields)
     }
 
+    /// Whether a `.json` has a pair on its first line, and does not only describe the files beside it.
+    pub fn starts_with_a_pair(&self, path: &Path) -> bool {
+        let first = text::read(Some(path), self.encoding)
+            .ok()
+            .and_then(|text| filled_lines(&text).next().map(|(_, line)| line.to_lowercase()));
+        let fields = first.and_then(|line| serde_json::from_str::<Map<String, Value>>(&line).ok()).unwrap_or_default();
+        self.sentence_fields(&Vec::from_iter(fields.keys().map(String::as_str))).is_ok()
+    }
+
     fn json_lines(&self, text: &Text, stem: &str) -> Result<Vec<Pair>> {
         let pair = |(place, line): (_, &str)| {
             let place: &dyn Fn() -> String = &place;
             let fields: Map<String, Value> =
                 serde_json::from_str(line).with_context(|| format!("{}: give one JSON object a line", place()))?;
-            let fields = Map::from_iter(fields.into_iter().map(|(name, value)| (name.to_ascii_lowercase(), value)));
+            let mut fields = Map::from_iter(fields.into_iter().map(|(name, value)| (name.to_ascii_lowercase(), value)));
+            for (_, label) in fields
+                .iter_mut()
+                .filter(|(name, value)| ["paradigm", "phenomenon"].contains(&name.as_str()) && value.is_number())
+            {
+                *label = label.to_string().into();
+            }
             let named = |name: &str| fields.get(name)?.as_str().map(str::trim).filter(|value| !value.is_empty());
             let [good, bad] =
                 self.sentence_fields(&Vec::from_iter(fields.keys().map(String::as_str))).with_context(place)?;
             let paradigm = ["uid", "paradigm", "pid", "phenomenon"].into_iter().find_map(named).unwrap_or(stem);
-            // The paper counts these two paradigms under argument structure.
-            let of_blimp = named("linguistics_term").map(|term| term.replace("s-selection", "argument_structure"));
-            let phenomenon = of_blimp.as_deref().or(named("phenomenon")).unwrap_or(paradigm);
+            let phenomenon = named("linguistics_term").map(of_blimp).or(named("phenomenon")).unwrap_or(paradigm);
             Pair::new(paradigm, phenomenon, [good, bad].map(|name| named(&name).unwrap_or_default()), place)
         };
         filled_lines(text).map(pair).collect()
@@ -163,8 +192,10 @@ impl PairFormat {
         let pair = |(row, cells): (usize, &Vec<String>)| {
             let named = |name| table.find(name).map(|column| cells[column].trim()).filter(|cell| !cell.is_empty());
             let of_file = is_one_paradigm.then(|| named("pid").unwrap_or(stem));
-            let paradigm = named("paradigm").or(of_file).or(named("phenomenon")).unwrap_or(stem);
-            Pair::new(paradigm, named("phenomenon").unwrap_or(paradigm), [&cells[good], &cells[bad]], || {
+            let term = named("linguistics_term").map(of_blimp);
+            let paradigm =
+                named("paradigm").or(term.and(named("uid"))).or(of_file).or(named("phenomenon")).unwrap_or(stem);
+            Pair::new(paradigm, term.or(named("phenomenon")).unwrap_or(paradigm), [&cells[good], &cells[bad]], || {
                 table.place(row)
             })
         };
@@ -173,6 +204,9 @@ impl PairFormat {
             (_, true) => Role::SetOfLanguage,
             _ => Role::OwnSet,
         };
-        Ok((table.rows.iter().enumerate().map(pair).collect::<Result<_>>()?, role))
+        // Spreadsheets leave rows of empty cells.
+        let filled =
+            table.rows.iter().enumerate().filter(|(_, cells)| cells.iter().any(|cell| !cell.trim().is_empty()));
+        Ok((filled.map(pair).collect::<Result<_>>()?, role))
     }
 }

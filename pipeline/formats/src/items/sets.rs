@@ -69,8 +69,9 @@ impl Set {
 
 /// A table is a set, and so are a folder's files of a published set together. Each is named after its file or folder.
 fn find(place: &Path, depth: usize, format: &PairFormat) -> Result<Vec<Set>> {
-    let is_note =
-        |path: &Path| ["LICEN", "README", "SOURCE"].iter().any(|start| stem(path).to_uppercase().starts_with(start));
+    let is_note = |path: &Path| {
+        ["LICEN", "README", "SOURCE", "REQUIREMENTS"].iter().any(|start| stem(path).to_uppercase().starts_with(start))
+    };
     let (folders, paths): (Vec<_>, Vec<_>) =
         files::list(place)?.into_iter().filter(|path| !is_note(path)).partition(|path| path.is_dir());
     let (mut sets, mut together, mut first_file) = (Vec::new(), Vec::new(), None);
@@ -80,11 +81,13 @@ fn find(place: &Path, depth: usize, format: &PairFormat) -> Result<Vec<Set>> {
     let of_kinds =
         |kinds: &[&str]| Vec::from_iter(paths.iter().filter(|path| kinds.contains(&text::extension(path).as_str())));
     let mut chosen = of_kinds(&["jsonl", "ndjson", "txt", "csv", "tsv"]);
-    // Beside other pairs, a .json only describes them.
-    if chosen.is_empty() && sets.is_empty() {
-        chosen = of_kinds(&["json"]);
-        chosen.retain(|path| depth > 0 || format.read(path).is_ok());
-    }
+    let is_all_there_is = chosen.is_empty() && sets.is_empty() && depth > 0;
+    let has_a_twin = |path: &Path| path.with_extension("jsonl").exists();
+    chosen.extend(
+        of_kinds(&["json"])
+            .into_iter()
+            .filter(|path| is_all_there_is || !has_a_twin(path) && format.starts_with_a_pair(path)),
+    );
     for path in chosen {
         match format.read(path)? {
             (pairs, Role::PartOfSet) => {
@@ -109,11 +112,17 @@ pub fn read_sets(places: &[PathBuf], format: &PairFormat) -> Result<Vec<Set>> {
         };
         ensure!(
             !found.is_empty(),
-            "{} holds no minimal pairs. Give the folder of a published set such as BLiMP, or a .csv or .tsv with the columns good and bad.",
+            "{} holds no minimal pairs. Give the folder that has the files of a published set such as BLiMP, which in a cloned repository is a subfolder. Or give a .csv or .tsv with the columns good and bad.",
             place.display()
         );
         sets.extend(found);
     }
+    let named = Vec::from_iter([&format.good_column, &format.bad_column].into_iter().flatten().map(String::as_str));
+    ensure!(
+        sets.is_empty() || named.is_empty() || format.is_heeded.get(),
+        "no file of pairs has the column {}. Correct --good-column and --bad-column, or leave them out.",
+        named.join(" with ")
+    );
     sets.sort_by(|a, b| (&a.name, &a.first_file).cmp(&(&b.name, &b.first_file)));
     sets.dedup_by(|a, b| (&a.name, &a.first_file) == (&b.name, &b.first_file));
     if let Some([first, second]) = sets.array_windows().find(|[a, b]| a.name == b.name) {

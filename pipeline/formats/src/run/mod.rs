@@ -247,6 +247,11 @@ impl Run {
             (None, None) => format!("lambda{lambda}"),
         };
         let rest = format!("{size}-{variant}-seed{seed}");
+        let structure = if self.settings.preset == Preset::Paper {
+            structure
+        } else {
+            format!("{structure}-{}", self.settings.preset)
+        };
         hash::folder_name(&[&model.to_string(), &self.dataset.corpus, &structure, &rest], &self.hash)
     }
 }

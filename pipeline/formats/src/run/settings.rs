@@ -7,8 +7,18 @@ use serde::{Deserialize, Serialize};
 
 choice!(ModelKind { Tpt, Rnng, Plm, PlmMask, Tg });
 choice!(ActionModel { Plm, PlmMask, Tg });
-choice!(Size { Small, Base });
-choice!(Schedule { Constant, Linear, Cosine });
+choice!(Size { Small, SmallPlus, Medium, Base, Large });
+choice!(
+    #[derive(Default)]
+    Preset {
+        #[default]
+        Paper,
+        Modern
+    }
+);
+choice!(BackboneKind { Gpt2, Llama });
+choice!(OptimizerKind { Adamw, Muon });
+choice!(Schedule { Constant, Linear, Cosine, Plateau });
 choice!(Reduce { Pooled, LayerSum, HeadMean });
 choice!(Distances { Tree, Sequential, Random });
 choice!(Rows { All, Words });
@@ -82,7 +92,10 @@ impl Size {
     pub fn shape(self) -> [usize; 3] {
         match self {
             Self::Small => [4, 4, 256],
+            Self::SmallPlus => [6, 6, 384],
+            Self::Medium => [8, 8, 512],
             Self::Base => [12, 12, 768],
+            Self::Large => [24, 16, 1024],
         }
     }
 }
@@ -124,6 +137,71 @@ pub struct Settings {
     /// Given where a document's sentences share a context: the most tokens in one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub context_tokens: Option<usize>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub preset: Preset,
+    /// Given for a new Transformer, unless it is its size's GPT-2.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub design: Option<Design>,
+    /// Given for a new RNNG, unless it is its size's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rnng_width: Option<usize>,
+    /// Given where Muon updates the matrices, and AdamW only the rest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub muon: Option<Muon>,
+    /// Whether a Transformer keeps the epoch with the lowest dev loss, as an RNNG always does.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub keep_best: bool,
+    /// Given where the steps were fitted to a time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub budget: Option<Budget>,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Design {
+    pub backbone: BackboneKind,
+    pub depth: usize,
+    pub width: usize,
+    pub attention_heads: usize,
+    pub qk_norm: bool,
+    pub tied_head: bool,
+    /// Whether the blocks' output projections, and an untied head, start as zeros.
+    pub zero_init: bool,
+}
+
+impl Design {
+    pub fn gpt2(size: Size) -> Self {
+        let [depth, attention_heads, width] = size.shape();
+        Self {
+            backbone: BackboneKind::Gpt2,
+            depth,
+            width,
+            attention_heads,
+            qk_norm: false,
+            tied_head: true,
+            zero_init: false,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Muon {
+    pub lr: f64,
+    /// AdamW's, for the embeddings. `Settings::lr` is that of the head and the scalars.
+    pub embedding_lr: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Budget {
+    pub minutes: f64,
+    /// Whether the dropout follows from the steps.
+    pub fits_dropout: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -199,6 +277,11 @@ impl Settings {
         if let Some(init) = &mut content.init {
             (init.name, init.stage, init.commit) = Default::default();
         }
+        // What was fitted differs from machine to machine, and the same command must find its run again.
+        if let Some(budget) = self.budget {
+            (content.length, content.dropout) =
+                (Length::Steps(0), if budget.fits_dropout { 0.0 } else { self.dropout });
+        }
         hash::of_value(&(dataset_hash, content))
     }
 
@@ -230,6 +313,20 @@ impl Settings {
     pub fn flags(&self) -> Vec<(&'static str, String)> {
         let list = |items: &[usize]| items.iter().map(usize::to_string).collect::<Vec<_>>().join(",");
         let mut flags = vec![("size", self.size.to_string())];
+        flags.extend((self.preset != Preset::Paper).then(|| ("preset", self.preset.to_string())));
+        if let Some(Design { backbone, depth, width, attention_heads, qk_norm, tied_head, zero_init }) = self.design {
+            flags.push(("backbone", backbone.to_string()));
+            let shape = [("depth", depth), ("width", width), ("attention-heads", attention_heads)];
+            flags.extend(shape.map(|(name, value)| (name, value.to_string())));
+            let switches = [("qk-norm", qk_norm), ("tied-head", tied_head), ("zero-init", zero_init)];
+            flags.extend(
+                switches
+                    .into_iter()
+                    .filter(|_| backbone == BackboneKind::Llama)
+                    .map(|(name, is_on)| (name, is_on.to_string())),
+            );
+        }
+        flags.extend(self.rnng_width.map(|width| ("width", width.to_string())));
         flags.extend(self.order.map(|order| ("order", order.to_string())));
         flags.extend(self.init.iter().map(|init| ("init", init.name.clone())));
         flags.extend([
@@ -246,6 +343,14 @@ impl Settings {
             ("dropout", self.dropout.to_string()),
             ("seed", self.seed.to_string()),
         ]);
+        if let Some(Muon { lr, embedding_lr }) = self.muon {
+            flags.extend([
+                ("optimizer", "muon".to_owned()),
+                ("muon-lr", lr.to_string()),
+                ("embedding-lr", embedding_lr.to_string()),
+            ]);
+        }
+        flags.extend(self.keep_best.then(|| ("keep-best", true.to_string())));
         if let Some(tokens) = self.context_tokens {
             flags.extend([("context", Extent::Document.to_string()), ("context-tokens", tokens.to_string())]);
         }
@@ -274,7 +379,12 @@ impl Settings {
         self.flags()
             .into_iter()
             .filter(|flag| !others.contains(flag))
-            .map(|(name, value)| format!("--{name} {value}"))
+            .map(|(name, value)| typed_flag(name, &value))
             .collect()
     }
+}
+
+/// A switch takes its value only after `=`.
+pub fn typed_flag(name: &str, value: &str) -> String {
+    format!("--{name}{}{value}", if value.parse::<bool>().is_ok() { '=' } else { ' ' })
 }

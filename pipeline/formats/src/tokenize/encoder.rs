@@ -2,7 +2,7 @@ use std::collections::HashMap;
 
 use anyhow::{Result, anyhow, ensure};
 
-use super::Tokenizer;
+use super::{Spaces, Tokenizer};
 
 const CACHED_WORDS: usize = 1 << 17;
 
@@ -49,7 +49,10 @@ impl<'a> Encoder<'a> {
         let mut tokens = Tokens { ids: vec![self.tokenizer.start_id], starts: vec![0, 1] };
         for (index, word) in words.iter().enumerate() {
             self.spelled.clear();
-            self.spelled.extend((index > 0 && self.tokenizer.byte_level).then_some(' '));
+            self.spelled.extend(
+                (index > 0 && matches!(self.tokenizer.spaces, Spaces::ByteLevel | Spaces::MarkedBetweenWords))
+                    .then_some(' '),
+            );
             self.spelled.push_str(word.as_ref());
             if let Some(ids) = self.cache.get(self.spelled.as_str()) {
                 tokens.ids.extend_from_slice(ids);

@@ -20,12 +20,23 @@ const END_OF_TEXT: &str = "<|endoftext|>";
 /// Where the configuration names no start and end, the first of these pairs that the vocabulary has.
 const USUAL_BOUNDARIES: [[&str; 2]; 4] = [[END_OF_TEXT; 2], ["<s>", "</s>"], ["[CLS]", "[SEP]"], ["</s>"; 2]];
 
+/// How a word's first token shows the space before it.
+#[derive(Clone, Copy, PartialEq)]
+enum Spaces {
+    Unmarked,
+    /// As the byte `Ġ`.
+    ByteLevel,
+    /// As SentencePiece's `▁`, which the tokenizer puts before a text's first word too.
+    MarkedAlways,
+    MarkedBetweenWords,
+}
+
 pub struct Tokenizer {
     inner: tokenizers::Tokenizer,
     pub start_id: u32,
     pub end_id: u32,
     pub unknown_id: Option<u32>,
-    byte_level: bool,
+    spaces: Spaces,
     /// Given where it was loaded from the hub.
     pub commit: Option<String>,
 }
@@ -55,6 +66,8 @@ impl Tokenizer {
         let usual = USUAL_BOUNDARIES.into_iter().find(|pair| pair.iter().all(|token| id(token).is_ok()));
         let [start, end] = match (configured("bos_token"), configured("eos_token"), usual) {
             (Some(start), Some(end), _) => [start, end],
+            // Qwen names no start. Its documents follow this token, whatever ends a turn of a chat.
+            (None, Some(end), Some([END_OF_TEXT, _])) => [END_OF_TEXT, end],
             (Some(only), None, _) | (None, Some(only), _) => [only; 2],
             (None, None, Some(pair)) => pair,
             _ => bail!("it has no start and end tokens. Name them as bos_token and eos_token in {CONFIG_FILE}."),
@@ -63,7 +76,15 @@ impl Tokenizer {
         let named_unknown = model["unk_token"].as_str().and_then(|token| inner.token_to_id(token));
         let unknown_id = named_unknown.or(model["unk_id"].as_u64().map(|id| id as u32));
         let byte_level = serde_json::to_string(&inner.get_pre_tokenizer())?.contains("\"ByteLevel\"");
-        Ok(Self { start_id: id(start)?, end_id: id(end)?, unknown_id, byte_level, inner, commit: None })
+        let is_marked =
+            |text| inner.encode(text, false).is_ok_and(|tokens| tokens.get_tokens().concat().starts_with('▁'));
+        let spaces = match () {
+            () if byte_level => Spaces::ByteLevel,
+            () if is_marked("a") => Spaces::MarkedAlways,
+            () if is_marked(" a") => Spaces::MarkedBetweenWords,
+            () => Spaces::Unmarked,
+        };
+        Ok(Self { start_id: id(start)?, end_id: id(end)?, unknown_id, spaces, inner, commit: None })
     }
 
     /// Writes it so that Transformers loads it too.
@@ -85,7 +106,9 @@ impl Tokenizer {
         let added = inner.get_added_tokens_decoder().into_iter();
         let added: BTreeMap<_, _> =
             added.filter(|(id, token)| !token.special || *id as usize >= inner.get_vocab_size(false)).collect();
-        if added.is_empty() { hash::of_value(&own) } else { hash::of_value(&(own, added)) }
+        let hash = if added.is_empty() { hash::of_value(&own) } else { hash::of_value(&(own, added)) }?;
+        // The first release gave such a tokenizer's words no spaces, so its datasets are built again.
+        if self.spaces == Spaces::MarkedBetweenWords { hash::of_value(&(hash, "spaces")) } else { Ok(hash) }
     }
 
     pub fn vocabulary_hash(&self) -> Result<String> {
@@ -97,13 +120,19 @@ impl Tokenizer {
         self.inner.get_vocab(true).into_values().max().map_or(0, |id| id as usize + 1)
     }
 
-    pub fn is_byte_level(&self) -> bool {
-        self.byte_level
+    pub fn marks_spaces(&self) -> bool {
+        self.spaces != Spaces::Unmarked
     }
 
-    /// For each id of a byte-level tokenizer, whether its text starts with a space.
+    pub fn marks_the_first_word(&self) -> bool {
+        self.spaces == Spaces::MarkedAlways
+    }
+
+    /// For each id of a tokenizer that marks spaces, whether its text starts with a space.
     pub fn starts_with_a_space(&self) -> Vec<bool> {
-        (0..self.vocabulary_size() as u32).map(|id| self.spelling(id).starts_with('Ġ')).collect()
+        (0..self.vocabulary_size() as u32)
+            .map(|id| self.spelling(id).starts_with(if self.spaces == Spaces::ByteLevel { 'Ġ' } else { '▁' }))
+            .collect()
     }
 
     /// The text of its first tokens, which in most vocabularies are the commonest.

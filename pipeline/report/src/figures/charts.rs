@@ -58,22 +58,22 @@ impl Axis {
     }
 }
 
-/// Each line is an experiment's index with one run's steps and losses. `None` if there is nothing to draw.
-pub fn curves(lines: &[(usize, &[Point])]) -> Option<Picture> {
+/// Each line is an experiment's index with one run's points, whose two values the `axes` name. `None` if there is nothing to draw.
+pub fn curves(lines: &[(usize, &[Point])], [across, upward]: [&str; 2]) -> Option<Picture> {
     const MOST_DOTS: usize = 25;
     let points = || lines.iter().flat_map(|(_, points)| points.iter());
     points().next()?;
     let (mut svg, (left, right, top, bottom)) = (Svg::default(), (42.0, 250.0, 22.0, 190.0));
     let steps = Axis::new(points().map(|(step, _)| *step).chain([0.0, 5.0]), (left, right));
     let losses = Axis::new(points().map(|(_, loss)| *loss), (bottom, top));
-    steps.draw_across(&mut svg, (top, bottom), "step");
-    losses.draw_upward(&mut svg, (left, right), "nats");
+    steps.draw_across(&mut svg, (top, bottom), across);
+    losses.draw_upward(&mut svg, (left, right), upward);
     for (experiment, points) in lines {
         let points: Vec<Point> = points.iter().map(|&(step, loss)| (steps.at(step), losses.at(loss))).collect();
         svg.line(&points, "curve", colour(*experiment));
         points.iter().filter(|_| points.len() <= MOST_DOTS).for_each(|&point| svg.dot(point, colour(*experiment)));
     }
-    Some(svg.finish((right + 20.0, bottom + 36.0), "Loss by step"))
+    Some(svg.finish((right + 20.0, bottom + 36.0), "A curve for each run"))
 }
 
 /// A title, with a value for each row.

@@ -1,4 +1,4 @@
-//! A claim's comparisons, on every set of matched runs that has their runs.
+//! A claim's comparisons, each made wherever both of its models were measured on the same data.
 
 use std::collections::BTreeSet;
 

@@ -4,7 +4,7 @@ use std::fmt;
 
 use espalier_formats::{
     dataset::Split,
-    run::{Distances, Length, ModelKind, Planting, Run, Settings, Size, TrainSize},
+    run::{Design, Distances, Length, ModelKind, Planting, Preset, Run, Settings, Size, TrainSize},
 };
 use espalier_syntax::{transitions::Order, tree::Structure};
 
@@ -58,7 +58,7 @@ impl Role {
 
 /// The flags in which a planted run departs from its recipe, and how far its lambda is from the recipe's.
 pub fn departures(Run { settings, dataset, .. }: &Run) -> (Vec<String>, f64) {
-    let [layers, heads, _] = settings.size.shape();
+    let Design { depth: layers, attention_heads: heads, .. } = settings.design.unwrap_or(Design::gpt2(settings.size));
     let own = settings.planting.as_ref().filter(|own| own.lambda > 0.0);
     let Some((own, recipe)) = own.zip(Planting::recipe(dataset.structure, layers, heads)) else {
         return Default::default();
@@ -137,6 +137,11 @@ impl<'a> MatchedRuns<'a> {
     fn variants(&self) -> String {
         let Run { settings, dataset, .. } = self.run();
         let variants = [
+            (settings.preset == Preset::Modern, ", modern"),
+            (
+                settings.preset == Preset::Paper && (settings.design.is_some() || settings.rnng_width.is_some()),
+                ", in another shape",
+            ),
             (settings.order == Some(Order::InOrder), ", in-order"),
             (dataset.conversion.leaf_phrases, ", with leaf phrases"),
         ];
@@ -178,6 +183,6 @@ impl<'a> MatchedRuns<'a> {
     pub fn is_far_below(&self, paper: &Scale) -> bool {
         let is_short =
             |size: TrainSize| !(paper.has_enough)(size) || 2 * self.sentences_read() < paper.epochs * size.sentences;
-        self.run().settings.size != Size::Base || self.run().dataset.train_size().is_some_and(is_short)
+        self.run().settings.size < Size::Base || self.run().dataset.train_size().is_some_and(is_short)
     }
 }

@@ -48,7 +48,7 @@ struct Job {
     /// What sets it apart in its grid.
     own: Given,
     shared: Given,
-    /// Given if it is also scored on everything, as a plain Transformer: the flags that say so, in place of `shared`.
+    /// For a run that is also scored on everything, as a plain Transformer: the flags that do so, in place of `shared`.
     plain: Option<Given>,
 }
 

@@ -36,6 +36,7 @@ pub fn run(jobs: &[(&Job, Plan)], hardware: &[Given], logs: &Path) -> Result<usi
             let device = hardware.get("device").map(|device| format!(" on {device}")).unwrap_or_default();
             info!("{number} {job}{device}, logged in {}", path.display());
             let mut plan = plan.clone();
+            plan.typed.command = job.shell_line(hardware);
             plan.given.flags.extend(hardware.flags.clone());
             let log = File::options().read(true).write(true).create(true).truncate(true).open(&path);
             match log

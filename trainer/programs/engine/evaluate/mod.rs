@@ -60,7 +60,8 @@ fn measured_planting(dataset: &Dataset, files: &ModelFiles) -> Option<Planting> 
 }
 
 pub fn run(flags: &EvaluateFlags, request: HardwareRequest) -> Result<()> {
-    let (name, mut targeted, files) = (&flags.model, flags.targeted.read()?, ModelFiles::open(&flags.model)?);
+    let (name, mut targeted) = (&flags.revision.of(&flags.model), flags.targeted.read()?);
+    let files = ModelFiles::open(name)?;
     let (dataset, model, kind) = (dataset(flags, &files)?, Model::new(&files, request), files.architecture.kind());
     let trained_context = files.run.as_ref().and_then(|run| run.settings.context_tokens);
     let context_tokens = context::tokens(&flags.context, &files.architecture, trained_context)?;
@@ -68,12 +69,7 @@ pub fn run(flags: &EvaluateFlags, request: HardwareRequest) -> Result<()> {
         context_tokens.is_none() || dataset.is_none() || !flags.no_start_token,
         "in a document every sentence has a start. Leave out --no-start-token, or give --context sentence."
     );
-    let (start_token, precision) = (!flags.no_start_token, request.precision_of_scores());
-    let scoring = Scoring { start_token, precision, ..flags.search.scoring(name, kind)? };
-    ensure!(
-        start_token || !kind.generates_trees(),
-        "{name} generates trees, and has no start token to do without. Leave out --no-start-token."
-    );
+    let scoring = Scoring { precision: request.precision_of_scores(), ..flags.scoring(name, kind)? };
     let store = &stored::store(&flags.store, name, &model)?.only_checking(flags.check);
     let reader = (!flags.targeted.is_empty()).then(|| Reader::new(&files, flags.pre_split)).transpose()?;
     let skipped = reader.as_ref().map(|reader| languages::keep_own(&flags.targeted.language, &mut targeted, reader));
@@ -81,7 +77,7 @@ pub fn run(flags: &EvaluateFlags, request: HardwareRequest) -> Result<()> {
     // Each of these gets a summary of its own.
     let mut parts =
         vec![(dataset.as_ref().map(|dataset| (dataset, flags.split.unwrap_or(Split::Dev))), reader.as_ref())];
-    if let Some(dataset) = dataset.as_ref().filter(|_| flags.every_split) {
+    if let Some(dataset) = dataset.as_ref().filter(|_| flags.every_split && flags.split.is_none()) {
         let splits = [Split::Dev, Split::Test].into_iter().filter(|&split| dataset.has(split));
         parts = splits
             .map(|split| (Some((dataset, split)), None))

@@ -106,8 +106,13 @@ impl<'a> Layout<'a> {
             !has_end(self.text(row)) && (shows_its_sentences && !is_capitalized(next) || counters.iter().any(counts_on))
         };
         let cut = Vec::from_iter(filled.array_windows().filter(runs_on));
-        match cut.first() {
-            Some(&&[row, next]) if 2 * cut.len() >= filled.len() => bail!(
+        // A table may be sorted by region, or have whole fillers among its items, so a column of regions counts in any order.
+        let has_several = |&column: &usize| grouped(filled.iter().copied(), |row| self.cells(row, &[column])).len() > 1;
+        let open = Vec::from_iter(filled.array_windows().filter(|&&[row, _]| !has_end(self.text(row))));
+        let are_regions =
+            2 * cut.len() >= filled.len() || 4 * open.len() >= filled.len() && counters.iter().any(has_several);
+        match cut.first().or(open.first()) {
+            Some(&&[row, next]) if are_regions => bail!(
                 "{}: the rows look like regions of sentences, such as {:?} and then {:?}. Name the columns that tell the sentences \
                  apart with --sentence-column (such as item,condition), and the regions' numbers with --position-column. \
                  If each row stands alone, give --rows sentences.",

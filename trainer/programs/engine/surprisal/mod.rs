@@ -40,13 +40,14 @@ pub fn scoring(
 }
 
 pub fn run(flags: &SurprisalFlags, request: HardwareRequest) -> Result<()> {
-    let (name, files) = (&flags.model, ModelFiles::open(&flags.model)?);
+    let name = &flags.revision.of(&flags.model);
+    let files = ModelFiles::open(name)?;
     let scoring = scoring(name, &files, &flags.search, flags.file.as_deref(), &request)?;
     let in_documents = flags.context == Extent::Document;
     let is_of_words = files.architecture.grammar().is_none();
     ensure!(
-        !flags.corrected || is_of_words && files.tokenizer.is_byte_level(),
-        "the correction is defined for byte-level Transformers of words alone, and {name} is none. Leave out --corrected."
+        !flags.corrected || is_of_words && files.tokenizer.marks_spaces(),
+        "the correction is defined for Transformers of words alone whose tokens mark spaces, as byte-level ones and SentencePiece's do, and {name} is none. Leave out --corrected."
     );
     ensure!(
         !in_documents || is_of_words,

@@ -1,5 +1,6 @@
 //! The command `train`: from flags to a finished run folder.
 
+mod presets;
 mod scaffold;
 mod settings;
 
@@ -9,11 +10,11 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use espalier_cli::{trainer::TrainFlags, wording};
 use espalier_formats::{
-    dataset::Dataset,
-    run::{DatasetUsed, Execution, Finished, Init, Run, Settings, Size},
+    dataset::{Dataset, Split},
+    run::{Budget, DatasetUsed, Execution, Finished, Init, Length, Preset, Run, Settings, Size, typed_flag},
     tokenize::Tokenizer,
 };
 use espalier_io::files;
@@ -24,11 +25,15 @@ use espalier_trainer::{
         rnng, transformer,
     },
     torch::{GRAPHS, HardwareRequest, Work},
-    training::{self, Claim, Site, Stopped},
+    training::{self, Claim, Site, Stopped, Trial},
 };
 use log::{info, warn};
 
 use crate::signals;
+
+/// Of `--minutes`, which measuring the speed comes on top of.
+const TRIAL_SHARE: f64 = 0.05;
+const LONGEST_TRIAL_SECONDS: f64 = 20.0;
 
 pub fn run(flags: &TrainFlags, request: HardwareRequest) -> Result<PathBuf> {
     let (dataset, group) = (Dataset::open(&flags.data)?, request.group);
@@ -39,13 +44,32 @@ pub fn run(flags: &TrainFlags, request: HardwareRequest) -> Result<PathBuf> {
         );
     }
     let tokenizer = dataset.tokenizer()?;
-    let start = flags.init.as_deref().map(|name| starting_model(name, &tokenizer)).transpose()?;
+    ensure!(
+        flags.init.is_some() || flags.revision.revision.is_none(),
+        "--revision is that of --init. Give both, or neither."
+    );
+    let start = flags.init.as_deref().map(|name| starting_model(&flags.revision.of(name), &tokenizer)).transpose()?;
     let (start, init) = start.unzip();
     let (architecture, size) =
         settings::architecture(flags, &dataset, &tokenizer, start.as_ref().map(|start| &start.architecture))?;
-    let defaults = settings::defaults(size, dataset.manifest.settings.structure, &architecture);
+    let train =
+        dataset.manifest.splits.get(&Split::Train).context("the dataset has no train split. Build it again.")?;
+    let paper = presets::paper(size, dataset.manifest.settings.structure, &architecture);
+    let defaults = match flags.preset.unwrap_or_default() {
+        Preset::Paper => paper,
+        Preset::Modern => {
+            let design =
+                architecture.transformer().filter(|_| start.is_none()).map(|_| settings::design(flags)).transpose()?;
+            presets::modern(
+                paper,
+                design,
+                start.as_ref().map(|start| start.run.as_ref().map(|run| &run.settings)),
+                train,
+            )
+        }
+    };
     let stage = scaffold::stage(&flags.scaffold, &dataset, &tokenizer, &architecture, start.as_ref())?;
-    let settings = settings::chosen(flags, &defaults, init, &architecture, stage.as_ref())?;
+    let settings = settings::chosen(flags, &defaults, init, train, &architecture, stage.as_ref())?;
     let treebank = stage.and_then(|stage| stage.treebank);
 
     let is_rnng = matches!(architecture, Architecture::Rnng(_));
@@ -86,10 +110,10 @@ pub fn run(flags: &TrainFlags, request: HardwareRequest) -> Result<PathBuf> {
         save_every: flags.save_every.map(usize::from),
         save_after: Duration::try_from_secs_f64(60.0 * flags.save_minutes).unwrap_or(Duration::MAX),
         profile: flags.profile.as_deref(),
-        only_loads: flags.only_load,
+        trial: flags.only_load.then_some(Trial::Loading),
         watch_signals: &|| signals::watch(|| info!("Stopping, once this step is finished and saved.")),
     };
-    if site.only_loads {
+    if flags.only_load {
         let Finished { tokens, seconds, .. } = training::train(&architecture, start.as_ref(), &dataset, &run, &site)?;
         info!("Loaded {:.0} tokens/s.", tokens as f64 / seconds);
         return Ok(folder);
@@ -107,6 +131,26 @@ pub fn run(flags: &TrainFlags, request: HardwareRequest) -> Result<PathBuf> {
             );
         }
         return Ok(folder);
+    }
+    // A run that goes on has its earlier steps.
+    (run.settings.length, run.settings.dropout) =
+        group.broadcast(|| Ok((run.settings.length, run.settings.dropout)))?;
+    if let (Some(Budget { minutes, fits_dropout }), Length::Epochs(_)) = (run.settings.budget, run.settings.length) {
+        let trial =
+            Some(Trial::Training(Duration::from_secs_f64((minutes * 60.0 * TRIAL_SHARE).min(LONGEST_TRIAL_SECONDS))));
+        // Dropout takes time, so the speed is measured again if that turns out not to be needed.
+        for _ in 0..2 {
+            let had_dropout = run.settings.dropout > 0.0;
+            let timed = training::train(&architecture, start.as_ref(), &dataset, &run, &Site { trial, ..site })?;
+            let settings = &mut run.settings;
+            settings.length = Length::Steps(((60.0 * minutes * timed.steps as f64 / timed.seconds) as usize).max(1));
+            if fits_dropout {
+                settings.dropout = presets::dropout(settings.length, settings.batch_size, train);
+            }
+            if had_dropout == (settings.dropout > 0.0) {
+                break;
+            }
+        }
     }
     announce(&run, &defaults, &architecture);
 
@@ -142,10 +186,10 @@ fn starting_model(name: &str, tokenizer: &Tokenizer) -> Result<(ModelFiles, Init
 
 fn announce(run: &Run, defaults: &Settings, architecture: &Architecture) {
     let DatasetUsed { corpus, structure, synthetic, .. } = &run.dataset;
-    let flags: Vec<_> = run.settings.flags().iter().map(|(name, value)| format!("--{name} {value}")).collect();
+    let flags: Vec<_> = run.settings.flags().iter().map(|(name, value)| typed_flag(name, value)).collect();
     let synthetic = if *synthetic { "synthetic, " } else { "" };
     info!("Training {} on {corpus} ({synthetic}{structure}): `{}`", run.settings.model, flags.join(" "));
-    if defaults.size == Size::Base {
+    if (defaults.size, defaults.preset) == (Size::Base, Preset::Paper) {
         let mut departures = run.settings.flags_unlike(&Settings { seed: run.settings.seed, ..defaults.clone() });
         let of_transformer = |transformer::Spec { layers, width, .. }, tokens| {
             let paper = transformer::Config::of_the_paper().spec();

@@ -1,20 +1,56 @@
 //! The model and the settings that the flags of `train` come to.
 
+use std::num::NonZeroUsize;
+
 use anyhow::{Context, Result, bail, ensure};
-use espalier_cli::trainer::{PlantingFlags, TrainFlags};
+use espalier_cli::trainer::{DesignFlags, PlantingFlags, TrainFlags};
 use espalier_formats::{
-    dataset::Dataset,
-    run::{Init, Length, ModelClass, Planting, Scaffold, Schedule, Settings, Size},
+    dataset::{Dataset, SplitSummary},
+    run::{
+        BackboneKind, Budget, Design, Init, Length, ModelClass, ModelKind, OptimizerKind, Planting, Preset, Run,
+        Scaffold, Settings, Size,
+    },
     tokenize::Tokenizer,
 };
-use espalier_syntax::{transitions::Order, tree::Structure};
+use espalier_syntax::transitions::Order;
 use espalier_trainer::{
     grammar::{Grammar, Vocabulary},
     models::{action_lm, files::Architecture, rnng, transformer},
 };
 
-use super::scaffold::SecondStage;
+use super::{presets, scaffold::SecondStage};
 use crate::context;
+
+/// That of a new Transformer.
+pub fn design(flags: &TrainFlags) -> Result<Design> {
+    let (given, count) = (&flags.design, |given: Option<NonZeroUsize>, usual| given.map_or(usual, usize::from));
+    let usual = presets::design(flags.preset.unwrap_or_default(), flags.size.unwrap_or(Size::Small), given.backbone);
+    let width = count(given.width, usual.width);
+    let design = Design {
+        backbone: usual.backbone,
+        depth: count(given.depth, usual.depth),
+        width,
+        attention_heads: count(given.attention_heads, (width / 64).max(1)),
+        qk_norm: given.qk_norm.unwrap_or(usual.qk_norm),
+        tied_head: given.tied_head.unwrap_or(usual.tied_head),
+        zero_init: given.zero_init.unwrap_or(usual.zero_init),
+    };
+    let (heads, is_llama) = (design.attention_heads, design.backbone == BackboneKind::Llama);
+    ensure!(
+        is_llama || !design.qk_norm && design.tied_head && !design.zero_init,
+        "GPT-2 has no normalised queries and keys, untied head or zeros to start from. Give --backbone llama."
+    );
+    ensure!(
+        width.is_multiple_of(heads * if is_llama { 2 } else { 1 }),
+        "a width of {width} does not divide into {heads} heads{}. Change --width or --attention-heads.",
+        if is_llama { " of an even width" } else { "" }
+    );
+    ensure!(
+        heads > 1 || flags.model != ModelKind::PlmMask,
+        "PLM-mask needs two heads or more. Raise --attention-heads."
+    );
+    Ok(design)
+}
 
 /// Also gives the size whose defaults apply.
 pub fn architecture(
@@ -24,17 +60,29 @@ pub fn architecture(
     start: Option<&Architecture>,
 ) -> Result<(Architecture, Size)> {
     let (size, init) = (flags.size.unwrap_or(Size::Small), flags.init.as_deref().unwrap_or_default());
+    let is_undesigned = flags.design == DesignFlags::default();
+    ensure!(
+        start.is_none() || is_undesigned,
+        "the model has the shape and the backbone of {init}. Leave out --init, or --backbone, --width and their like."
+    );
     let grammar = |usual| Grammar::of_dataset(&dataset.manifest, flags.order.unwrap_or(usual));
     let after =
         |earlier: &Grammar| grammar(earlier.order)?.after(earlier).with_context(|| format!("cannot start from {init}"));
     let (architecture, nearest_size) = match (flags.model.class(), start) {
-        (ModelClass::Words, None) => (Architecture::Words(transformer::Config::new(size, tokenizer)), size),
+        (ModelClass::Words, None) => (Architecture::Words(transformer::Config::new(&design(flags)?, tokenizer)), size),
         (ModelClass::Words, Some(Architecture::Words(config))) => {
-            (Architecture::Words(config.clone()), config.spec().nearest_size())
+            // Today's pretrained models are narrow for what they know, and `small`'s rate would ruin them.
+            let is_pretrained = !matches!(config, transformer::Config::Gpt2(_)) && !Run::is_in(init.as_ref());
+            (Architecture::Words(config.clone()), if is_pretrained { Size::Base } else { config.spec().nearest_size() })
         }
         (ModelClass::Rnng, None) => {
+            let width = flags.design.width;
+            ensure!(
+                flags.design == DesignFlags { width, ..Default::default() },
+                "an RNNG's shape is only its --width. Leave out the flags of Transformers."
+            );
             let config = rnng::Config::new(
-                rnng::Config::width_of(size),
+                width.map_or(rnng::Config::width_of(size), |width| width.get() as i64),
                 Vocabulary::new(tokenizer).size,
                 grammar(Order::TopDown)?,
             );
@@ -47,8 +95,11 @@ pub fn architecture(
         (ModelClass::Actions(model), None) => {
             let title = flags.model.title();
             ensure!(flags.order != Some(Order::InOrder), "{title}'s actions are top-down. Leave out --order.");
-            let config =
-                action_lm::Config::new(model, grammar(Order::TopDown)?, transformer::Config::new(size, tokenizer));
+            let config = action_lm::Config::new(
+                model,
+                grammar(Order::TopDown)?,
+                transformer::Config::new(&design(flags)?, tokenizer),
+            );
             (Architecture::Actions(config), size)
         }
         (ModelClass::Actions(model), Some(Architecture::Actions(earlier))) if earlier.model_type == model => {
@@ -63,54 +114,11 @@ pub fn architecture(
     Ok((architecture, flags.size.unwrap_or(nearest_size)))
 }
 
-/// `base` is the paper's setting. `docs/results.md` has the experiments behind `small`'s.
-pub fn defaults(size: Size, structure: Structure, architecture: &Architecture) -> Settings {
-    let paper = Settings {
-        model: architecture.kind(),
-        size,
-        init: None,
-        length: Length::Epochs(10),
-        batch_size: 256,
-        lr: 5e-5,
-        schedule: Schedule::Linear,
-        warmup: 0,
-        clip: None,
-        weight_decay: 0.0,
-        dropout: 0.1,
-        seed: 0,
-        planting: if let Architecture::Words(config) = architecture { config.spec().recipe(structure) } else { None },
-        order: architecture.grammar().map(|grammar| grammar.order),
-        scaffolding: None,
-        context_tokens: None,
-    };
-    match (architecture, size) {
-        (Architecture::Rnng(_), _) => Settings {
-            length: Length::Epochs(18),
-            batch_size: 64,
-            lr: 1e-3,
-            schedule: Schedule::Constant,
-            clip: Some(5.0),
-            dropout: 0.3,
-            ..paper
-        },
-        (Architecture::Words(_) | Architecture::Actions(_), Size::Base) => paper,
-        (Architecture::Words(_) | Architecture::Actions(_), Size::Small) => Settings {
-            length: Length::Epochs(8),
-            batch_size: 32,
-            lr: 1e-3,
-            warmup: 100,
-            clip: Some(1.0),
-            weight_decay: 0.1,
-            dropout: 0.25,
-            ..paper
-        },
-    }
-}
-
 pub fn chosen(
     flags: &TrainFlags,
     defaults: &Settings,
     init: Option<Init>,
+    train: &SplitSummary,
     architecture: &Architecture,
     stage: Option<&SecondStage>,
 ) -> Result<Settings> {
@@ -147,21 +155,55 @@ pub fn chosen(
             None
         }
     };
-    let dropout =
-        architecture.transformer().filter(|_| init.is_some()).map_or(defaults.dropout, |config| config.spec().dropout);
     let length =
         flags.steps.map(|steps| Length::Steps(steps.get())).or(flags.epochs.map(|epochs| Length::Epochs(epochs.get())));
+    let by_tokens = flags.batch_tokens.map(|tokens| presets::sentences_with(tokens.get(), train));
+    let (length, batch_size) = (
+        length.unwrap_or(defaults.length),
+        flags.batch_size.map(usize::from).or(by_tokens).unwrap_or(defaults.batch_size),
+    );
+    let inherited = architecture.transformer().filter(|_| init.is_some()).map(|config| config.spec().dropout);
+    let fixed_dropout = flags.dropout.or(inherited).or((defaults.preset == Preset::Paper).then_some(defaults.dropout));
+    let is_new = |class| init.is_none() && flags.model.class() == class;
+    let design = (init.is_none() && !is_new(ModelClass::Rnng)).then(|| design(flags)).transpose()?;
+    let lr = flags.lr.unwrap_or(defaults.lr);
+    let muon = match flags.optimizer {
+        Some(OptimizerKind::Muon) => Some(defaults.muon.unwrap_or(presets::muon(design, lr))),
+        Some(OptimizerKind::Adamw) => None,
+        None => defaults.muon,
+    };
+    ensure!(
+        muon.is_some() || flags.muon_lr.or(flags.embedding_lr).is_none(),
+        "--muon-lr and --embedding-lr are for --optimizer muon. Give that too."
+    );
+    ensure!(
+        flags.keep_best != Some(false) || flags.model != ModelKind::Rnng,
+        "an RNNG always keeps its best epoch. Leave out that flag."
+    );
     Ok(Settings {
+        preset: defaults.preset,
+        design: design.filter(|design| *design != Design::gpt2(defaults.size)),
+        rnng_width: flags
+            .design
+            .width
+            .map(usize::from)
+            .filter(|&width| is_new(ModelClass::Rnng) && width as i64 != rnng::Config::width_of(defaults.size)),
+        muon: muon.map(|usual| espalier_formats::run::Muon {
+            lr: flags.muon_lr.unwrap_or(usual.lr),
+            embedding_lr: flags.embedding_lr.unwrap_or(usual.embedding_lr),
+        }),
+        keep_best: flags.keep_best.unwrap_or(defaults.keep_best) && flags.model != ModelKind::Rnng,
+        budget: flags.minutes.map(|minutes| Budget { minutes, fits_dropout: fixed_dropout.is_none() }),
         model: flags.model,
         size: defaults.size,
-        length: length.unwrap_or(defaults.length),
-        batch_size: flags.batch_size.map_or(defaults.batch_size, usize::from),
-        lr: flags.lr.unwrap_or(defaults.lr),
+        length,
+        batch_size,
+        lr,
         schedule: flags.schedule.unwrap_or(defaults.schedule),
         warmup: flags.warmup.unwrap_or(defaults.warmup),
         clip: flags.clip.map_or(defaults.clip, |clip| clip.0),
         weight_decay: flags.weight_decay.unwrap_or(defaults.weight_decay),
-        dropout: flags.dropout.unwrap_or(dropout),
+        dropout: fixed_dropout.unwrap_or(presets::dropout(length, batch_size, train)),
         seed: flags.seed.into(),
         planting,
         order: defaults.order,

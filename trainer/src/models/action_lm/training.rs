@@ -124,7 +124,6 @@ impl Batcher for ActionBatcher {
 
 impl Trainable for ActionTraining {
     type Batcher = ActionBatcher;
-    const KEEPS_BEST_EPOCH: bool = false;
 
     fn parameters(&self) -> &Parameters {
         &self.model.transformer.parameters

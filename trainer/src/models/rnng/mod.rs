@@ -41,7 +41,10 @@ impl Config {
     pub fn width_of(size: Size) -> i64 {
         match size {
             Size::Small => 128,
+            Size::SmallPlus => 160,
+            Size::Medium => 192,
             Size::Base => 256,
+            Size::Large => 512,
         }
     }
 

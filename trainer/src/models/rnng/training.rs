@@ -151,7 +151,6 @@ impl Batcher for RnngBatcher {
 
 impl Trainable for RnngTraining {
     type Batcher = RnngBatcher;
-    const KEEPS_BEST_EPOCH: bool = true;
 
     fn parameters(&self) -> &Parameters {
         &self.rnng.parameters

@@ -100,7 +100,6 @@ impl TptBatch {
 
 impl Trainable for Tpt<'_> {
     type Batcher = TptBatcher;
-    const KEEPS_BEST_EPOCH: bool = false;
 
     fn parameters(&self) -> &Parameters {
         &self.transformer.parameters

@@ -34,7 +34,7 @@ impl Attention<'_> {
             Self::InRows { mask, pairs } => (mask, pairs),
         };
         let width = qkv.size()[1] / 3;
-        let qkv = qkv.view([-1, mask.size()[1], 3, heads, width / heads]);
+        let qkv = qkv.to_kind(mask.kind()).view([-1, mask.size()[1], 3, heads, width / heads]);
         // [head or 1, row, query, key]
         let mask = match bias {
             Some(bias) => mask

@@ -6,9 +6,9 @@ use std::{
     path::Path,
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result, bail, ensure};
 use espalier_formats::{
-    run::{Planting, Size},
+    run::{BackboneKind, Design, Planting, Size},
     tokenize::Tokenizer,
 };
 use espalier_io::files;
@@ -17,14 +17,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tch::Tensor;
 
-use super::gpt2;
+use super::{gpt2, llama, neox};
 use crate::{
     models::{Mode, Parameters},
     torch::Kernels,
 };
 
 /// Takes a layer's number and its queries, keys and values side by side, as [slot, 3 * width], and gives [slot, width].
-/// The caller decides what each slot sees, and whether keys are cached.
+/// A backbone with grouped keys repeats them for each head. The caller decides what each slot sees, and whether keys are cached.
 pub type Attend<'a> = &'a mut dyn FnMut(usize, Tensor) -> Tensor;
 
 pub struct Output {
@@ -48,7 +48,7 @@ pub trait Backbone: Send + RefUnwindSafe {
     fn pack_weights(&mut self, kernels: Kernels);
 }
 
-/// What every configuration says, in its own words.
+/// What all backbones have in common. Each family's `config.json` has its own keys for it.
 #[derive(Clone, Copy)]
 pub struct Spec {
     pub layers: usize,
@@ -89,14 +89,38 @@ pub trait BackboneConfig {
 
 /// `config.json`, as Transformers has it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(untagged, expecting = "the configuration of a GPT-2")]
+#[serde(untagged, try_from = "Value")]
 pub enum Config {
     Gpt2(gpt2::Config),
+    Llama(Box<llama::Config>),
+    Neox(Box<neox::Config>),
+}
+
+impl TryFrom<Value> for Config {
+    type Error = anyhow::Error;
+
+    fn try_from(config: Value) -> Result<Self> {
+        ensure!(
+            config["quantization_config"].is_null(),
+            "it has a quantization_config. Give the model that is not quantized"
+        );
+        Ok(match config["model_type"].as_str().unwrap_or("gpt2") {
+            "gpt2" => Self::Gpt2(serde_json::from_value(config)?),
+            "llama" | "qwen2" | "qwen3" => Self::Llama(serde_json::from_value(config)?),
+            "gpt_neox" => Self::Neox(serde_json::from_value(config)?),
+            other => bail!(
+                "it describes a {other} model. Give one of GPT-2's, Llama's, Qwen2's, Qwen3's or GPT-NeoX's architecture"
+            ),
+        })
+    }
 }
 
 impl Config {
-    pub fn new(size: Size, tokenizer: &Tokenizer) -> Self {
-        Self::Gpt2(gpt2::Config::new(size, tokenizer))
+    pub fn new(design: &Design, tokenizer: &Tokenizer) -> Self {
+        match design.backbone {
+            BackboneKind::Gpt2 => Self::Gpt2(gpt2::Config::new(design, tokenizer)),
+            BackboneKind::Llama => Self::Llama(Box::new(llama::Config::new(design, tokenizer))),
+        }
     }
 
     /// The tree-planting paper's: GPT-2's 124M.
@@ -105,8 +129,19 @@ impl Config {
     }
 
     pub fn read(path: &Path) -> Result<Self> {
-        let config = Self::Gpt2(files::read_json(path)?);
+        let config = Self::try_from(files::read_json::<Value>(path)?)
+            .with_context(|| format!("cannot use {}", path.display()))?;
         config.check(path).map(|()| config)
+    }
+}
+
+/// Each key comes with whether its value is implemented.
+pub(super) fn refuse_unsupported(path: &Path, keys: impl IntoIterator<Item = (&'static str, bool)>) -> Result<()> {
+    match keys.into_iter().find(|(_, is_supported)| !is_supported) {
+        Some((key, _)) => {
+            bail!("{} has a value of {key} that Espalier does not support. Give another model.", path.display())
+        }
+        None => Ok(()),
     }
 }
 
@@ -114,14 +149,20 @@ impl Deref for Config {
     type Target = dyn BackboneConfig;
 
     fn deref(&self) -> &Self::Target {
-        let Self::Gpt2(config) = self;
-        config
+        match self {
+            Self::Gpt2(config) => config,
+            Self::Llama(config) => &**config,
+            Self::Neox(config) => &**config,
+        }
     }
 }
 
 impl DerefMut for Config {
     fn deref_mut(&mut self) -> &mut Self::Target {
-        let Self::Gpt2(config) = self;
-        config
+        match self {
+            Self::Gpt2(config) => config,
+            Self::Llama(config) => &mut **config,
+            Self::Neox(config) => &mut **config,
+        }
     }
 }

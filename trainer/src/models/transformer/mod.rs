@@ -9,8 +9,12 @@ use super::{Mode, Parameters};
 use crate::torch::Kernels;
 
 pub(crate) mod gpt2;
+mod layers;
+pub(crate) mod llama;
+mod neox;
 mod packed;
 mod prefixes;
+mod rotary;
 mod rows;
 mod scorer;
 

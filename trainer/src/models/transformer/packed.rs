@@ -107,7 +107,7 @@ impl Packed {
                 None => Sentences::Ragged { lengths: indices(lengths.iter().copied(), device) },
                 Some(rows) => {
                     let pairs = rows.pairs(&lengths);
-                    // Padding points to many places, since a GPU adds to one place in turn.
+                    // The padding's indices all differ, since a GPU would add to one index one value at a time.
                     let padding = 0..layout.room_for(pairs.len()) - pairs.len();
                     let end = |sentence: usize, _| (starts[sentence] % rows.slots + lengths[sentence]) as i64;
                     Sentences::InRows {

@@ -24,7 +24,7 @@ pub struct WordScorer<'a> {
     pub tokenizer: &'a Tokenizer,
     /// Without it, a text's first token is only read, and counts as 0 bits.
     pub start_token: bool,
-    /// Whether the word-boundary correction is applied. It needs a byte-level tokenizer.
+    /// Whether the word-boundary correction is applied. It needs a tokenizer that marks spaces.
     pub corrected: bool,
     /// Whether a text that outgrows the context is scored in windows, and not left out.
     pub slides: bool,
@@ -124,7 +124,8 @@ impl WordScorer<'_> {
                 if self.corrected {
                     log_p += f64::from(
                         predictions[end - 1].of_boundary[1]
-                            - predictions[start - 1].of_boundary[usize::from(position > 1)],
+                            - predictions[start - 1].of_boundary
+                                [usize::from(position > 1 || self.tokenizer.marks_the_first_word())],
                     );
                 }
                 words.push(ScoredWord::new(0.0 - log_p / LN_2, self.tokenizer, tokens, position));
@@ -159,7 +160,7 @@ impl Scorer for WordScorer<'_> {
             .flat_map(|(_, _, windows, ids)| windows.iter().map(|(window, _)| &ids[window.start..=window.end]));
         let (sequences, mut done) = (Vec::from_iter(sequences), 0);
         // A text may have many windows, so progress is their share of the texts.
-        let share = |windows: usize| windows * texts.len() / sequences.len();
+        let share = |windows: usize| windows * texts.len() / sequences.len().max(1);
         let mut advance = |windows| {
             advance(share(done + windows) - share(done));
             done += windows;
@@ -181,7 +182,7 @@ impl Scorer for WordScorer<'_> {
 
 #[cfg(test)]
 mod tests {
-    use espalier_formats::run::Size;
+    use espalier_formats::run::{Design, Size};
     use rand::{Rng, seq::IndexedRandom};
     use tch::Device;
 
@@ -232,7 +233,7 @@ mod tests {
     #[test]
     fn shared_beginnings_windows_documents_and_the_correction_equal_the_slow_way() {
         let tokenizer = Tokenizer::train_bpe(&[(" ab".to_owned(), 9), ("ab".to_owned(), 5)].into(), 259).unwrap();
-        let mut config = gpt2::Config::new(Size::Small, &tokenizer);
+        let mut config = gpt2::Config::new(&Design::gpt2(Size::Small), &tokenizer);
         (config.n_embd, config.n_layer, config.n_positions, config.initializer_range) = (16, 2, 21, 0.4);
         let (model, mut random) = (
             Transformer::new(Config::Gpt2(config), crate::models::Parameters::new(Device::Cpu), true),

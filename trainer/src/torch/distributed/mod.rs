@@ -98,12 +98,12 @@ impl ProcessGroup {
         })
     }
 
-    /// The rank that takes each thing.
+    /// The rank that takes each item, so that all ranks get about the same weight.
     pub fn owners<T>(self, things: &[T], weight: impl Fn(&T) -> usize) -> Vec<usize> {
         shares::owners(&things.iter().map(weight).collect::<Vec<_>>(), self.size())
     }
 
-    /// This process's things, in their order.
+    /// This process's items, in their order.
     pub fn share<T>(self, things: Vec<T>, weight: impl Fn(&T) -> usize) -> Vec<T> {
         let owned = self.owners(&things, weight).into_iter().zip(things);
         owned.filter_map(|(owner, thing)| (owner == self.rank()).then_some(thing)).collect()

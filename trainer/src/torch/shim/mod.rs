@@ -36,7 +36,21 @@ pub struct VocabularyPlan {
     pub kernels: Kernels,
 }
 
+/// How a slot's queries, keys and values lie side by side.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct HeadLayout {
+    pub heads: i64,
+    /// Each serves as many neighbouring heads, and so does each head of values.
+    pub key_heads: i64,
+    /// Of the queries' and keys' RMSNorm.
+    pub epsilon: f64,
+}
+
 unsafe extern "C" {
+    fn espalier_cpu_rms_norm(tensors: *const [Borrowed; 2], epsilon: f64, to_bf16: bool, out: *mut Owned) -> Failure;
+    fn espalier_cpu_swiglu(tensors: *const [Borrowed; 1], out: *mut [Owned; 1]) -> Failure;
+    fn espalier_cpu_rotary(tensors: *const [Borrowed; 5], layout: &HeadLayout, out: *mut Owned) -> Failure;
     safe fn espalier_keep_freed_memory();
     safe fn espalier_flush_denormals();
     safe fn espalier_start_trace(cuda: bool) -> Failure;
@@ -45,6 +59,13 @@ unsafe extern "C" {
     fn espalier_set_gradient(parameter: Borrowed, gradient: Borrowed) -> Failure;
     fn espalier_zero_each(tensors: *const Borrowed, count: usize) -> Failure;
     fn espalier_copy_each(to: *const Borrowed, from: *const Borrowed, count: usize) -> Failure;
+    fn espalier_shrink_and_add(
+        to: *const Borrowed,
+        kept: f64,
+        from: *const Borrowed,
+        rates: *const f64,
+        count: usize,
+    ) -> Failure;
     fn espalier_to_bf16(tensors: *const Borrowed, count: usize, out: *mut Owned) -> Failure;
     fn espalier_gradient_norm(gradients: *const Borrowed, count: usize, out: *mut Owned) -> Failure;
     fn espalier_adamw_step(
@@ -145,6 +166,20 @@ pub fn copy_each<'a>(to: impl IntoIterator<Item = &'a Tensor>, from: impl IntoIt
         let (to, from): (Vec<_>, Vec<_>) = alike.iter().map(|(to, from)| (to.as_ptr(), from.as_ptr())).unzip();
         check(unsafe { espalier_copy_each(to.as_ptr(), from.as_ptr(), to.len()) });
     }
+}
+
+/// Each tensor becomes `kept` times itself, plus its rate times its update.
+pub fn shrink_and_add(tensors: &[Tensor], kept: f64, updates: &[Tensor], rates: &[f64]) {
+    assert!(updates.len() == tensors.len() && rates.len() == tensors.len());
+    check(unsafe {
+        espalier_shrink_and_add(
+            borrowed(tensors).as_ptr(),
+            kept,
+            borrowed(updates).as_ptr(),
+            rates.as_ptr(),
+            tensors.len(),
+        )
+    });
 }
 
 /// From f32, and the gradients come back in f32.
@@ -252,6 +287,33 @@ pub fn has_fast_bf16() -> bool {
 pub fn cpu_gelu(x: &Tensor) -> Tensor {
     let [out] = call(espalier_cpu_gelu, [x]);
     out
+}
+
+pub fn cpu_rms_norm(x: &Tensor, gain: &Tensor, epsilon: f64, to_bf16: bool) -> Tensor {
+    let mut out = ptr::null_mut();
+    unsafe {
+        check(espalier_cpu_rms_norm(&[x, gain].map(Tensor::as_ptr), epsilon, to_bf16, &mut out));
+        Tensor::from_ptr(out)
+    }
+}
+
+pub fn cpu_swiglu(x: &Tensor) -> Tensor {
+    let [out] = call(espalier_cpu_swiglu, [x]);
+    out
+}
+
+/// Normalises and turns the queries and keys, and gives each head its own keys and values, in f32.
+pub fn cpu_rotary(
+    qkv: &Tensor,
+    [cosines, sines]: [&Tensor; 2],
+    gains: Option<&[Tensor; 2]>,
+    layout: &HeadLayout,
+) -> Tensor {
+    let (mut out, gains) = (ptr::null_mut(), [0, 1].map(|at| or_empty(gains.map(|gains| &gains[at]))));
+    unsafe {
+        check(espalier_cpu_rotary(&[qkv, cosines, sines, &gains[0], &gains[1]].map(Tensor::as_ptr), layout, &mut out));
+        Tensor::from_ptr(out)
+    }
 }
 
 pub fn cpu_conv1d(x: &Tensor, weight: &Tensor, bias: &Tensor) -> Tensor {

@@ -50,7 +50,11 @@ pub fn open(source: &Source) -> Result<Lines> {
             return Ok(Box::new(numbered(lines()?).map(move |numbered| numbered.map(line))));
         }
     };
-    Ok(Box::new(records.flat_map(|record| match record {
+    let name = source.path.display().to_string();
+    Ok(Box::new(records.flat_map(move |record| match record {
+        Ok((number, text)) if text.contains('\0') => {
+            vec![Err(anyhow::anyhow!("{name}:{number}: the text has a NUL character. Remove it."))]
+        }
         Ok((number, text)) => {
             let line = |(at, text): (usize, &str)| Ok(Line { number, text: text.to_owned(), starts_record: at == 0 });
             text.trim_start_matches(lines::BYTE_ORDER_MARK).lines().enumerate().map(line).collect()

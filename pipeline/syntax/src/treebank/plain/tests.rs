@@ -113,6 +113,7 @@ fn what_is_no_plain_text_is_refused_with_its_place() {
         ("a.txt", "# text = a\n1\ta\t_\t_\t_\t_\t0\troot\t_\t_\n", "a.txt:2: this looks like a treebank"),
         ("a.txt", "猫が寝る。\n", "no spaces between its words"),
         ("a.jsonl", "{\"text\": \"a\"}\n{\"body\": \"b\"}", "a.jsonl:2: missing field `text`"),
+        ("a.jsonl", "{\"text\": \"a\\u0000\"}", "a.jsonl:1: the text has a NUL"),
         ("a.json", "[\n{\"text\": \"a\"}]", "one object a line"),
         ("a.parquet", "text", "a.parquet as Parquet"),
     ] {

@@ -1,4 +1,4 @@
-//! The terms of a Transformer of words' objective. A new one is a file here, and its name in the list below.
+//! The terms of the loss that `train tpt` minimises. A new one is a file here, and its name in the list below.
 
 use std::collections::{BTreeMap, BTreeSet};
 

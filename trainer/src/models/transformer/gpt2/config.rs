@@ -2,14 +2,14 @@
 
 use std::path::Path;
 
-use anyhow::{Result, ensure};
-use espalier_formats::{run::Size, tokenize::Tokenizer};
+use anyhow::Result;
+use espalier_formats::{run::Design, tokenize::Tokenizer};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::models::{
     Parameters,
-    transformer::{Backbone, BackboneConfig, Spec},
+    transformer::{Backbone, BackboneConfig, Spec, backbone::refuse_unsupported},
 };
 
 /// The defaults are Transformers' own, which are GPT-2's 124M.
@@ -64,12 +64,11 @@ impl Default for Config {
 }
 
 impl Config {
-    pub fn new(size: Size, tokenizer: &Tokenizer) -> Self {
-        let [n_layer, heads, width] = size.shape();
+    pub fn new(design: &Design, tokenizer: &Tokenizer) -> Self {
         Self {
-            n_layer,
-            n_head: heads as _,
-            n_embd: width as _,
+            n_layer: design.depth,
+            n_head: design.attention_heads as _,
+            n_embd: design.width as _,
             vocab_size: tokenizer.vocabulary_size() as i64,
             bos_token_id: Some(tokenizer.start_id),
             eos_token_id: Some(tokenizer.end_id),
@@ -120,23 +119,15 @@ impl BackboneConfig for Config {
     }
 
     fn check(&self, path: &Path) -> Result<()> {
-        let (config, path) = (self, path.display());
-        ensure!(
-            config.model_type == "gpt2",
-            "{path} describes a {} model. Give one of GPT-2's architecture.",
-            config.model_type
-        );
         let activations = ["gelu_new", "gelu_pytorch_tanh", "gelu_fast", "gelu"];
-        for (key, supported) in [
-            ("activation_function", activations.contains(&config.activation_function.as_str())),
-            ("scale_attn_weights", config.scale_attn_weights),
-            ("scale_attn_by_inverse_layer_idx", !config.scale_attn_by_inverse_layer_idx),
-            ("tie_word_embeddings", config.tie_word_embeddings),
-            ("n_layer", config.n_layer > 0),
-            ("n_head", config.n_head > 0 && config.n_embd % config.n_head == 0),
-        ] {
-            ensure!(supported, "{path} has a value of {key} that Espalier does not support. Give a plain GPT-2.");
-        }
-        Ok(())
+        let keys = [
+            ("activation_function", activations.contains(&self.activation_function.as_str())),
+            ("scale_attn_weights", self.scale_attn_weights),
+            ("scale_attn_by_inverse_layer_idx", !self.scale_attn_by_inverse_layer_idx),
+            ("tie_word_embeddings", self.tie_word_embeddings),
+            ("n_layer", self.n_layer > 0),
+            ("n_head", self.n_head > 0 && self.n_embd % self.n_head == 0),
+        ];
+        refuse_unsupported(path, keys)
     }
 }

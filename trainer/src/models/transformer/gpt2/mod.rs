@@ -4,11 +4,14 @@ mod config;
 
 use tch::{Device, Kind, Tensor};
 
-use super::{Attend, Backbone, Output};
+use super::{
+    Attend, Backbone, Output,
+    layers::{LayerNorm, embed},
+};
 use crate::{
     models::{
         Mode,
-        ParameterRole::{Embedding, Matrix, Scalar},
+        ParameterRole::{Conv1d, Embedding, Scalar},
         Parameters, Start,
     },
     torch::{Kernels, PackedWeights, gelu},
@@ -27,8 +30,9 @@ struct Linear {
 
 impl Linear {
     fn new(parameters: &mut Parameters, name: String, shape: [i64; 2], deviation: f64) -> Self {
+        let parts = if name.ends_with("c_attn") { 3 } else { 1 };
         Self {
-            weight: parameters.add(format!("{name}.weight"), Matrix, &shape, Start::Normal { deviation }),
+            weight: parameters.add(format!("{name}.weight"), Conv1d { parts }, &shape, Start::Normal { deviation }),
             bias: parameters.add(format!("{name}.bias"), Scalar, &shape[1..], Start::Constant(0.0)),
             packed: None,
             converted: None,
@@ -50,26 +54,6 @@ impl Linear {
     }
 }
 
-struct LayerNorm {
-    weight: Tensor,
-    bias: Tensor,
-    epsilon: f64,
-}
-
-impl LayerNorm {
-    fn new(parameters: &mut Parameters, name: String, config: &Config) -> Self {
-        Self {
-            weight: parameters.add(format!("{name}.weight"), Scalar, &[config.n_embd], Start::Constant(1.0)),
-            bias: parameters.add(format!("{name}.bias"), Scalar, &[config.n_embd], Start::Constant(0.0)),
-            epsilon: config.layer_norm_epsilon,
-        }
-    }
-
-    fn forward(&self, x: &Tensor) -> Tensor {
-        x.layer_norm(self.weight.size(), Some(&self.weight), Some(&self.bias), self.epsilon, false)
-    }
-}
-
 struct Block {
     ln_1: LayerNorm,
     c_attn: Linear,
@@ -86,10 +70,10 @@ impl Block {
         // What is added to the residual stream starts smaller, the more such sums there are.
         let residual = deviation / (2.0 * config.n_layer as f64).sqrt();
         Self {
-            ln_1: LayerNorm::new(parameters, format!("{name}.ln_1"), config),
+            ln_1: LayerNorm::new(parameters, &format!("{name}.ln_1"), config.n_embd, config.layer_norm_epsilon),
             c_attn: Linear::new(parameters, format!("{name}.attn.c_attn"), [width, 3 * width], deviation),
             attn_proj: Linear::new(parameters, format!("{name}.attn.c_proj"), [width, width], residual),
-            ln_2: LayerNorm::new(parameters, format!("{name}.ln_2"), config),
+            ln_2: LayerNorm::new(parameters, &format!("{name}.ln_2"), config.n_embd, config.layer_norm_epsilon),
             c_fc: Linear::new(parameters, format!("{name}.mlp.c_fc"), [width, inner], deviation),
             mlp_proj: Linear::new(parameters, format!("{name}.mlp.c_proj"), [inner, width], residual),
         }
@@ -114,7 +98,13 @@ impl Gpt2 {
         let wpe = embeds_positions.then(|| embedding("wpe", config.n_positions));
         let block = |layer| Block::new(parameters, &format!("transformer.h.{layer}"), &config);
         let blocks = (0..config.n_layer).map(block).collect();
-        Self { ln_f: LayerNorm::new(parameters, "transformer.ln_f".to_owned(), &config), config, wte, wpe, blocks }
+        Self {
+            ln_f: LayerNorm::new(parameters, "transformer.ln_f", config.n_embd, config.layer_norm_epsilon),
+            config,
+            wte,
+            wpe,
+            blocks,
+        }
     }
 }
 
@@ -139,12 +129,6 @@ impl Backbone for Gpt2 {
     fn states(&self, [inputs, positions]: [&Tensor; 2], of_layers: &[usize], mode: Mode, attend: Attend) -> Output {
         let (config, device, mut states) = (&self.config, self.wte.device(), Vec::new());
         let (kernels, drop) = (mode.kernels(device), |x: Tensor, rate| x.dropout(mode.dropout(rate), true));
-        // The loss gives the tied embedding a dense gradient, and a CPU adds a sparse one to that with no second table.
-        // On a GPU `embedding` sorts on the way back, in a dozen launches.
-        let embed = |table, ids, sparse| match device {
-            Device::Cpu => Tensor::embedding(table, ids, -1, false, sparse),
-            _ => table.index_select(0, ids),
-        };
         let tokens = embed(&self.wte, inputs, true);
         // The residual stream stays in f32.
         let mut x = drop(self.wpe.iter().fold(tokens, |x, wpe| x + embed(wpe, positions, false)), config.embd_pdrop);

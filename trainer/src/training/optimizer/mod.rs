@@ -1,68 +1,46 @@
 //! Optimizers, clipping and schedules. None of it waits for the device.
 
+mod adamw;
+mod muon;
+
 use std::f64::consts::PI;
 
-use espalier_formats::run::Schedule;
-use tch::{Kind, Tensor};
+use espalier_formats::run::{Schedule, Settings};
+use tch::Tensor;
 
 use crate::{
     models::{ParameterRole, Parameters},
-    torch::{self, AdamwStep},
+    torch::{self, Kernels},
 };
+use adamw::{Adamw, Group};
+use muon::Muon;
+
+/// The share of the steps after the warm-up in which `plateau` falls.
+const DECAYING_SHARE: f64 = 0.6;
 
 pub trait Optimizer {
-    /// Updates the parameters from their gradients, which it first divides by `divisor`.
-    fn update(&mut self, lr: f64, divisor: Option<&Tensor>);
+    /// Updates the parameters from their gradients, which it first divides by `divisor`. `share` is that of its highest
+    /// learning rates.
+    fn update(&mut self, share: f64, divisor: Option<&Tensor>);
 
     /// All that it remembers, under the names that a checkpoint has. Loading one writes into these tensors.
     fn state(&self) -> Vec<(String, Tensor)>;
 
     /// Returns the gradients' norm before clipping.
-    fn step(&mut self, parameters: &Parameters, lr: f64, clip: Option<f64>) -> Tensor {
+    fn step(&mut self, parameters: &Parameters, share: f64, clip: Option<f64>) -> Tensor {
         let norm = torch::gradient_norm(&parameters.tensors());
-        self.update(lr, clip.map(|clip| (&norm / clip).clamp_min(1.0)).as_ref());
+        self.update(share, clip.map(|clip| (&norm / clip).clamp_min(1.0)).as_ref());
         norm
     }
 }
 
-pub struct Adamw<'a> {
-    parameters: &'a Parameters,
-    /// Of each parameter's gradients.
-    means: Vec<Tensor>,
-    squares: Vec<Tensor>,
-    weight_decay: f64,
-    updates: Tensor,
-}
-
-impl<'a> Adamw<'a> {
-    pub fn new(parameters: &'a Parameters, weight_decay: f64) -> Self {
-        let [means, squares] = [(); 2].map(|()| parameters.tensors().iter().map(Tensor::zeros_like).collect());
-        Self {
-            parameters,
-            means,
-            squares,
-            weight_decay,
-            updates: Tensor::zeros([], (Kind::Float, parameters.device())),
-        }
-    }
-}
-
-impl Optimizer for Adamw<'_> {
-    fn update(&mut self, lr: f64, divisor: Option<&Tensor>) {
-        self.updates += 1.0;
-        let (named, roles) = (self.parameters.named(), self.parameters.roles());
-        for (weight_decay, are_scalars) in [(self.weight_decay, false), (0.0, true)] {
-            let chosen = (0..named.len()).filter(|&at| (roles[at] == ParameterRole::Scalar) == are_scalars);
-            let triples = Vec::from_iter(chosen.map(|at| [&named[at].1, &self.means[at], &self.squares[at]]));
-            let settings = AdamwStep { lr, beta1: 0.9, beta2: 0.999, epsilon: 1e-8, weight_decay };
-            torch::adamw_step(&triples, &self.updates, divisor, &settings);
-        }
-    }
-
-    fn state(&self) -> Vec<(String, Tensor)> {
-        let moments =
-            self.parameters.alike("means", &self.means).chain(self.parameters.alike("squares", &self.squares));
-        moments.chain([("updates".to_owned(), self.updates.shallow_clone())]).collect()
+pub fn of_settings<'a>(parameters: &'a Parameters, settings: &Settings, kernels: Kernels) -> Box<dyn Optimizer + 'a> {
+    let Settings { lr, weight_decay, .. } = *settings;
+    match settings.muon {
+        Some(rates) => Box::new(Muon::new(parameters, rates, lr, weight_decay, kernels)),
+        None => Box::new(Adamw::new(parameters, 0.999, |role| {
+            Some(Group { lr, weight_decay: if role == ParameterRole::Scalar { 0.0 } else { weight_decay } })
+        })),
     }
 }
 
@@ -75,6 +53,7 @@ pub fn lr_share(schedule: Schedule, warmup: usize, step: usize, steps: usize) ->
     match schedule {
         Schedule::Constant => 1.0,
         Schedule::Linear => 1.0 - done,
+        Schedule::Plateau => ((1.0 - done) / DECAYING_SHARE).min(1.0),
         Schedule::Cosine => (1.0 + (PI * done).cos()) / 2.0,
     }
 }
@@ -93,6 +72,7 @@ mod tests {
         assert_eq!(shares(Schedule::Constant), [50., 100., 100., 100., 100., 100.]);
         assert_eq!(shares(Schedule::Linear), [50., 100., 100., 75., 50., 25.]);
         assert_eq!(shares(Schedule::Cosine), [50., 100., 100., 85., 50., 15.]);
+        assert_eq!(shares(Schedule::Plateau), [50., 100., 100., 100., 83., 42.]);
     }
 
     #[test]
@@ -100,12 +80,14 @@ mod tests {
         let mut parameters = Parameters::new(Device::Cpu);
         let tensors = [ParameterRole::Matrix, ParameterRole::Scalar]
             .map(|role| parameters.add(String::new(), role, &[1], Start::Constant(1.0)));
-        let mut optimizer = Adamw::new(&parameters, 0.5);
+        let mut optimizer = Adamw::new(&parameters, 0.999, |role| {
+            Some(Group { lr: 0.1, weight_decay: if role == ParameterRole::Scalar { 0.0 } else { 0.5 } })
+        });
         let (mut values, mut means, mut squares) = ([1.0; 2], [0.0; 2], [0.0; 2]);
         for (step, (gradients, norm)) in (1..).zip([([30.0, 40.0], 50.0), ([-0.8, 0.6], 1.0), ([3.0, -4.0], 5.0f64)]) {
             torch::free_gradients(&tensors);
             (tensors[0].sum(None) * gradients[0] + tensors[1].sum(None) * gradients[1]).backward();
-            assert!((optimizer.step(&parameters, 0.1, Some(2.0)).double_value(&[]) - norm).abs() < 1e-4);
+            assert!((optimizer.step(&parameters, 1.0, Some(2.0)).double_value(&[]) - norm).abs() < 1e-4);
             for (i, decay) in [0.5, 0.0].into_iter().enumerate() {
                 let gradient = gradients[i] * (2.0 / norm).min(1.0);
                 means[i] = 0.9 * means[i] + 0.1 * gradient;
