@@ -74,6 +74,8 @@ def surprisals(model: Any, tokenizer: Any) -> dict[str, list[float]]:
         starts = [at for at, token in enumerate(ids) if at == 0 or spaced[token]]
         for first, end in zip(starts, [*starts[1:], len(ids)], strict=True):
             before, after = (spaced if spaced[ids[first]] else ~spaced).clone(), spaced.clone()
+            # Rows that pad the vocabulary are no tokens.
+            before[len(spellings) :] = False
             before[tokenizer.eos_token_id] = after[tokenizer.eos_token_id] = True
             plain = sum(float(bits[at, ids[at]]) for at in range(first, end))
             found["plain"].append(plain)

@@ -24,6 +24,8 @@ def sentences(folder: Path) -> list[str]:
 def side_by_side(programs: Path, suites: Path, texts: list[str], model: str) -> None:
     # Loading is left out of minicons' time, and not of Espalier's.
     scorer, bits = IncrementalLMScorer(model, "cpu"), {}
+    # Transformers keeps the precision that the weights were saved in.
+    scorer.model.float()
 
     def espalier() -> float:
         with tempfile.TemporaryDirectory() as out:

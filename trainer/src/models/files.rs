@@ -83,6 +83,11 @@ impl ModelFiles {
         ensure!(!unfinished, "the run {name} has not finished. Give its training command again.");
         let files = Self::read(&Location::find(name)?, run)?;
         files.warn_of_changes(name)?;
+        if files.tokenizer.spelling(files.tokenizer.start_id) == "<|im_start|>" {
+            warn!(
+                "{name} starts a text with the chat token <|im_start|>, after which plain sentences are surprising. Prefer its base model."
+            );
+        }
         Ok(files)
     }
 

@@ -57,6 +57,8 @@ fn each_is_probed_and_planted_from_its_own_weights() {
         assert!((loss(&steps[0]) - loss(&before)).abs() < 1e-3, "{family}: {} for {before}", steps[0]);
         assert!(loss(&evaluation(&scratch, &format!("{family}-run --split train"))) < loss(&before), "{family}");
     }
+    scratch.run("trainer train tpt --data neox-d --init neox-run --steps 1 --batch-size 2 --out later").ok();
+    assert_eq!(scratch.json("later/run.json")["settings"]["lr"], 5e-5);
 }
 
 #[test]
@@ -67,6 +69,10 @@ fn what_is_not_implemented_is_refused_by_name() {
         ("llama", "rope_scaling", json!({"type": "linear", "factor": 2.0}), "rotary scaling linear"),
         ("qwen3", "rope_parameters", json!({"rope_type": "yarn", "factor": 2.0}), "rotary scaling yarn"),
         ("neox", "rope_parameters", json!({"rope_type": "dynamic"}), "rotary scaling dynamic"),
+        ("llama", "rope_scaling", json!({"factor": 4.0}), "rotary scaling of no type"),
+        ("llama", "sliding_window", json!(2), "sliding_window"),
+        ("llama", "rope_interleaved", json!(true), "rope_interleaved"),
+        ("neox", "rope_theta", json!(7), "rope_theta"),
         ("llama", "hidden_act", json!("relu"), "hidden_act"),
         ("llama", "partial_rotary_factor", json!(0.5), "partial_rotary_factor"),
         ("llama", "num_key_value_heads", json!(3), "num_key_value_heads"),

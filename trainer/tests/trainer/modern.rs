@@ -54,6 +54,7 @@ fn minutes_fix_the_steps_once_and_the_same_command_finds_its_run() {
     assert!(about["settings"]["budget"]["minutes"] == 0.03 && about["finished"]["steps"] == steps, "{about}");
     let again = scratch.run(train).ok();
     assert!(again.out == run && again.err.contains("up to date"), "{again:?}");
+    scratch.run(&train.replace("0.03 --out-in runs", &format!("0.02 --out {run}"))).fails_with("--minutes 0.03");
     let fixed = scratch.run(&train.replace("--minutes 0.03", &format!("--steps {steps}"))).ok().out;
     assert_eq!(scratch.json(&format!("{fixed}/run.json"))["finished"]["model_hash"], about["finished"]["model_hash"]);
 }

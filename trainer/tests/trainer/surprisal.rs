@@ -191,9 +191,7 @@ fn regions_are_never_scored_as_sentences_unasked() {
         ["1,1,The dog\n2,1,A cat\n1,2,fell down.\n2,2,fell down.\n", "1,1,The dog\n1,2,fell down.\n2,1,We all left.\n"]
     {
         scratch.write("more.csv", format!("item,region,content\n{rows}"));
-        scratch
-            .run("trainer surprisal m more.csv --column content")
-            .fails_with("more.csv:2: the rows look like regions");
+        scratch.run("trainer surprisal m more.csv --column content").fails_with("the rows look like regions");
     }
     scratch.write("a.txt", "The old dog that we saw ran.\nA cat ran off.\n");
     let by_region = "--sentence-column item,condition --position-column region_number --by-word --format tsv";

@@ -29,7 +29,7 @@ pub struct TrainFlags {
     /// Whose defaults to take: the papers', or those that learn fastest [default: paper]
     #[arg(long, value_parser = choice::<Preset>())]
     pub preset: Option<Preset>,
-    /// base is the paper's setting: GPT-2's 124M, or an RNNG of width 256. small has 4 layers of width 256, and of 128 under modern or as an RNNG [default: small]
+    /// base is the paper's setting: GPT-2's 124M, or an RNNG of width 256. small has 4 layers of width 256, and of 128 as modern's Llama or as an RNNG [default: small]
     #[arg(long, value_parser = choice::<Size>())]
     pub size: Option<Size>,
     /// Start from this run folder, Transformers folder or hub model

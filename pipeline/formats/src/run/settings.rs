@@ -272,15 +272,16 @@ impl Planting {
 }
 
 impl Settings {
+    /// Without what was fitted to a time. That differs from run to run, though the command is the same.
+    pub fn as_asked(&self) -> Self {
+        let Some(Budget { fits_dropout, .. }) = self.budget else { return self.clone() };
+        Self { length: Length::Steps(0), dropout: if fits_dropout { 0.0 } else { self.dropout }, ..self.clone() }
+    }
+
     pub fn hash(&self, dataset_hash: &str) -> Result<String> {
-        let mut content = self.clone();
+        let mut content = self.as_asked();
         if let Some(init) = &mut content.init {
             (init.name, init.stage, init.commit) = Default::default();
-        }
-        // What was fitted differs from machine to machine, and the same command must find its run again.
-        if let Some(budget) = self.budget {
-            (content.length, content.dropout) =
-                (Length::Steps(0), if budget.fits_dropout { 0.0 } else { self.dropout });
         }
         hash::of_value(&(dataset_hash, content))
     }
@@ -330,9 +331,10 @@ impl Settings {
         flags.extend(self.order.map(|order| ("order", order.to_string())));
         flags.extend(self.init.iter().map(|init| ("init", init.name.clone())));
         flags.extend([
-            match self.length {
-                Length::Epochs(epochs) => ("epochs", epochs.to_string()),
-                Length::Steps(steps) => ("steps", steps.to_string()),
+            match (self.budget, self.length) {
+                (Some(budget), _) => ("minutes", budget.minutes.to_string()),
+                (None, Length::Epochs(epochs)) => ("epochs", epochs.to_string()),
+                (None, Length::Steps(steps)) => ("steps", steps.to_string()),
             },
             ("batch-size", self.batch_size.to_string()),
             ("lr", self.lr.to_string()),
@@ -343,6 +345,7 @@ impl Settings {
             ("dropout", self.dropout.to_string()),
             ("seed", self.seed.to_string()),
         ]);
+        flags.retain(|(name, _)| *name != "dropout" || !self.budget.is_some_and(|budget| budget.fits_dropout));
         if let Some(Muon { lr, embedding_lr }) = self.muon {
             flags.extend([
                 ("optimizer", "muon".to_owned()),

@@ -81,7 +81,7 @@ pub struct MatchedRuns<'a>(Vec<&'a Experiment<'a>>);
 fn training(Run { settings, dataset, .. }: &Run) -> impl PartialEq + use<'_> {
     let order = settings.order.filter(|_| settings.model == ModelKind::Rnng);
     (
-        Settings { model: ModelKind::Tpt, seed: 0, planting: None, order, ..settings.clone() },
+        Settings { model: ModelKind::Tpt, seed: 0, planting: None, order, ..settings.as_asked() },
         &dataset.tokenizer,
         dataset.conversion.leaf_phrases,
     )
@@ -183,6 +183,8 @@ impl<'a> MatchedRuns<'a> {
     pub fn is_far_below(&self, paper: &Scale) -> bool {
         let is_short =
             |size: TrainSize| !(paper.has_enough)(size) || 2 * self.sentences_read() < paper.epochs * size.sentences;
-        self.run().settings.size < Size::Base || self.run().dataset.train_size().is_some_and(is_short)
+        let Settings { size, design, .. } = self.run().settings;
+        let is_narrow = design.is_some_and(|design| design.width < Design::gpt2(Size::Base).width);
+        size < Size::Base || is_narrow || self.run().dataset.train_size().is_some_and(is_short)
     }
 }

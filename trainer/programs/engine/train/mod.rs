@@ -189,6 +189,9 @@ fn announce(run: &Run, defaults: &Settings, architecture: &Architecture) {
     let flags: Vec<_> = run.settings.flags().iter().map(|(name, value)| typed_flag(name, value)).collect();
     let synthetic = if *synthetic { "synthetic, " } else { "" };
     info!("Training {} on {corpus} ({synthetic}{structure}): `{}`", run.settings.model, flags.join(" "));
+    if let Settings { budget: Some(_), length: Length::Steps(steps), dropout, .. } = run.settings {
+        info!("That time fits {steps} steps, with a dropout of {dropout}.");
+    }
     if (defaults.size, defaults.preset) == (Size::Base, Preset::Paper) {
         let mut departures = run.settings.flags_unlike(&Settings { seed: run.settings.seed, ..defaults.clone() });
         let of_transformer = |transformer::Spec { layers, width, .. }, tokens| {

@@ -71,8 +71,10 @@ pub fn architecture(
     let (architecture, nearest_size) = match (flags.model.class(), start) {
         (ModelClass::Words, None) => (Architecture::Words(transformer::Config::new(&design(flags)?, tokenizer)), size),
         (ModelClass::Words, Some(Architecture::Words(config))) => {
-            // Today's pretrained models are narrow for what they know, and `small`'s rate would ruin them.
-            let is_pretrained = !matches!(config, transformer::Config::Gpt2(_)) && !Run::is_in(init.as_ref());
+            // Today's pretrained models are narrow for what they know, and `small`'s rate would ruin them, in a later stage too.
+            let run = Run::is_in(init.as_ref()).then(|| Run::read(init.as_ref())).transpose()?;
+            let is_pretrained = !matches!(config, transformer::Config::Gpt2(_))
+                && run.is_none_or(|run| run.settings.init.is_some() && run.settings.size >= Size::Base);
             (Architecture::Words(config.clone()), if is_pretrained { Size::Base } else { config.spec().nearest_size() })
         }
         (ModelClass::Rnng, None) => {

@@ -104,7 +104,24 @@ impl TryFrom<Value> for Config {
             config["quantization_config"].is_null(),
             "it has a quantization_config. Give the model that is not quantized"
         );
-        Ok(match config["model_type"].as_str().unwrap_or("gpt2") {
+        let model_type = config["model_type"].as_str().unwrap_or("gpt2");
+        let differs = |key: &str, from: &str| !config[key].is_null() && config[key] != config[from];
+        // These keys change a model, and no family's own configuration reads them.
+        let unread = [
+            ("auto_map", !config["auto_map"].is_null()),
+            ("is_causal", config["is_causal"] == false),
+            ("rope_interleaved", config["rope_interleaved"] == true),
+            ("sliding_window", !config["sliding_window"].is_null() && !model_type.starts_with("qwen")),
+            ("rope_theta", model_type == "gpt_neox" && differs("rope_theta", "rotary_emb_base")),
+            ("partial_rotary_factor", model_type == "gpt_neox" && differs("partial_rotary_factor", "rotary_pct")),
+        ];
+        let unread = unread
+            .into_iter()
+            .find(|(_, is_set)| *is_set && ["llama", "qwen2", "qwen3", "gpt_neox"].contains(&model_type));
+        if let Some((key, _)) = unread {
+            bail!("it has a value of {key} that Espalier does not support. Give another model");
+        }
+        Ok(match model_type {
             "gpt2" => Self::Gpt2(serde_json::from_value(config)?),
             "llama" | "qwen2" | "qwen3" => Self::Llama(serde_json::from_value(config)?),
             "gpt_neox" => Self::Neox(serde_json::from_value(config)?),
@@ -139,7 +156,10 @@ impl Config {
 pub(super) fn refuse_unsupported(path: &Path, keys: impl IntoIterator<Item = (&'static str, bool)>) -> Result<()> {
     match keys.into_iter().find(|(_, is_supported)| !is_supported) {
         Some((key, _)) => {
-            bail!("{} has a value of {key} that Espalier does not support. Give another model.", path.display())
+            bail!(
+                "{} lacks {key}, or has a value of {key} that Espalier does not support. Give another model.",
+                path.display()
+            )
         }
         None => Ok(()),
     }

@@ -18,6 +18,8 @@ pub struct RopeParameters {
     pub rope_theta: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub partial_rotary_factor: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    factor: Option<f64>,
     #[serde(flatten)]
     llama3: Option<Llama3Scaling>,
 }
@@ -25,7 +27,6 @@ pub struct RopeParameters {
 /// Llama 3.1 stretches the long wavelengths, and leaves the short ones.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Llama3Scaling {
-    factor: f64,
     low_freq_factor: f64,
     high_freq_factor: f64,
     original_max_position_embeddings: u32,
@@ -33,25 +34,29 @@ struct Llama3Scaling {
 
 impl RopeParameters {
     fn kind(&self) -> &str {
-        self.rope_type.as_deref().or(self.older_type.as_deref()).unwrap_or("default")
+        self.rope_type.as_deref().or(self.older_type.as_deref()).unwrap_or(if self.factor.is_some() {
+            "of no type"
+        } else {
+            "default"
+        })
     }
 
     /// The kind of scaling, unless it is implemented.
     pub fn unsupported(&self) -> Option<&str> {
-        Some(self.kind()).filter(|&kind| kind != "default" && (kind != "llama3" || self.llama3.is_none()))
+        Some(self.kind())
+            .filter(|&kind| kind != "default" && (kind != "llama3" || self.llama3.is_none() || self.factor.is_none()))
     }
 
     /// In radians a position, for each pair of the `turned` values of a head.
     pub fn frequencies(&self, theta: f64, turned: i64) -> Vec<f32> {
         let scaled = |frequency: f64| match self.llama3.as_ref().filter(|_| self.kind() == "llama3") {
             Some(Llama3Scaling {
-                factor,
                 low_freq_factor: low,
                 high_freq_factor: high,
                 original_max_position_embeddings: context,
             }) => {
                 let kept = ((f64::from(*context) * frequency / TAU - low) / (high - low)).clamp(0.0, 1.0);
-                frequency * (kept + (1.0 - kept) / factor)
+                frequency * (kept + (1.0 - kept) / self.factor.unwrap_or(1.0))
             }
             None => frequency,
         };

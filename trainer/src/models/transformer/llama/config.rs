@@ -41,7 +41,7 @@ pub struct Config {
     #[serde(skip_serializing)]
     partial_rotary_factor: Option<f64>,
     #[serde(skip_serializing)]
-    use_sliding_window: bool,
+    use_sliding_window: Option<bool>,
     #[serde(skip_serializing)]
     layer_types: Option<Vec<String>>,
     pub tie_word_embeddings: bool,
@@ -156,7 +156,7 @@ impl BackboneConfig for Config {
                 "partial_rotary_factor",
                 self.rope().partial_rotary_factor.or(self.partial_rotary_factor).is_none_or(|share| share == 1.0),
             ),
-            ("use_sliding_window", !self.use_sliding_window),
+            ("use_sliding_window", self.use_sliding_window != Some(true)),
             ("layer_types", self.layer_types.iter().flatten().all(|kind| kind == "full_attention")),
             ("hidden_size", self.hidden_size > 0),
             ("intermediate_size", self.intermediate_size > 0),
