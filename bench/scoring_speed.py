@@ -29,7 +29,7 @@ def side_by_side(programs: Path, suites: Path, texts: list[str], model: str) -> 
 
     def espalier() -> float:
         with tempfile.TemporaryDirectory() as out:
-            start, flags = time.perf_counter(), ["--syntaxgym", suites, "--device", "cpu", "--out", out]
+            start, flags = time.perf_counter(), ["--syntaxgym", str(suites), "--device", "cpu", "--out", out]
             run(programs / "espalier-trainer", "evaluate", model, *flags)
             rate = len(texts) / (time.perf_counter() - start)
             regions = pyarrow.parquet.read_table(next(Path(out).glob("eval/*/regions.parquet")))

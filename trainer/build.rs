@@ -32,7 +32,10 @@ fn main() -> Result<()> {
     if env::var("CARGO_CFG_TARGET_OS")? == "linux" {
         build.flag("-fopenmp");
     }
-    build.try_compile("espalier_shim")?;
+    // Clippy links nothing, and would spend minutes on it.
+    if !cfg!(clippy) {
+        build.try_compile("espalier_shim")?;
+    }
     for source in SOURCES.into_iter().chain(HEADERS) {
         println!("cargo:rerun-if-changed={source}");
     }
