@@ -182,7 +182,7 @@ fn curves(experiments: &[Experiment]) -> Vec<Figure> {
     let points = Vec::from_iter(runs.filter_map(|(index, folder)| Some((index, timed(folder)?))));
     let against_time = figures::curves(
         &Vec::from_iter(points.iter().map(|(index, point)| (*index, &point[..]))),
-        ["minutes of training", "PPL"],
+        ["minutes of training", "perplexity"],
     );
     let against_time = against_time
         .map(|picture| Figure { legend: legend(), ..Figure::new("Dev perplexity against time", "", picture) });

@@ -36,9 +36,16 @@ impl Axis {
     fn labelled(&self) -> impl Iterator<Item = (f64, String)> {
         let label = |tick: f64| match self.is_of_powers {
             true => format!("{:.*}", (-tick).max(0.0) as usize, 10f64.powf(tick)),
+            // Ticks differ by a 500th of the largest or more, so four digits tell them apart.
+            false if tick.abs() >= 1e6 => format!("{:e}", format!("{tick:.3e}").parse().unwrap_or(tick)),
             false => format!("{tick:.*}", self.decimals),
         };
         self.ticks.iter().map(move |&tick| (self.at(tick), label(tick)))
+    }
+
+    /// The room that an upward axis needs on its left.
+    fn margin(&self, unit: &str) -> f64 {
+        self.labelled().map(|(_, label)| text_width(&label)).fold(text_width(unit), f64::max).max(36.0) + 6.0
     }
 
     fn draw_upward(&self, svg: &mut Svg, (left, right): Point, unit: &str) {
@@ -63,9 +70,10 @@ pub fn curves(lines: &[(usize, &[Point])], [across, upward]: [&str; 2]) -> Optio
     const MOST_DOTS: usize = 25;
     let points = || lines.iter().flat_map(|(_, points)| points.iter());
     points().next()?;
-    let (mut svg, (left, right, top, bottom)) = (Svg::default(), (42.0, 250.0, 22.0, 190.0));
-    let steps = Axis::new(points().map(|(step, _)| *step).chain([0.0, 5.0]), (left, right));
+    let (mut svg, (top, bottom)) = (Svg::default(), (22.0, 190.0));
     let losses = Axis::new(points().map(|(_, loss)| *loss), (bottom, top));
+    let (left, right) = (losses.margin(upward), losses.margin(upward) + 208.0);
+    let steps = Axis::new(points().map(|(step, _)| *step).chain([0.0, 5.0]), (left, right));
     steps.draw_across(&mut svg, (top, bottom), across);
     losses.draw_upward(&mut svg, (left, right), upward);
     for (experiment, points) in lines {
@@ -178,4 +186,17 @@ pub fn regions(names: &[&str], lines: &[Vec<Option<f64>>]) -> Option<Picture> {
         points.iter().for_each(|&point| svg.dot(point, colour(condition)));
     }
     Some(svg.finish((right + 8.0, bottom + 16.0 + 0.87 * longest), "Mean surprisal by region and condition"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn huge_values_get_short_labels_that_differ_and_fit() {
+        let axis = Axis::new([3.19e16, 3.21e16].into_iter(), (0.0, 1.0));
+        let labels = Vec::from_iter(axis.labelled().map(|(_, label)| label));
+        assert_eq!(labels, ["3.19e16", "3.2e16", "3.21e16"]);
+        assert!(axis.margin("") > text_width("3.19e16") && axis.margin("perplexity") > text_width("perplexity"));
+    }
 }
