@@ -6,7 +6,9 @@ SELF := $(strip $(MAKEFILE_LIST))
 define HELP
 Targets
   make demo             a baseline and a planted model on the synthetic sample, and their report
-  make download         get an open treebank or suites: CORPUS=UD_English-EWT[@r2.7]|gum|syntaxgym|blimp|clams|jblimp
+  make download         get an open treebank or suites: CORPUS=UD_English-EWT[@r2.7]|gum|amalgum|syntaxgym|blimp|clams|jblimp
+  make annotate         parse raw text into a corpus: TEXT=FOLDER|FILE NAME=mine, and CORPUS=TREEBANK or PARSER=RUN
+  make train-parser     train a parser on a treebank and evaluate it; annotate does so if there is none
   make preprocess       build a dataset, and remember its corpus, structure and tokenizer
   make train-tpt        train a Tree-Planted Transformer and evaluate it; LAMBDA=0 is the baseline
   make train-rnng       train an RNNG and evaluate it by beam search
@@ -37,6 +39,7 @@ Variables, given on the command line: make train-tpt LAMBDA=0.1 SEED=1
   Plain text   TEXT DEV_TEXT LAYOUT SCAFFOLD TREEBANK REPLAY_SHARE
   Documents    CONTEXT=document CONTEXT_TOKENS
   RNNG         ORDER
+  Parsing      ENCODER PARSER NAME FORMAT=conllu|brackets PROJECTIVE=1 PRE_SPLIT=1 SHARE=0/4
   Evaluation   SAMPLE, and for a search BEAM WORD_BEAM FAST_TRACK MAX_OPEN MAX_OPENS_IN_A_ROW RENORMALIZE=1
                NO_SEARCH=1 scores PLM and PLM-mask as plain Transformers
   Experiments  SEEDS="0 1" CORPORA="a b" DEVICES="cuda:0 cuda:1"; LIST=1 prints one command a run, and runs none
@@ -61,7 +64,7 @@ VARIABLES = $(foreach name,$(SETTINGS),$(call escape,$(name)=$(value $(name)))) 
 ESPALIER = exec $(BIN)/espalier make $@ --goals=$(call escape,$(MAKECMDGOALS)) --make=$(call escape,$(MAKE_COMMAND)) \
   --makefile=$(call escape,$(SELF)) -- $(VARIABLES)
 
-WITH_TRAINER := demo $(addprefix train-,tpt rnng plm plm-mask tg) continue probe evaluate experiment-tpt experiment-rnng sweep
+WITH_TRAINER := demo $(addprefix train-,tpt rnng plm plm-mask tg parser) annotate continue probe evaluate experiment-tpt experiment-rnng sweep
 WITHOUT_TRAINER := download preprocess report
 .PHONY: help build pipeline setup $(WITH_TRAINER) $(WITHOUT_TRAINER)
 

@@ -12,11 +12,12 @@ In a checkout
   make test-tutorial    follow docs/tutorial.md from the archive, outside the checkout: REFERENCE=FOLDER
   make stress           kill training KILLS=200 times, and compare its weights with an unbroken run's
   make test-transformers
-                        compare run folders, a tiny model of each family and the hub's MODEL with Transformers
+                        compare run folders, a tiny model of each family and the hub's MODEL and ENCODER with Transformers
   make fuzz             fuzz both treebank readers and the formula parser: SECONDS=600 each
   make bench            time preprocessing, training, search and scoring, beside their baselines: CORPUS=FOLDER REFERENCE=FOLDER
   make bench-preprocess the first of those alone
   make bench-learning   time PRESET=modern to the perplexity of the default: REFERENCE=FOLDER
+  make bench-parsing    time annotate, beside spaCy if SPACY_PYTHON has en_core_web_sm: REFERENCE=FOLDER
   make standin          build a stand-in GPU for tests, and print the folder to give as LIBTORCH
   make bench-gpu-path   count a step's launches, waits and copies on the stand-in, and time the loader
   make gpu-check        compare a GPU with the CPU, and time it beside PyTorch; DEVICE=cpu rehearses
@@ -43,7 +44,7 @@ WORKSPACE := --release --locked --workspace
 GET_LIBTORCH = $(UNLESS_STANDIN) $(PIPELINE) setup --cargo-config .cargo/libtorch.toml $(call flag,TORCH,torch)
 
 .PHONY: dist test test-reference test-mpi test-hosts test-transformers test-report test-tutorial stress fuzz bench \
-  bench-preprocess bench-learning bench-gpu-path standin gpu-kit gpu-check
+  bench-preprocess bench-learning bench-parsing bench-gpu-path standin gpu-kit gpu-check
 
 pipeline:
 	@$(CARGO) build $(WORKSPACE) --bin espalier --bin espalier-pipeline
@@ -108,6 +109,9 @@ PYTORCH := $(if $(call typed,PYTHON),$(call setting,PYTHON),bench/python)
 
 test-transformers: build
 	$(PYTORCH) bench/check_transformers.py $(BIN) $(call setting,MODEL,HuggingFaceTB/SmolLM2-135M-Instruct)
+	set -e; states=$$(mktemp -d); trap 'rm -rf "$$states"' EXIT; \
+	$(PYTORCH) bench/encoders.py "$$states" $(call setting,ENCODER,sentence-transformers/all-MiniLM-L6-v2); \
+	ESPALIER_ENCODERS="$$states" $(CARGO) test $(WORKSPACE) --lib -- --nocapture states_equal_transformers
 
 test-report: build
 	$(call setting,PYTHON,python3) bench/check_report.py $(BIN)
@@ -123,10 +127,13 @@ bench-preprocess: build
 bench-learning: build
 	python3 bench/learning_speed.py $(BIN) $(call setting,REFERENCE,../shared)
 
+bench-parsing: build
+	$(call setting,SPACY_PYTHON,python3) bench/parsing_speed.py $(BIN) $(call setting,REFERENCE,../shared)
+
 bench-gpu-path: standin
 	python3 bench/gpu_path.py $(BIN) $(TIMED_CORPUS)
 
-bench: bench-preprocess bench-gpu-path
+bench: bench-preprocess bench-parsing bench-gpu-path
 	$(PYTORCH) bench/train_speed.py $(BIN) $(TIMED_CORPUS)
 	$(PYTORCH) bench/rnng_speed.py $(BIN) $(TIMED_CORPUS)
 	$(PYTORCH) bench/scoring_speed.py $(BIN) $(call setting,SYNTAXGYM,$(or $(call typed,REFERENCE),../shared)/data/syntaxgym)

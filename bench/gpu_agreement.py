@@ -26,6 +26,7 @@ MODELS = {
     "plm": ("subwords", "plm"),
     "plm-mask": ("subwords", "plm-mask"),
     "tg": ("subwords", "tg"),
+    "parser": ("both-trees", "parser --encoder encoder"),
 }
 # These are tried in every precision, stopped, and shared between two cards.
 MAIN_MODELS = ("tpt", "rnng", "tg")
@@ -121,7 +122,7 @@ class Agreement:
     def checks(self, doctor: str) -> Iterator[Check]:
         for model in MODELS:
             yield f"{model}, f32", partial(self.losses, model, "f32")
-            has_graphs, is_main = not model.startswith("rnng"), model in MAIN_MODELS
+            has_graphs, is_main = not model.startswith(("rnng", "parser")), model in MAIN_MODELS
             graphs, and_graphs = ("--cuda-graphs", ", graphs") if has_graphs else ("", "")
             if is_main:
                 yield f"{model}, tf32", partial(self.losses, model, "tf32")

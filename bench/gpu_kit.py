@@ -34,6 +34,9 @@ def main() -> None:
             flags = ["--structure", structure, "--tokenizer", tokenizer, "--dev-sentences", "40"]
             run(pipeline, "preprocess", "--train", *train, *flags, "--out", kit / name)
         run(pipeline, "sample", Path(scratch, "sample"))
+        shutil.copytree(Path(__file__).parents[1] / "trainer/tests/fixtures/encoders/bert", kit / "encoder")
+        flags = ["--structure", "dependency", "--tokenizer", str(kit / "encoder"), "--for-parser", "--max-words", "9"]
+        run(pipeline, "preprocess", Path(scratch, "sample"), *flags, "--out", kit / "both-trees")
         sentences = Path(scratch, "sample", "sample-train.conllu").read_text().split("\n\n")
         few = Path(scratch, "few.conllu")
         few.write_text("\n\n".join(sentences[:8]) + "\n\n")

@@ -64,7 +64,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         BTreeMap::from([(Split::Train, vec![arguments.file.clone()])]),
         structure,
         arguments.encoding,
-        || Ok(Plain { layout: arguments.layout, splitting: Splitting::penn(None) }),
+        || Ok(Plain { layout: arguments.layout, splitting: Splitting::penn(None), keeps_paragraphs: false }),
     )?;
     let source = &treebank.splits[&Split::Train][0];
     let converted = |sentence: Sentence| match sentence.tree {

@@ -80,7 +80,10 @@ pub fn counts(manifest: &Manifest) -> String {
         settings.conversion.after(settings.structure),
         settings.tokenizer
     );
-    format!("{heading}\n{}", table(&rows, |column| (1..=3).contains(&column)))
+    let parser = String::from_iter(
+        manifest.parsed_by.iter().map(|parser| format!("Its trees are those of a parser: {parser}\n")),
+    );
+    format!("{heading}\n{parser}{}", table(&rows, |column| (1..=3).contains(&column)))
 }
 
 fn table(rows: &[Vec<String>], is_number: impl Fn(usize) -> bool) -> String {

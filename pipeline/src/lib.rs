@@ -52,7 +52,7 @@ enum PipelineCommand {
     Prepare(prepare::Arguments),
     /// Download an open treebank or test suites, and print the folder
     Download {
-        /// gum, syntaxgym, blimp, clams, jblimp, or a UD treebank such as UD_English-EWT. NAME@RELEASE picks a release
+        /// gum, amalgum, syntaxgym, blimp, clams, jblimp, or a UD treebank such as UD_English-EWT. NAME@RELEASE picks a release
         name: String,
         /// A tag such as r2.7, or a commit [default: a pinned one]
         #[arg(long)]

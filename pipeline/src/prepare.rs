@@ -146,8 +146,9 @@ fn built_from(corpus: &Path, processed: &Path) -> Vec<(PathBuf, Manifest)> {
 
 /// The one dataset that has these settings, for a corpus that has not come along.
 fn built_already(corpus: &Path, processed: &Path, settings: &Settings) -> Result<PathBuf> {
-    let shaping =
-        |it: &Settings| (it.structure, it.conversion, it.tokenizer.clone(), it.min_words, it.max_words, it.encoding);
+    let shaping = |it: &Settings| {
+        (it.structure, it.conversion, it.for_parser, it.tokenizer.clone(), it.min_words, it.max_words, it.encoding)
+    };
     let mut alike = built_from(corpus, processed);
     alike.retain(|(_, manifest)| shaping(&manifest.settings) == shaping(settings));
     let [(dataset, _)] = &alike[..] else {
@@ -205,10 +206,10 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
         fresh,
     } = arguments;
     let measured = measured.filter(|model| Run::is_in(model)).map(|folder| Run::read(&folder)).transpose()?;
-    let of_trees = measured.filter(|run| run.settings.model.generates_trees() && text.is_none());
+    let of_trees = measured.filter(|run| run.settings.model != ModelKind::Tpt && text.is_none());
     let model = of_trees.as_ref().map_or(model, |run| run.settings.model);
     ensure!(
-        text.is_none() || !model.generates_trees(),
+        text.is_none() || model == ModelKind::Tpt,
         "{model} learns from trees, and plain text has none. Give --corpus a treebank in place of --text, or use `make train-tpt`."
     );
     let (raw, processed) = (data_folder.join("raw"), data_folder.join("processed"));
@@ -237,7 +238,13 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
         }
         None => treebank::formats_in(&folder)?,
     };
-    if let Some(DatasetUsed { structure, conversion, .. }) = of_trees.map(|run| run.dataset) {
+    let for_parser = model == ModelKind::Parser;
+    // What was chosen for a language model does not suit a parser.
+    if for_parser {
+        (remembered.structure, remembered.tokenizer) = (None, None);
+    }
+    if let Some(DatasetUsed { structure, conversion, tokenizer, .. }) = of_trees.map(|run| run.dataset) {
+        remembered.tokenizer = if for_parser { Some(tokenizer) } else { remembered.tokenizer };
         remembered.structure = Some(structure);
         remembered.options.conversion = conversion.into();
     }
@@ -263,12 +270,14 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
     let choices = Choices { corpus: Some(path::absolute(&folder)?), ..given.or(remembered) };
     let tokenizer = choices.tokenizer.as_deref().unwrap_or(match (model, size) {
         (ModelKind::Rnng, _) => "words",
+        (ModelKind::Parser, _) if choices.tokenizer.is_none() => bail!("give the parser's encoder as --tokenizer."),
         (_, Size::Small | Size::SmallPlus | Size::Medium) => DEFAULT_BPE,
         (_, Size::Base | Size::Large) => "gpt2",
     });
     info!("Using the corpus {}, the structure {structure} and the tokenizer {tokenizer}.", folder.display());
     if is_absent {
-        return built_already(&folder, &processed, &choices.options.settings(structure, tokenizer.to_owned())?);
+        let settings = Settings { for_parser, ..choices.options.settings(structure, tokenizer.to_owned())? };
+        return built_already(&folder, &processed, &settings);
     }
     let file = text.filter(|text| text.is_file());
     let dataset = preprocess::run(preprocess::Arguments {
@@ -280,6 +289,7 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
         tokenizer: tokenizer.parse().map_err(|advice| anyhow!("cannot use the tokenizer {tokenizer}: {advice}"))?,
         out: None,
         out_in: Some(processed),
+        for_parser,
         options: choices.options.clone(),
     })?;
     if remember {

@@ -12,6 +12,7 @@ mod heads;
 mod items;
 mod leaderboards;
 mod papers;
+mod parsers;
 mod perplexities;
 mod pretrained;
 mod runs;
@@ -23,7 +24,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use askama::Template;
-use espalier_formats::run::Run;
+use espalier_formats::run::{ModelKind, Run};
 use espalier_io::files;
 use log::{info, warn};
 
@@ -40,6 +41,7 @@ struct Page {
     leaderboards: Vec<Leaderboard>,
     head_maps: Vec<heads::HeadMaps>,
     pretrained: Vec<PretrainedFolder>,
+    parsers: Vec<tables::Table>,
     notes: Vec<String>,
     runs: usize,
 }
@@ -66,6 +68,8 @@ pub fn write(outputs: &Path) -> Result<PathBuf> {
             "There is no run to report yet. Type `make demo`, or `make preprocess CORPUS=FOLDER` and `make train-tpt`."
         );
     }
+    let (parsers, runs): (Vec<_>, Vec<_>) =
+        runs.into_iter().partition(|folder| folder.run.settings.model == ModelKind::Parser);
     let tables = groups::by_words(&runs);
     let sections: Vec<Section> = tables.iter().map(|experiments| Section::new(experiments)).collect();
     let (mut entries, mut probes) = (Vec::new(), Vec::new());
@@ -99,7 +103,8 @@ pub fn write(outputs: &Path) -> Result<PathBuf> {
         head_maps,
         pretrained,
         notes,
-        runs: runs.len(),
+        parsers: parsers::tables(&outputs.join("runs"), &parsers),
+        runs: runs.len() + parsers.len(),
     };
     let (html, folder) = (page.render()?, outputs.join("report"));
     page.exports.write(&folder)?;

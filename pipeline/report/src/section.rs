@@ -27,6 +27,7 @@ pub struct Section {
     /// The datasets, which tell apart the sections of one corpus.
     pub datasets: String,
     pub synthetic: bool,
+    pub parsed_by: BTreeSet<String>,
     pub words: String,
     pub experiments: Vec<ExperimentRow>,
     pub table: Table,
@@ -76,6 +77,7 @@ impl Section {
         Self {
             datasets: Vec::from_iter(datasets).join("; "),
             synthetic,
+            parsed_by: runs().filter_map(|folder| folder.run.trees().parsed_by.clone()).collect(),
             words: measured_words(&runs().collect::<Vec<_>>()),
             experiments: experiments.iter().map(experiment_row).collect(),
             table: Table { title: format!("{title}: All scores"), labels, columns },

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Result, ensure};
 use espalier_formats::dataset::{Settings, SourceFile, Split};
-use espalier_syntax::treebank::{Format, Treebank};
-use log::{info, warn};
+use espalier_syntax::treebank::{self, Format, Treebank};
+use log::warn;
 
 use super::{counts::Counts, part::Part, split::Built};
 use crate::{conversion_flags::warn_of_heavy_loss, faults};
@@ -27,14 +27,7 @@ pub fn of_files(treebank: &Treebank, sources: &[SourceFile]) -> Result<()> {
         );
         warn!("{} {split} file(s) have no sentence: {cause}", empty.len());
     }
-    let mut layouts = BTreeMap::<_, Vec<&str>>::new();
-    for file in treebank.splits.values().flatten().filter(|file| file.format == Format::Text) {
-        layouts.entry(file.layout()?).or_default().push(&file.name);
-    }
-    for (layout, names) in layouts {
-        let others = if names.len() > 1 { format!(" and {} more", names.len() - 1) } else { String::new() };
-        info!("Reading {}{others} as {}. --layout (for make, LAYOUT=) says otherwise.", names[0], layout.described());
-    }
+    treebank::tell_of_layouts(treebank.splits.values().flatten().filter(|file| file.format == Format::Text))?;
     let mut seen = HashMap::new();
     for SourceFile { split, name, sha256 } in sources {
         if let Some((first_split, first)) = seen.insert(sha256, (split, name)) {

@@ -5,6 +5,7 @@ mod chunks;
 mod counts;
 mod held_out;
 mod part;
+mod phrases;
 mod rows;
 mod skips;
 mod split;
@@ -34,7 +35,7 @@ use espalier_io::{
 use espalier_syntax::{
     splitting::Splitting,
     tree::Structure,
-    treebank::{Format, Layout, Plain, Source, Treebank},
+    treebank::{Format, Layout, Plain, Provenance, Source, Treebank},
 };
 use log::{info, warn};
 use rayon::prelude::*;
@@ -42,6 +43,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::conversion_flags::ConversionFlags;
 use part::Part;
+use phrases::Phrases;
 
 pub const DEFAULT_BPE: &str = "bpe:8192";
 
@@ -72,6 +74,9 @@ pub struct Arguments {
     /// Put the dataset in this folder, named after its content and settings
     #[arg(long, value_name = "FOLDER")]
     pub out_in: Option<PathBuf>,
+    /// For `train parser`, with its encoder as the tokenizer: keep the raw text, and any brackets beside the dependencies
+    #[arg(long)]
+    pub for_parser: bool,
     #[command(flatten)]
     pub options: Options,
 }
@@ -119,6 +124,7 @@ impl Options {
             skip_invalid: self.skip_invalid == Some(true),
             encoding: self.encoding.unwrap_or_default(),
             layout: self.layout,
+            for_parser: false,
         })
     }
 }
@@ -129,13 +135,15 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
 }
 
 fn build(arguments: Arguments) -> Result<PathBuf> {
-    let Arguments { folder, train, dev, test, structure, tokenizer: spec, out, out_in, options } = arguments;
+    let Arguments { folder, train, dev, test, structure, tokenizer: spec, out, out_in, for_parser, options } =
+        arguments;
     let (train_is_found, encoding) = (train.is_empty(), options.encoding.unwrap_or_default());
     let named = BTreeMap::from([(Split::Train, train), (Split::Dev, dev), (Split::Test, test)]);
     let plain = || {
         Ok(Plain {
             layout: options.layout,
             splitting: vocabulary::splitting_for_text(&spec, options.language.as_deref())?,
+            keeps_paragraphs: false,
         })
     };
     let treebank = Treebank::find(folder.as_deref(), named, structure, encoding, plain)?;
@@ -145,9 +153,15 @@ fn build(arguments: Arguments) -> Result<PathBuf> {
         "--layout is for plain text, and {} is a treebank. Leave it out.",
         treebank.name
     );
-    let settings = options.settings(structure, spec.to_string())?;
+    ensure!(
+        !for_parser || [Structure::Dependency, Structure::Constituency].contains(&structure),
+        "a parser learns a treebank's own trees, and the structure is {structure}. Give a treebank, as dependency or constituency."
+    );
+    let settings = Settings { for_parser, ..options.settings(structure, spec.to_string())? };
+    let brackets = Phrases::files(folder.as_deref(), &settings)?;
     let (tokenizer, sources) = rayon::join(|| Pending::of(&spec), || hashed_sources(&treebank));
-    let (tokenizer, sources) = (tokenizer?, sources?);
+    let (tokenizer, mut sources) = (tokenizer?, sources?);
+    sources.extend(brackets.as_ref().map(hashed_sources).transpose()?.into_iter().flatten());
     let place = |hash: &str| {
         let tokenizer =
             Path::new(&settings.tokenizer).file_name().unwrap_or_default().to_string_lossy().replace(':', "");
@@ -218,12 +232,20 @@ fn build(arguments: Arguments) -> Result<PathBuf> {
     };
     let built = std::thread::scope(|scope| -> Result<_> {
         let splitting = scope.spawn(|| learn_splitting().write(staged.path()));
-        let built = split::build(staged.path(), &parts, &settings, &tokenizer)?;
+        let built =
+            split::build(staged.path(), &parts, &settings, &Phrases::read(brackets.as_ref(), &settings)?, &tokenizer)?;
         splitting.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map(|()| built)
     })?;
     checks::of_rows(&built, &parts, &settings, &treebank.name)?;
     let synthetic =
         treebank.splits.values().flatten().map(|source| source.is_synthetic()).collect::<Result<Vec<_>>>()?;
+    if brackets.is_some() && built.train_labels == 0 {
+        warn!(
+            "no tree in the brackets of {} has the words of a sentence in its CoNLL-U, so they are left out",
+            treebank.name
+        );
+    }
+    let provenance = folder.as_deref().map(Provenance::read).transpose()?.flatten();
     let train = &built.splits[&Split::Train].1;
     let manifest = Manifest {
         format_version: Manifest::FORMAT_VERSION,
@@ -244,6 +266,7 @@ fn build(arguments: Arguments) -> Result<PathBuf> {
         search_limits: train.search_limits,
         dev_drawn_by,
         tokenizer_commit: tokenizer.commit.clone(),
+        parsed_by: provenance.map(|own| own.parsed_by).or(treebank.parsed_by()?),
     };
     tokenizer.save(staged.path())?;
     manifest.write(staged.path())?;
@@ -301,11 +324,12 @@ fn dataset_hash(
         Some(_) => hash::of_value(&(inputs, language)),
         None => hash::of_value(&inputs),
     }?;
+    let hash = if settings.for_parser { hash::of_value(&(hash, "for a parser"))? } else { hash };
     if settings.encoding.is_utf8() { Ok(hash) } else { hash::of_value(&(hash, settings.encoding)) }
 }
 
 /// `en` for `en_ewt-ud-train.conllu`.
-fn ud_language(source: &Source) -> Option<String> {
+pub fn ud_language(source: &Source) -> Option<String> {
     let (treebank, _) = source.path.file_name()?.to_str()?.split_once("-ud-")?;
     treebank.split('_').next().map(str::to_owned)
 }

@@ -5,10 +5,11 @@ use espalier_formats::{
     dataset::{EncodedGroup, Row, Settings},
     tokenize::Encoder,
 };
-use espalier_syntax::tree::actions::Labels;
+use espalier_syntax::{splitter::Token, tree::actions::Labels};
 
 use super::{
     chunks::Chunk,
+    phrases::Phrases,
     skips::{self, MOST_WORDS_IN_A_TREE, Skip, TOO_LONG},
 };
 
@@ -20,7 +21,12 @@ pub struct Rows {
 }
 
 impl Rows {
-    pub fn of(chunk: Chunk, settings: &Settings, encoder: &mut Encoder) -> Result<(Self, Vec<Skip>)> {
+    pub fn of(
+        chunk: Chunk,
+        settings: &Settings,
+        phrases: &Phrases,
+        encoder: &mut Encoder,
+    ) -> Result<(Self, Vec<Skip>)> {
         let (Self { mut rows, mut labels }, mut skips) = (Self::default(), Vec::new());
         for block in chunk {
             let sentence = match block.parse() {
@@ -32,7 +38,9 @@ impl Rows {
             };
             let row = match skips::kept(sentence.tree, settings) {
                 Ok(tree) => {
-                    let tokens = encoder.encode(&tree.words());
+                    let words = tree.words();
+                    let tokens =
+                        if settings.for_parser { encoder.encode_for_parser(&words) } else { encoder.encode(&words) };
                     let tokens =
                         tokens.with_context(|| format!("{}:{}", block.source.path.display(), sentence.line))?;
                     Row::new(tree, tokens, &mut labels).ok_or("over 65,535 tokens or levels")
@@ -46,7 +54,16 @@ impl Rows {
                 Err(reason) => Err(reason),
             };
             match row {
-                Ok(row) => rows.push(Row { sentence_id: sentence.id, document_id: sentence.document_id, ..row }),
+                Ok(mut row) => {
+                    if let Some(spelled) = settings.for_parser.then(|| block.spelled()).flatten() {
+                        row.add_raw_text(
+                            &Vec::from_iter(spelled.into_iter().map(Token::from)),
+                            block.starts_a_paragraph(),
+                        );
+                        phrases.of(&row.words).into_iter().for_each(|tree| row.add_phrases(tree, &mut labels));
+                    }
+                    rows.push(Row { sentence_id: sentence.id, document_id: sentence.document_id, ..row });
+                }
                 Err(reason) => skips.push(Skip::Unsuited { source: block.source, line: sentence.line, reason }),
             }
         }

@@ -18,7 +18,8 @@ use super::{
 use crate::setup;
 
 /// Those that are no flag: what a task is done to, and those of the checkout's own targets.
-const OTHER_VARIABLES: [&str; 6] = ["MODEL", "RUN", "SECONDS", "KILLS", "REFERENCE", "PYTHON"];
+const OTHER_VARIABLES: [&str; 8] =
+    ["MODEL", "RUN", "PARSER", "SECONDS", "KILLS", "REFERENCE", "PYTHON", "SPACY_PYTHON"];
 
 #[derive(Args, Default)]
 pub struct Call {
@@ -37,11 +38,12 @@ pub struct Call {
 
 /// `None` for a target of the checkout.
 fn task(target: &str, value: impl Fn(&str) -> Option<String>) -> Option<Task> {
-    let value = |name| value(name).unwrap_or_default();
+    let (parser, value) = (value("PARSER"), |name| value(name).unwrap_or_default());
     Some(match target {
         "demo" => Task::Demo,
         "download" => Task::Download { name: value("CORPUS") },
         "preprocess" => Task::Preprocess,
+        "annotate" => Task::Annotate { parser, files: Vec::new() },
         "continue" => Task::Continue { run: value("RUN") },
         "evaluate" => Task::Evaluate { model: value("MODEL") },
         "probe" => Task::Probe { model: value("MODEL") },
@@ -67,6 +69,11 @@ fn refuse(name: &str, goals: &[Task]) -> Result<()> {
             || ["TEXT", "SAMPLE"].contains(&name)
     };
     ensure!(is_taken || name != "RUN", "RUN is for `make continue`. Others take MODEL or INIT");
+    ensure!(
+        !["PARSER", "NAME", "OUT", "FORMAT", "PROJECTIVE", "SHARE"].contains(&name)
+            || goals.iter().any(|goal| matches!(goal, Task::Annotate { .. })),
+        "{name} is for `make annotate`"
+    );
     ensure!(is_taken || name != "STATUS", "STATUS is for a target that trains one run");
     ensure!(
         is_taken || !is_among(flags_of::<GridFlags>("")),
@@ -84,6 +91,9 @@ fn refuse(name: &str, goals: &[Task]) -> Result<()> {
         }
         (Task::Continue { .. }, "CORPUS" | "STRUCTURE" | "INIT" | "MODEL") => {
             bail!("`make continue` takes RUN and TEXT. Leave out {name}")
+        }
+        (Task::Annotate { .. }, _) if !is_taken && (is_of_a_run() || ["MODEL", "TOKENIZER"].contains(&name)) => {
+            bail!("`make annotate` takes PARSER, or CORPUS and the variables of `make train-parser`. Leave out {name}")
         }
         (Task::Probe { .. }, _) if !is_among(goal.flags()) && is_of_a_run() => {
             bail!("The probe reads every head on a treebank's sentences. Leave out {name}")
@@ -112,9 +122,14 @@ impl Call {
     pub fn run(&self) -> Result<()> {
         let mut parts = self.variables.chunk_by(|_, next| !next.ends_with("_FLAGS:") || next.contains('='));
         let typed = BTreeMap::from_iter(parts.next().into_iter().flatten().filter_map(|typed| typed.split_once('=')));
-        let all = [Task::Experiment { grid: Grid::Sweep }, Task::Train { model: ModelKind::Tpt }, Task::Setup]
-            .map(|task| task.flags())
-            .concat();
+        let all = [
+            Task::Experiment { grid: Grid::Sweep },
+            Task::Train { model: ModelKind::Tpt },
+            Task::Annotate { parser: None, files: Vec::new() },
+            Task::Setup,
+        ]
+        .map(|task| task.flags())
+        .concat();
         let flags =
             BTreeMap::from_iter(all.iter().filter_map(|flag| flag.get_long()).map(|flag| (variable(flag), flag)));
         // Not every shell expands the ~ in CORPUS=~/treebank.
@@ -161,6 +176,11 @@ impl Call {
             }
             Task::Probe { model } if model.is_empty() => {
                 bail!("Name what to probe, such as MODEL=gpt2 or a run's folder")
+            }
+            Task::Annotate { .. } if !given.has("text") || !(given.has("name") || given.has("out")) => {
+                bail!(
+                    "Name the text, the treebank to learn from and the new corpus: TEXT=FOLDER CORPUS=UD_English-EWT NAME=mine"
+                )
             }
             Task::Continue { run } if run.is_empty() => {
                 bail!("Name the first stage and the text: RUN=FOLDER TEXT=FOLDER")

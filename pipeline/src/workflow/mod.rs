@@ -3,6 +3,7 @@
 mod experiment;
 pub mod given;
 pub mod make;
+mod parser;
 mod run;
 pub mod trainer;
 
@@ -12,7 +13,10 @@ use anyhow::{Result, ensure};
 use clap::{Arg, Args, Subcommand};
 use espalier_cli::{
     console,
-    trainer::{EvaluateFlags, HardwareFlags, ProbeFlags, RevisionFlag, TrainFlags},
+    trainer::{
+        AnnotateFlags, DesignFlags, EvaluateFlags, HardwareFlags, PlantingFlags, ProbeFlags, RevisionFlag,
+        ScaffoldFlags, TrainFlags,
+    },
     values::{Switch, choice},
 };
 use espalier_fetch::download;
@@ -35,7 +39,7 @@ pub enum Task {
     /// Get an open treebank or test suites, and print the folder
     #[command(args = flags_of::<DataFolder>("General"))]
     Download {
-        /// gum, syntaxgym, blimp, clams, jblimp, or a UD treebank such as UD_English-EWT. NAME@RELEASE picks a release
+        /// gum, amalgum, syntaxgym, blimp, clams, jblimp, or a UD treebank such as UD_English-EWT. NAME@RELEASE picks a release
         name: String,
     },
     /// Build a dataset, and remember its corpus, structure and tokenizer
@@ -46,6 +50,14 @@ pub enum Task {
     Train {
         #[arg(value_parser = choice::<ModelKind>())]
         model: ModelKind,
+    },
+    /// Parse raw text into CoNLL-U or brackets, with a parser or with one that is trained on --corpus if need be
+    #[command(args = Task::Annotate { parser: None, files: Vec::new() }.flags())]
+    Annotate {
+        /// A run folder of `train parser`
+        parser: Option<String>,
+        /// Files or folders of text, JSON Lines or Parquet [default: --text, or standard input]
+        files: Vec<PathBuf>,
     },
     /// Grow a planted run on plain text, and evaluate it
     #[command(args = Task::Continue { run: String::new() }.flags())]
@@ -123,6 +135,22 @@ impl Task {
             Self::Download { .. } => (vec![flags_of::<DataFolder>("General")], &[]),
             Self::Preprocess => (vec![data], &["text", "dev-text"]),
             Self::Train { .. } => (vec![outputs, status, training, data, scoring], &[]),
+            Self::Annotate { .. } => {
+                let out = Arg::new("out").long("out").value_name("FOLDER").help_heading("Annotating");
+                let out = out.help("Write a corpus into this folder, and not to standard output");
+                let own =
+                    [flags_of::<parser::NameFlag>("Annotating"), vec![out], flags_of::<AnnotateFlags>("Annotating")];
+                let of_others =
+                    [flags_of::<PlantingFlags>(""), flags_of::<DesignFlags>(""), flags_of::<ScaffoldFlags>("")]
+                        .concat();
+                let training = Vec::from_iter(
+                    training.into_iter().filter(|flag| !has(&of_others, flag.get_long().unwrap_or_default())),
+                );
+                (
+                    vec![own.concat(), outputs, training, data],
+                    &["dev-text", "size", "preset", "init", "order", "tokenizer"],
+                )
+            }
             Self::Continue { .. } => (vec![outputs, status, training, data, scoring], &["corpus", "structure", "init"]),
             Self::Evaluate { .. } => (vec![outputs, data, scoring], &[]),
             Self::Probe { .. } => (vec![outputs, data, flags_of::<ProbeFlags>("General")], &["text", "dev-text"]),
@@ -174,6 +202,7 @@ impl Task {
             Self::Download { name } => print_path(download::by_name(name, &given.parse::<DataFolder>()?.raw())?),
             Self::Preprocess => print_path(run::dataset(&given, "--remember")?),
             Self::Train { model } => train(*model, given),
+            Self::Annotate { parser, files } => parser::annotate(parser.as_deref(), files, &given),
             Self::Continue { run } => {
                 ensure!(given.has("text"), "name the text to go on with, as --text FOLDER.");
                 ensure!(Run::is_in(run.as_ref()), "{run} is not a run folder. Give one that training has printed.");

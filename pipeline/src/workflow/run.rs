@@ -21,7 +21,7 @@ use log::warn;
 use super::{
     Outputs,
     given::{Given, flags_of, has},
-    trainer,
+    parser, trainer,
 };
 use crate::prepare::{self, DataFolder};
 
@@ -98,8 +98,11 @@ fn with_suites_and_pairs(given: Given, is_synthetic: bool) -> Result<Given> {
 
 pub fn evaluate(model: &str, given: Given) -> Result<()> {
     let data = asks_for_other_data(&given).then(|| dataset(&given, &format!("--measured={model}"))).transpose()?;
-    let is_synthetic = Run::read(model.as_ref()).is_ok_and(|run| run.dataset.synthetic);
-    trainer::show(&evaluate_words(&with_suites_and_pairs(given, is_synthetic)?, data.as_deref(), model)?, None)
+    let given = match Run::read(model.as_ref()) {
+        Ok(run) if run.settings.model == ModelKind::Parser => given,
+        run => with_suites_and_pairs(given, run.is_ok_and(|run| run.dataset.synthetic))?,
+    };
+    trainer::show(&evaluate_words(&given, data.as_deref(), model)?, None)
 }
 
 pub fn probe(model: &str, given: Given) -> Result<()> {
@@ -124,10 +127,15 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(model: ModelKind, given: Given) -> Result<Self> {
+        let is_parser = model == ModelKind::Parser;
+        let given = if is_parser { parser::with_an_encoder(given)? } else { given };
         let plan = Self { model, given, dataset: ".".into(), then_plain: false, typed: wording::typed().clone() };
         wording::parse::<TrainFlags>(&plan.train_words()?[1..])?;
         wording::parse::<EvaluateFlags>(&plan.evaluate_words("")?[1..])?.scoring("the model to train", model)?;
         let dataset = dataset(&plan.given, &format!("--model={model}"))?;
+        if is_parser {
+            return Ok(Self { dataset, ..plan });
+        }
         Ok(Self { given: with_suites_and_pairs(plan.given, Manifest::read(&dataset)?.synthetic)?, dataset, ..plan })
     }
 
@@ -152,6 +160,13 @@ impl Plan {
             Self { given: self.given.without(|name| has(&hardware, name)).and("device", "cpu"), ..self.clone() };
         let Some(run) = trainer::check(anywhere.train_words()?, log)? else { return Ok(Status::ToTrain) };
         Ok(trainer::check(anywhere.evaluate_words(&run)?, log)?.map_or(Status::ToScore, |_| Status::Done))
+    }
+
+    /// Gives the run's folder, and hands what was measured to `show`.
+    pub fn trained_and_scored(&self, show: impl FnOnce(&str)) -> Result<String> {
+        let run = trainer::ask(&self.train_words()?, &self.typed, None)?;
+        show(&trainer::ask(&self.evaluate_words(&run)?, &self.typed, None)?);
+        Ok(run)
     }
 
     pub fn carry_out(&self, log: Option<&File>) -> Result<()> {

@@ -91,6 +91,10 @@ pub fn hand_over(direct: &DirectCommand) -> Result<()> {
         .context("cannot start espalier-trainer")
 }
 
+pub fn become_it(words: &[String]) -> Result<()> {
+    Err(command(true, wording::typed())?.args(words).exec()).context("cannot start espalier-trainer")
+}
+
 /// Gives what it printed, if that was piped, and `None` if a check has found work left.
 fn call(words: &[String], typed: &Typed, stdout: Stdio, log: Option<&File>) -> Result<Option<String>> {
     let (mut command, mut state) = (command(true, typed)?, running());

@@ -2,9 +2,12 @@
 //!
 //! [`treebank::Treebank::find`] turns files into sentences, [`tree::Structure::apply`] gives each the kind of tree that
 //! was asked for, and [`transitions`] spells a tree as a model's actions. [`splitting`] cuts a user's text into words as
-//! a treebank does.
+//! a treebank does. A parser has a learnt [`splitter`] for that, and [`decoding`] turns its scores into trees.
 
+pub mod decoding;
 pub mod language;
+pub mod parsed;
+pub mod splitter;
 pub mod splitting;
 pub mod transitions;
 pub mod tree;

@@ -27,6 +27,8 @@ fn github() -> String {
     let gum =
         ["const/GUM_a.ptb", "const/GUM_d.ptb", "dep/GENTLE_c.conllu", "dep/GUM_d.conllu", "dep/GUM_reddit_b.conllu"];
     let gum = archive(&[&gum.map(|path| (path, ""))[..], &[("splits.md", splits)]].concat());
+    let amalgum = ["amalgum/bio/dep/A_test.conllu", "amalgum/news/dep/A_b.conllu", "amalgum_extra/bio/dep/A_c.conllu"];
+    let amalgum = archive(&amalgum.map(|path| (path, sentence.trim_end())));
     let suites = archive(
         &["test_suites/json/a.json", "data/b.jsonl", "data/validated/j.jsonl", "en_evalset/c.txt", "LICENSE"]
             .map(|path| (path, "")),
@@ -40,6 +42,7 @@ fn github() -> String {
             ("/UD_Flaky/archive/r2.7", 2) | ("/UD_Cut/archive/r2.17", _) => (200, ud.clone(), ud.len() / 2),
             ("/UD_Flaky/archive/r2.7" | "/UD_Good/archive/r2.17", _) => whole(&ud),
             ("/UD_Damaged/archive/r2.17", _) => whole(&ud[..ud.len() - 4]),
+            ("/gucorpling/amalgum/archive/c62d76a", _) => whole(&amalgum),
             ("/amir-zeldes/gum/archive/V11.1.0", _) => whole(&gum),
             (
                 "/cpllab/syntactic-generalization/archive/43f1f86"
@@ -68,6 +71,7 @@ fn each_download_keeps_its_data_and_prints_its_terms() {
             "CC BY-SA 4.0\nPlease cite: the treebank's contributors (The Test Suite)",
         ),
         ("GUM", "gum", "SOURCE.txt dev/GUM_a.ptb splits.md train/GUM_d.conllu train/GUM_d.ptb", "Zeldes"),
+        ("amalgum", "amalgum", "SOURCE.txt amalgum-train.conllu provenance.json", "Gessler"),
         ("syntaxgym", "syntaxgym", "LICENSE SOURCE.txt a.json", "Licence: MIT"),
         ("blimp", "blimp", "LICENSE SOURCE.txt b.jsonl", "Warstadt"),
         ("jblimp", "jblimp", "LICENSE SOURCE.txt j.jsonl", "Someya"),
@@ -87,6 +91,9 @@ fn each_download_keeps_its_data_and_prints_its_terms() {
             );
         }
     }
+    let manifest = scratch
+        .json(&(run(&scratch, &host, "prepare --corpus amalgum --tokenizer bpe:257").ok().out + "/manifest.json"));
+    assert!(manifest["splits"]["train"]["sentences"] == 2 && manifest["parsed_by"].is_string(), "{manifest}");
 }
 
 #[test]

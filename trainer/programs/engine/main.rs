@@ -1,5 +1,6 @@
 //! The trainer once the launcher has found libtorch: flags in, tables out, and all that concerns the process.
 
+mod annotate;
 mod context;
 mod doctor;
 mod evaluate;
@@ -32,6 +33,7 @@ fn shared_hardware(command: &TrainerCommand) -> Option<&HardwareFlags> {
     match command {
         TrainerCommand::Train(flags) => Some(&flags.hardware),
         TrainerCommand::Evaluate(flags) => Some(&flags.hardware),
+        TrainerCommand::Annotate(flags) => Some(&flags.hardware),
         TrainerCommand::Probe(flags) => Some(&flags.hardware),
         TrainerCommand::Direct(DirectCommand::Parse(flags)) => Some(&flags.hardware),
         TrainerCommand::Direct(DirectCommand::Surprisal(flags)) => Some(&flags.hardware),
@@ -46,6 +48,7 @@ fn run(command: &TrainerCommand, group: ProcessGroup) -> Result<()> {
     match command {
         TrainerCommand::Train(flags) => console::print(train::run(flags, request(&flags.hardware))?.display()),
         TrainerCommand::Evaluate(flags) => evaluate::run(flags, request(&flags.hardware)),
+        TrainerCommand::Annotate(flags) => annotate::run(flags, request(&flags.hardware)),
         TrainerCommand::Probe(flags) => probe::run(flags, request(&flags.hardware)),
         TrainerCommand::Direct(DirectCommand::Parse(flags)) => parse::run(flags, request(&flags.hardware)),
         TrainerCommand::Direct(DirectCommand::Surprisal(flags)) => surprisal::run(flags, request(&flags.hardware)),

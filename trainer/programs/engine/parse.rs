@@ -28,8 +28,10 @@ pub fn run(flags: &ParseFlags, request: HardwareRequest) -> Result<()> {
     let scoring = surprisal::scoring(&flags.model, &files, &flags.search, flags.file.as_deref(), &request)?;
     ensure!(!scoring.no_search, "a parse is what the search finds. Leave out --no-search.");
     let input = text::read(flags.file.as_deref(), flags.encoding)?;
-    let (reader, lines) =
-        (Reader::new(&files, flags.pre_split)?, Vec::from_iter(input.lines.iter().map(|line| text::words(line))));
+    let (reader, lines) = (
+        Reader::new(&files, flags.pre_split)?.with_splitter_of(flags.splitter.as_deref())?,
+        Vec::from_iter(input.lines.iter().map(|line| text::words(line))),
+    );
     reader.ensure_spaces(Spacing::of(&lines))?;
     let lines: Vec<Vec<String>> = lines.iter().map(|words| reader.parts(words).concat()).collect();
     let model = Model::new(&files, request);

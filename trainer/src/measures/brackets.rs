@@ -20,35 +20,56 @@ pub struct Counts {
 /// A dataset's actions, with the labels that they index.
 pub type Labelled<'a> = (&'a [i32], &'a [String]);
 
-/// How often each label spans each stretch of words. Preterminals give no action, and so no bracket.
-fn brackets<'a>(
-    (tree, labels): Labelled<'a>,
-    tags: &[String],
-    wrappers: &[&str],
-) -> HashMap<(&'a str, usize, usize), usize> {
-    let (mut brackets, mut open, mut tags, mut words) = (HashMap::new(), Vec::new(), tags.iter(), 0);
+/// How often each label spans each stretch.
+pub type Brackets<'a> = HashMap<(&'a str, usize, usize), usize>;
+
+/// `places` has a number for each boundary of the words, and the same on both sides of punctuation. Preterminals give no
+/// action, and so no bracket.
+pub fn brackets<'a>((tree, labels): Labelled<'a>, places: &[usize], structure: Structure) -> Brackets<'a> {
+    // In a conversion ROOT is no wrapper, but some parsers' name for the root's relation.
+    let wrappers = if structure.is_converted() { &[][..] } else { &WRAPPERS };
+    let (mut brackets, mut open, mut words) = (HashMap::new(), Vec::new(), 0);
     for &step in tree {
         match step {
-            WORD => words += usize::from(!tags.next().is_some_and(|tag| DELETED_TAGS.contains(&tag.as_str()))),
+            WORD => words += 1,
             CLOSE => {
-                let counts = |&(label, start): &(&str, usize)| start < words && !wrappers.contains(&label);
+                let counts = |&(label, start): &(&str, usize)| start < places[words] && !wrappers.contains(&label);
                 if let Some((label, start)) = open.pop().filter(counts) {
-                    *brackets.entry((if label == "PRT" { "ADVP" } else { label }, start, words)).or_default() += 1;
+                    *brackets
+                        .entry((if label == "PRT" { "ADVP" } else { label }, start, places[words]))
+                        .or_default() += 1;
                 }
             }
-            label => open.push((labels[label as usize].as_str(), words)),
+            label => open.push((labels[label as usize].as_str(), places[words])),
         }
     }
     brackets
 }
 
+pub fn is_deleted(tag: &str) -> bool {
+    DELETED_TAGS.contains(&tag)
+}
+
+impl Counts {
+    pub fn of(gold: &Brackets, found: &Brackets) -> Self {
+        let matched = gold.iter().map(|(bracket, count)| found.get(bracket).map_or(0, |found| *found.min(count))).sum();
+        Self { matched, gold: gold.values().sum(), found: found.values().sum() }
+    }
+
+    /// In percent.
+    pub fn f1(self) -> f64 {
+        200.0 * self.matched as f64 / (self.gold + self.found).max(1) as f64
+    }
+}
+
 /// `tags` are the treebank's, for both trees.
 pub fn compare(gold: Labelled, found: Labelled, tags: &[String], structure: Structure) -> Counts {
-    // In a conversion ROOT is no wrapper, but some parsers' name for the root's relation.
-    let wrappers = if structure.is_converted() { &[][..] } else { &WRAPPERS };
-    let [gold, found] = [gold, found].map(|tree| brackets(tree, tags, wrappers));
-    let matched = gold.iter().map(|(bracket, count)| found.get(bracket).map_or(0, |found| *found.min(count))).sum();
-    Counts { matched, gold: gold.values().sum(), found: found.values().sum() }
+    let mut places = vec![0];
+    for word in 0..gold.0.iter().filter(|&&step| step == WORD).count() {
+        places.push(places[word] + usize::from(!tags.get(word).is_some_and(|tag| is_deleted(tag))));
+    }
+    let [gold, found] = [gold, found].map(|tree| brackets(tree, &places, structure));
+    Counts::of(&gold, &found)
 }
 
 #[cfg(test)]

@@ -1,10 +1,12 @@
 //! What is measured of a model. A [`Model`] is loaded once, and a [`store::Store`] computes no result twice.
 
+mod alignment;
 pub mod attention;
 mod brackets;
 mod drawn;
 mod model;
 pub mod pairs;
+pub mod parser;
 pub mod parsing;
 pub mod perplexity;
 pub mod probe;

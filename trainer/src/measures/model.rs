@@ -69,6 +69,7 @@ impl<'a> Model<'a> {
         let hardware = self.request.choose(self.work)?;
         let model = match &self.files.architecture {
             Architecture::Words(config) => Loaded::Words(Box::new(self.files.transformer(config, hardware.device)?)),
+            Architecture::Parser(_) => bail!("a parser gives words no probabilities"),
             Architecture::Rnng(config) => Loaded::Rnng(Box::new(self.files.rnng(config, hardware.device)?)),
             Architecture::Actions(config) => {
                 let mut model = self.files.action_lm(config, hardware.device)?;

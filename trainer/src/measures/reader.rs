@@ -1,12 +1,13 @@
 //! From a user's words to the model's, and from their surprisals back.
 
-use std::{cell::Cell, fmt};
+use std::{cell::Cell, fmt, path::Path};
 
 use anyhow::{Result, ensure};
 use espalier_formats::run::Scoring;
 use espalier_io::progress::Progress;
 use espalier_syntax::{
     language::{self, Spacing},
+    splitter::Splitter,
     splitting::{NormalForm, Splitting},
     tree::unescaped,
 };
@@ -43,6 +44,8 @@ pub struct Reader<'a> {
     /// `None` for a pretrained model.
     splitting: Option<Splitting>,
     pre_split: bool,
+    /// A parser's, which then finds the words.
+    splitter: Option<Splitter>,
     contexts: Cell<Contexts>,
 }
 
@@ -62,7 +65,15 @@ pub fn unknown_share(texts: &[Vec<ScoredWord>]) -> f64 {
 
 impl<'a> Reader<'a> {
     pub fn new(files: &'a ModelFiles, pre_split: bool) -> Result<Self> {
-        Ok(Self { files, splitting: files.splitting()?, pre_split, contexts: Cell::default() })
+        Ok(Self { files, splitting: files.splitting()?, pre_split, splitter: None, contexts: Cell::default() })
+    }
+
+    pub fn with_splitter_of(self, parser: Option<&Path>) -> Result<Self> {
+        ensure!(
+            parser.is_none() || self.splitting.is_some(),
+            "a pretrained model reads text as it is, and needs no splitter. Leave out --splitter."
+        );
+        Ok(Self { splitter: parser.map(Splitter::read).transpose()?, ..self })
     }
 
     /// The model's.
@@ -81,10 +92,11 @@ impl<'a> Reader<'a> {
     pub fn ensure_spaces(&self, spacing: Spacing) -> Result<()> {
         ensure!(
             self.pre_split
+                || self.splitter.is_some()
                 || !spacing.lacks_spaces()
                 || self.splitting.as_ref().is_some_and(Splitting::needs_no_spaces),
             "the text has no spaces between its words, and this model has no lexicon to find them by. \
-             Put a space between the words, as the model's treebank splits them, and give --pre-split."
+             Put a space between the words, as the model's treebank splits them, and give --pre-split. Or give --splitter a parser."
         );
         Ok(())
     }
@@ -92,6 +104,9 @@ impl<'a> Reader<'a> {
     /// For each of the user's words, the model's.
     pub fn parts(&self, sentence: &[String]) -> Vec<Vec<String>> {
         match &self.splitting {
+            Some(splitting) if let Some(splitter) = &self.splitter => {
+                splitter.parts(&Vec::from_iter(sentence.iter().map(|word| splitting.normal_form.of(word))))
+            }
             Some(splitting) if !self.pre_split => splitting.split(sentence),
             Some(splitting) => sentence.iter().map(|word| vec![unescaped(splitting.normal_form.of(word))]).collect(),
             None => sentence.iter().map(|word| vec![NormalForm::default().of(word)]).collect(),

@@ -9,6 +9,7 @@ use std::{
 use anyhow::{Result, ensure};
 use espalier_fetch::hub::Location;
 use espalier_formats::{
+    dataset::Row,
     run::{ModelClass, ModelKind, Run},
     tokenize::Tokenizer,
 };
@@ -17,11 +18,12 @@ use espalier_syntax::splitting::{Spelled, Splitting};
 use log::warn;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tch::Device;
+use tch::{Device, Tensor};
 
 use super::{
     Parameters,
     action_lm::{self, ActionLm},
+    parser::{self, EncoderConfig},
     rnng::{self, Rnng},
     tensor_file,
     transformer::{self, Transformer},
@@ -35,6 +37,7 @@ pub enum Architecture {
     Words(transformer::Config),
     Rnng(rnng::Config),
     Actions(action_lm::Config),
+    Parser(parser::Config),
 }
 
 impl Architecture {
@@ -43,13 +46,14 @@ impl Architecture {
             Self::Words(_) => ModelKind::Tpt,
             Self::Rnng(_) => ModelKind::Rnng,
             Self::Actions(config) => config.model_type.into(),
+            Self::Parser(_) => ModelKind::Parser,
         }
     }
 
     /// `None` for a model of words alone.
     pub fn grammar(&self) -> Option<&Grammar> {
         match self {
-            Self::Words(_) => None,
+            Self::Words(_) | Self::Parser(_) => None,
             Self::Rnng(config) => Some(&config.grammar),
             Self::Actions(config) => Some(&config.grammar),
         }
@@ -58,7 +62,7 @@ impl Architecture {
     pub fn transformer(&self) -> Option<&transformer::Config> {
         match self {
             Self::Words(config) => Some(config),
-            Self::Rnng(_) => None,
+            Self::Rnng(_) | Self::Parser(_) => None,
             Self::Actions(config) => Some(&config.transformer),
         }
     }
@@ -72,12 +76,22 @@ pub struct ModelFiles {
     /// Given for a model from the hub.
     pub commit: Option<String>,
     /// One file, or a sharded model's several.
-    weights: Vec<PathBuf>,
+    pub(crate) weights: Vec<PathBuf>,
     weights_hash: OnceLock<String>,
 }
 
 impl ModelFiles {
+    /// A language model.
     pub fn open(name: &str) -> Result<Self> {
+        let files = Self::open_any(name)?;
+        ensure!(
+            files.architecture.kind() != ModelKind::Parser,
+            "{name} is a parser, and no language model. For its trees, give it to `espalier annotate`."
+        );
+        Ok(files)
+    }
+
+    pub fn open_any(name: &str) -> Result<Self> {
         let run = Run::is_in(name.as_ref()).then(|| Run::read(name.as_ref())).transpose()?;
         let unfinished = run.as_ref().is_some_and(|run| run.finished.is_none());
         ensure!(!unfinished, "the run {name} has not finished. Give its training command again.");
@@ -112,12 +126,24 @@ impl ModelFiles {
             ModelClass::Words => Architecture::Words(transformer::Config::read(&path)?),
             ModelClass::Rnng => Architecture::Rnng(rnng::Config::read(&path)?),
             ModelClass::Actions(_) => Architecture::Actions(action_lm::Config::read(&path)?),
+            ModelClass::Parser => Architecture::Parser(parser::Config::read(&path)?),
         };
+        Self::with(architecture, location, run)
+    }
+
+    /// A pretrained encoder, as the start of a parser for these training rows. `labels` are their dataset's.
+    pub fn of_an_encoder(location: &Location, rows: &[Row], labels: &[String]) -> Result<Self> {
+        let encoder = EncoderConfig::read(&location.file(CONFIG_FILE)?)?;
+        Self::with(Architecture::Parser(parser::Config::new(encoder, rows, labels)), location, None)
+    }
+
+    fn with(architecture: Architecture, location: &Location, run: Option<Run>) -> Result<Self> {
         let tokenizer = location.tokenizer()?;
         let (tokens, rows) = match &architecture {
             Architecture::Words(config) => (tokenizer.vocabulary_size(), config.spec().vocabulary),
             Architecture::Rnng(config) => (Vocabulary::new(&tokenizer).size, config.vocab_size),
             Architecture::Actions(config) => (tokenizer.vocabulary_size(), config.symbols().tokens),
+            Architecture::Parser(config) => (tokenizer.vocabulary_size(), config.encoder.vocab_size as usize),
         };
         ensure!(
             tokens <= rows,
@@ -162,6 +188,7 @@ impl ModelFiles {
                 weights,
                 [vec![config.spec().heads.into()], config.formulas(), vec![tokenizer.into()]].concat(),
             )),
+            Architecture::Parser(config) => hash::of_value(&(weights, config, tokenizer)),
             Architecture::Rnng(config) => hash::of_value(&(weights, &config.grammar, tokenizer)),
             Architecture::Actions(action_lm::Config { model_type, grammar, transformer, .. }) => {
                 let hash = hash::of_value(&(weights, model_type, transformer.spec().heads, grammar, tokenizer))?;
@@ -214,6 +241,10 @@ fn weights_files(location: &Location) -> Result<Vec<PathBuf>> {
 }
 
 pub fn save(folder: &Path, config: &impl Serialize, parameters: &Parameters) -> Result<()> {
+    save_named(folder, config, parameters.named())
+}
+
+pub fn save_named(folder: &Path, config: &impl Serialize, named: &[(String, Tensor)]) -> Result<()> {
     files::write_json(&folder.join(CONFIG_FILE), config)?;
-    tensor_file::save(&folder.join(WEIGHTS_FILE), parameters.named())
+    tensor_file::save(&folder.join(WEIGHTS_FILE), named)
 }

@@ -4,6 +4,7 @@ pub mod action_lm;
 pub mod files;
 mod losses;
 mod parameters;
+pub mod parser;
 pub mod rnng;
 pub mod tensor_file;
 pub mod tpt;

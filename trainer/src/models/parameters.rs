@@ -17,7 +17,7 @@ pub enum ParameterRole {
     Matrix,
     /// [in, out], with so many matrices side by side.
     Conv1d { parts: i64 },
-    /// The weight that gives logits.
+    /// The weight that gives logits, or any layer that a parser adds to its encoder.
     Head,
     /// A bias, a norm's gain or another vector.
     Scalar,

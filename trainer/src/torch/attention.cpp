@@ -1,4 +1,4 @@
-// Causal attention over packed sentences on a CPU. libtorch's own needs padding, and with dropout it writes out
+// Attention over packed sentences on a CPU. libtorch's own needs padding, and with dropout it writes out
 // every weight. This holds one query's weights at a time, and computes them again on the way back.
 //
 // A pair is a query and one of its keys. Pairs are numbered by sentence, then query, then key. A bias is [head, pair]
@@ -67,6 +67,9 @@ struct Head {
   int64_t in, out, pair;        // where it starts in [token, 3 * width], [token, width] and [head, pair]
   float dropout;
   uint64_t seed;
+  bool is_causal;
+
+  INLINED int64_t keys(int64_t q) const { return is_causal ? q + 1 : length; }
 
   // Offsets in [token, 3 * width].
   INLINED int64_t query(int64_t token) const { return in + 3 * width * token; }
@@ -77,7 +80,7 @@ struct Head {
   INLINED void softmax(int64_t size, int64_t q, int64_t first_pair, float* weights) const {
     const float factor = scale();
     const auto score = [&](int64_t k) __attribute__((always_inline)) { return factor * dot(qkv + query(q), qkv + key(k), size); };
-    softmax_of(score, bias ? bias + first_pair : nullptr, q + 1, weights);
+    softmax_of(score, bias ? bias + first_pair : nullptr, keys(q), weights);
   }
 
   // Dropout's factor is a SplitMix64 hash of the pair's number, so no mask is stored.
@@ -93,11 +96,11 @@ struct Head {
 // `sum` has room for one head, here and in the next.
 INLINED void mix(const Head& head, int64_t size, float* __restrict sum, float* mixed, float* all_weights) {
   std::vector<float> row(head.length);
-  for (int64_t q = 0, pair = head.pair; q < head.length; pair += ++q) {
+  for (int64_t q = 0, pair = head.pair; q < head.length; pair += head.keys(q++)) {
     float* weights = all_weights ? all_weights + pair : row.data();
     head.softmax(size, q, pair, weights);
     std::fill_n(sum, size, 0.0f);
-    for (int64_t k = 0; k <= q; ++k) {
+    for (int64_t k = 0; k < head.keys(q); ++k) {
       if (weights[k] != 0) add_scaled(sum, weights[k] * head.kept(pair + k), head.qkv + head.value(k), size);
     }
     std::copy_n(sum, size, mixed + head.out + q * head.width);
@@ -108,18 +111,18 @@ INLINED void mix_backward(const Head& head, int64_t size, float* __restrict sum,
                           const float* d_all_weights, float* d_qkv, float* d_bias) {
   std::vector<float> weights(head.length), d_weights(head.length);
   const float scale = head.scale();
-  for (int64_t q = 0, pair = head.pair; q < head.length; pair += ++q) {
+  for (int64_t q = 0, pair = head.pair; q < head.length; pair += head.keys(q++)) {
     const float* d_out = d_mixed + head.out + q * head.width;
     head.softmax(size, q, pair, weights.data());
-    for (int64_t k = 0; k <= q; ++k) {
+    for (int64_t k = 0; k < head.keys(q); ++k) {
       if (weights[k] == 0) continue;
       const float kept = head.kept(pair + k);
       d_weights[k] = kept * dot(d_out, head.qkv + head.value(k), size) + (d_all_weights ? d_all_weights[pair + k] : 0);
       add_scaled(d_qkv + head.value(k), kept * weights[k], d_out, size);
     }
-    const float mean = dot(weights.data(), d_weights.data(), q + 1);
+    const float mean = dot(weights.data(), d_weights.data(), head.keys(q));
     std::fill_n(sum, size, 0.0f);
-    for (int64_t k = 0; k <= q; ++k) {
+    for (int64_t k = 0; k < head.keys(q); ++k) {
       if (weights[k] == 0) continue;
       if (d_bias) d_bias[pair + k] = weights[k] * (d_weights[k] - mean);
       const float d_score = scale * weights[k] * (d_weights[k] - mean);
@@ -133,6 +136,7 @@ INLINED void mix_backward(const Head& head, int64_t size, float* __restrict sum,
 CLONED_FOR("avx512f", "fma") void mix(const Head head, float* mixed, float* all_weights) {
   float sum[USUAL];
   if (head.size == USUAL) return mix(head, USUAL, sum, mixed, all_weights);
+  if (head.size == USUAL / 2) return mix(head, USUAL / 2, sum, mixed, all_weights);
   mix(head, head.size, std::vector<float>(head.size).data(), mixed, all_weights);
 }
 
@@ -140,6 +144,7 @@ CLONED_FOR("avx512f", "fma")
 void mix_backward(const Head head, const float* d_mixed, const float* d_all_weights, float* d_qkv, float* d_bias) {
   float sum[USUAL];
   if (head.size == USUAL) return mix_backward(head, USUAL, sum, d_mixed, d_all_weights, d_qkv, d_bias);
+  if (head.size == USUAL / 2) return mix_backward(head, USUAL / 2, sum, d_mixed, d_all_weights, d_qkv, d_bias);
   mix_backward(head, head.size, std::vector<float>(head.size).data(), d_mixed, d_all_weights, d_qkv, d_bias);
 }
 
@@ -147,12 +152,14 @@ struct Batch {
   std::vector<Head> heads;
   int64_t pairs = 0;
 
-  Batch(const Tensor& qkv, const Tensor& lengths, const Tensor& bias, int64_t head_count, double dropout, int64_t seed) {
+  Batch(const Tensor& qkv, const Tensor& lengths, const Tensor& bias, int64_t head_count, double dropout, int64_t seed,
+        bool is_causal) {
     TORCH_CHECK(qkv.is_cpu() && qkv.dim() == 2 && qkv.is_contiguous() && qkv.size(1) % (3 * head_count) == 0);
     TORCH_CHECK(lengths.is_cpu() && lengths.is_contiguous());
     const at::IntArrayRef sentences(lengths.const_data_ptr<int64_t>(), lengths.numel());
     const int64_t width = qkv.size(1) / 3, size = width / head_count;
-    for (const int64_t length : sentences) pairs += length * (length + 1) / 2;
+    const auto pairs_of = [&](int64_t length) { return is_causal ? length * (length + 1) / 2 : length * length; };
+    for (const int64_t length : sentences) pairs += pairs_of(length);
     TORCH_CHECK(bias.numel() == 0 || (bias.is_cpu() && bias.is_contiguous() && bias.numel() == head_count * pairs));
     int64_t token = 0, pair = 0;
     for (const int64_t length : sentences) {
@@ -160,10 +167,10 @@ struct Batch {
       for (int64_t h = 0; h < head_count; ++h) {
         heads.push_back({qkv.const_data_ptr<float>(), floats_or_null(bias), length, width, size, 3 * width * token + h * size,
                          width * token + h * size, h * pairs + pair, static_cast<float>(dropout),
-                         static_cast<uint64_t>(seed)});
+                         static_cast<uint64_t>(seed), is_causal});
       }
       token += length;
-      pair += length * (length + 1) / 2;
+      pair += pairs_of(length);
     }
     TORCH_CHECK(token == qkv.size(0), "the sentences' lengths do not add up to the tokens");
   }
@@ -180,9 +187,9 @@ struct Batch {
 
 struct Attention : torch::autograd::Function<Attention> {
   static variable_list forward(AutogradContext* context, const Tensor& qkv, const Tensor& lengths, const Tensor& bias,
-                               int64_t heads, double dropout, bool keep_weights) {
+                               int64_t heads, double dropout, bool keep_weights, bool is_causal) {
     const int64_t seed = dropout > 0 ? at::empty({}, at::kLong).random_().item<int64_t>() : 0;
-    const Batch batch(qkv, lengths, bias, heads, dropout, seed);
+    const Batch batch(qkv, lengths, bias, heads, dropout, seed, is_causal);
     Tensor mixed = at::empty({qkv.size(0), qkv.size(1) / 3}, qkv.options());
     Tensor weights = at::empty({heads, keep_weights ? batch.pairs : 0}, qkv.options());
     float *to_mixed = mixed.data_ptr<float>(), *to_weights = keep_weights ? weights.data_ptr<float>() : nullptr;
@@ -190,6 +197,7 @@ struct Attention : torch::autograd::Function<Attention> {
     context->save_for_backward({qkv, lengths, bias});
     context->saved_data["dropout"] = dropout;
     context->saved_data["seed"] = seed;
+    context->saved_data["is_causal"] = is_causal;
     return {mixed, weights};
   }
 
@@ -197,14 +205,14 @@ struct Attention : torch::autograd::Function<Attention> {
     const variable_list saved = context->get_saved_variables();
     const Tensor d_mixed = gradients[0].contiguous(), d_weights = gradients[1].contiguous();
     const Batch batch(saved[0], saved[1], saved[2], d_weights.size(0), context->saved_data["dropout"].toDouble(),
-                      context->saved_data["seed"].toInt());
+                      context->saved_data["seed"].toInt(), context->saved_data["is_causal"].toBool());
     Tensor d_qkv = at::zeros(saved[0].sizes(), saved[0].options());
     const float* from_mixed = d_mixed.const_data_ptr<float>();
     const float* from_weights = floats_or_null(d_weights);
     Tensor d_bias = saved[2].requires_grad() ? at::zeros(saved[2].sizes(), saved[2].options()) : Tensor();
     float *to_qkv = d_qkv.data_ptr<float>(), *to_bias = d_bias.defined() ? d_bias.data_ptr<float>() : nullptr;
     batch.for_each_head([&](const Head& head) { mix_backward(head, from_mixed, from_weights, to_qkv, to_bias); });
-    return {d_qkv, Tensor(), d_bias, Tensor(), Tensor(), Tensor()};
+    return {d_qkv, Tensor(), d_bias, Tensor(), Tensor(), Tensor(), Tensor()};
   }
 };
 
@@ -243,9 +251,10 @@ CLONED_FOR("fma") void mix_stored(const StoredQuery query, float* mixed) {
 }  // namespace
 
 extern "C" const char* espalier_cpu_attention(const Tensor* qkv, const Tensor* lengths, const Tensor* bias, int64_t heads,
-                                              double dropout, bool keep_weights, Tensor** out) {
+                                              double dropout, bool keep_weights, bool is_causal, Tensor** out) {
   return guarded([&] {
-    const variable_list results = Attention::apply(qkv->contiguous(), *lengths, bias->contiguous(), heads, dropout, keep_weights);
+    const variable_list results =
+        Attention::apply(qkv->contiguous(), *lengths, bias->contiguous(), heads, dropout, keep_weights, is_causal);
     out[0] = new Tensor(results[0]);
     out[1] = new Tensor(results[1]);
   });

@@ -70,7 +70,7 @@ impl HardwareRequest {
             warn!("bf16 is slower than f32 here, where the hardware lacks it");
         } else if ![Precision::Auto, precision].contains(&self.precision) {
             let reason = match work {
-                Work::Scoring => "scores are in f32 or bf16",
+                Work::Scoring | Work::Annotating => "scores are in f32 or bf16",
                 Work::Probing => "attention is always measured in f32",
                 Work::TrainingTransformer | Work::TrainingRnng => "it needs an NVIDIA GPU from Ampere on",
             };

@@ -13,6 +13,8 @@ pub enum Work {
     Scoring,
     /// Measuring attention alone.
     Probing,
+    /// A parser's trees, of which bf16 changes few.
+    Annotating,
 }
 
 impl Work {
@@ -25,7 +27,9 @@ impl Work {
         match asked {
             Precision::Bf16 if self != Self::Probing => Precision::Bf16,
             // An RNNG's products are small, and each would need its operands converted.
-            Precision::Auto if support.bf16 && self == Self::TrainingTransformer => Precision::Bf16,
+            Precision::Auto if support.bf16 && matches!(self, Self::TrainingTransformer | Self::Annotating) => {
+                Precision::Bf16
+            }
             Precision::Auto | Precision::Tf32 if support.tf32 && self.trains() => Precision::Tf32,
             _ => Precision::F32,
         }

@@ -1,10 +1,11 @@
 //! Building a run's model, new or from an earlier one, and handing it to the training loop.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use espalier_formats::{
-    dataset::Dataset,
+    dataset::{self, Dataset, Split},
     run::{Finished, Run, Scaffold},
 };
+use espalier_syntax::splitter::Splitter;
 
 use super::{steps, token_counts};
 use crate::{
@@ -13,6 +14,7 @@ use crate::{
         Parameters,
         action_lm::{ActionLm, ActionTraining},
         files::{Architecture, ModelFiles},
+        parser::{Parser, ParserTraining},
         rnng::{Rnng, RnngTraining},
         tpt::{Teacher, Tpt},
         transformer::Transformer,
@@ -70,6 +72,15 @@ pub fn train(
                 None => ActionLm::new(config, Parameters::new(device)),
             };
             steps::train(&ActionTraining { model, oracle, start_id: tokenizer.start_id }, dataset, run, site)
+        }
+        Architecture::Parser(config) => {
+            let parser = Parser::untrained(config, &start.context("a parser needs an encoder")?.weights, device)?;
+            let model = ParserTraining { parser, labels: manifest.labels.clone(), dropout: settings.dropout };
+            let finished = steps::train(&model, dataset, run, site)?;
+            if site.trial.is_none() && site.hardware.group.rank() == 0 {
+                Splitter::learn(&dataset::paragraphs(&dataset.split(Split::Train)?.rows()?).0).write(site.folder)?;
+            }
+            Ok(finished)
         }
     }
 }

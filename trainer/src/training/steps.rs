@@ -125,7 +125,7 @@ pub fn train<M: Trainable>(model: &M, dataset: &Dataset, run: &Run, site: &Site)
         Ok(losses)
     };
     let keeps_best = settings.keep_best || settings.model == ModelKind::Rnng;
-    let deciding = if settings.model.generates_trees() { OBJECTIVE } else { NEXT_WORD };
+    let deciding = if settings.model == ModelKind::Tpt { NEXT_WORD } else { OBJECTIVE };
     let epoch_steps = sampler.steps_in_an_epoch();
     let steps = match settings.length {
         Length::Epochs(epochs) => epochs.saturating_mul(epoch_steps),

@@ -8,7 +8,7 @@ use crate::{
     with_dataset,
 };
 
-fn espalier(scratch: &Scratch, arguments: &str) -> Outcome {
+pub fn espalier(scratch: &Scratch, arguments: &str) -> Outcome {
     let mut command = Command::new(programs().join("espalier"));
     Outcome::of(
         command.args(shlex::split(arguments).unwrap()).env("OMP_NUM_THREADS", "1").current_dir(scratch.path("")),

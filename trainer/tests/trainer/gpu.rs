@@ -86,6 +86,25 @@ for_each_model!(
 );
 
 #[test]
+fn a_parser_trains_with_no_wait_and_parses_as_on_the_cpu() {
+    let (scratch, train) = (crate::parser::with_treebank(), format!("{} {STEPS}", crate::parser::TRAIN));
+    scratch.run(&format!("{train} --device cpu --out cpu")).ok();
+    for (precision, tolerance) in [("f32", 1e-4), ("bf16", 3e-2)] {
+        stop_and_resume(&scratch, &format!("{train} --precision {precision}"), precision);
+        assert_losses_within(tolerance, &scratch, precision, "cpu");
+    }
+    let [short, long] = [2, 4].map(|steps| {
+        let train = format!("{} --steps {steps} --batch-size 4 --device cuda --out-in runs", crate::parser::TRAIN);
+        Counts::of(&standin::run(&scratch, &train).ok())
+    });
+    assert!(long.launches > short.launches && long.main_waits == short.main_waits, "{short:?}, {long:?}");
+    scratch.write("text.txt", "The dog near the cats sleeps. The teachers that the dog sees bark.");
+    let annotate = |flags: &str| standin::run(&scratch, &format!("trainer annotate cpu text.txt {flags}")).ok();
+    assert_eq!(annotate("--device cuda --precision f32").out, annotate("--device cpu --precision f32").out);
+    assert!(annotate("--device cuda:1 --format brackets").err.contains("Using cuda:1 in bf16"));
+}
+
+#[test]
 fn second_stages_in_documents_the_probe_and_corrected_surprisals_equal_the_cpus() {
     let scratch = crate::scaffold::with_first_stage();
     for scaffold in ["replay", "self"] {

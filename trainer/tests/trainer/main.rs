@@ -1,6 +1,7 @@
 //! Tests that run `espalier-trainer`, with the pipeline and the Makefile around it.
 
 mod action_lm;
+mod annotate;
 mod background;
 #[cfg(target_os = "linux")]
 mod cluster;
@@ -20,6 +21,7 @@ mod make;
 mod modern;
 mod moved;
 mod pairs;
+mod parser;
 mod probe;
 mod processes;
 mod reference;

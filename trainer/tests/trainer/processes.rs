@@ -192,3 +192,15 @@ fn a_missing_mpi_gets_advice() {
         .run_after("export ESPALIER_MPI=absent", "trainer train tpt --data d --nproc 2 --out r")
         .fails_with("Install Open MPI");
 }
+
+#[test]
+#[ignore = "needs MPI"]
+fn two_train_a_parser_and_annotate_as_one_does() {
+    let scratch = crate::annotate::with_parser();
+    for count in [1, 2] {
+        scratch.run(&format!("{} {FIVE_STEPS} --nproc {count} --out run-{count}", crate::parser::TRAIN)).ok();
+        scratch.run(&format!("trainer annotate r long.jsonl --nproc {count} --out corpus-{count}")).ok();
+    }
+    assert_same_losses(&scratch, "run-2", "run-1");
+    assert!(scratch.contents("corpus-2") == scratch.contents("corpus-1"));
+}

@@ -1,5 +1,6 @@
 //! The commands of `espalier-trainer`.
 
+mod annotate;
 mod evaluate;
 mod shared;
 mod text;
@@ -10,6 +11,7 @@ use std::{num::NonZeroUsize, path::PathBuf};
 use clap::Parser;
 
 use crate::completions;
+pub use annotate::*;
 pub use evaluate::*;
 pub use shared::*;
 pub use text::*;
@@ -28,6 +30,8 @@ pub enum TrainerCommand {
     Evaluate(Box<EvaluateFlags>),
     /// Compare each head's attention with a treebank's trees
     Probe(ProbeFlags),
+    /// Parse raw text into CoNLL-U or brackets
+    Annotate(AnnotateFlags),
     #[command(flatten)]
     Direct(DirectCommand),
     /// Print the script that completes this program's arguments in a shell

@@ -26,6 +26,9 @@ pub struct SurprisalFlags {
     /// The words are split as the treebank's already: only split at spaces
     #[arg(long)]
     pub pre_split: bool,
+    /// Split words as this run of `train parser` has learnt to, which needs no spaces
+    #[arg(long, value_name = "PARSER", conflicts_with = "pre_split")]
+    pub splitter: Option<PathBuf>,
     /// Whether the context carries on from one sentence to the next. An empty line starts a new document
     #[arg(long, default_value = "sentence", value_parser = choice::<Extent>())]
     pub context: Extent,
@@ -97,6 +100,9 @@ pub struct ParseFlags {
     /// The words are split as the treebank's already: only split at spaces
     #[arg(long)]
     pub pre_split: bool,
+    /// Split words as this run of `train parser` has learnt to, which needs no spaces
+    #[arg(long, value_name = "PARSER", conflicts_with = "pre_split")]
+    pub splitter: Option<PathBuf>,
     /// The file's encoding, unless it has a byte-order mark
     #[arg(long, value_name = "NAME", default_value_t)]
     pub encoding: Encoding,

@@ -35,6 +35,9 @@ pub struct TrainFlags {
     /// Start from this run folder, Transformers folder or hub model
     #[arg(long, value_name = "MODEL")]
     pub init: Option<String>,
+    /// The pretrained BERT, RoBERTa or XLM-R that a parser fine-tunes: a hub name or a folder [default: by the language and the device, or the dataset's tokenizer]
+    #[arg(long, value_name = "MODEL")]
+    pub encoder: Option<String>,
     #[command(flatten)]
     pub revision: RevisionFlag,
     /// Whether an RNNG opens a phrase before its first child or after it [default: top-down]

@@ -8,6 +8,7 @@ use anyhow::{Result, ensure};
 pub enum Kind {
     Ud,
     Gum,
+    Amalgum,
     SyntaxGym,
     Blimp,
     Clams,
@@ -15,8 +16,9 @@ pub enum Kind {
 }
 
 /// The name, the repository on GitHub and the pinned version. Changing a version changes users' results.
-const NAMED: [(Kind, &str, &str, &str); 5] = [
+const NAMED: [(Kind, &str, &str, &str); 6] = [
     (Kind::Gum, "gum", "amir-zeldes/gum", "V11.1.0"),
+    (Kind::Amalgum, "amalgum", "gucorpling/amalgum", "c62d76a"),
     (Kind::SyntaxGym, "syntaxgym", "cpllab/syntactic-generalization", "43f1f86"),
     (Kind::Blimp, "blimp", "alexwarstadt/blimp", "3e56b06"),
     (Kind::Clams, "clams", "aaronmueller/clams", "36b5c9a"),
@@ -44,7 +46,7 @@ impl Resource {
         let known = NAMED.into_iter().find(|(_, known, ..)| name.eq_ignore_ascii_case(known));
         ensure!(
             (known.is_some() || name.starts_with("UD_") && is_plain(name)) && release.is_none_or(is_plain),
-            "cannot download {text}. Give gum, syntaxgym, blimp, clams, jblimp, or a UD treebank such as UD_English-EWT or \
+            "cannot download {text}. Give gum, amalgum, syntaxgym, blimp, clams, jblimp, or a UD treebank such as UD_English-EWT or \
              UD_English-EWT@r2.7. docs/treebanks.md says how to bring a licensed corpus."
         );
         let (kind, name, repository, pinned) = known.unwrap_or((Kind::Ud, name, &ud_repository, UD_RELEASE));
@@ -62,13 +64,16 @@ impl Resource {
     }
 
     pub fn is_treebank(&self) -> bool {
-        matches!(self.kind, Kind::Ud | Kind::Gum)
+        matches!(self.kind, Kind::Ud | Kind::Gum | Kind::Amalgum)
     }
 
     /// Where a file of the repository goes, if it is data.
     pub fn place_of_data(&self, path: &[&str]) -> Option<String> {
         match (self.kind, path) {
             (Kind::Ud, [name]) | (Kind::Gum, ["dep", name]) if name.ends_with(".conllu") => Some(name.to_string()),
+            (Kind::Amalgum, ["amalgum", genre, "dep", name]) if name.ends_with(".conllu") && *genre != "reddit" => {
+                Some(name.to_string())
+            }
             (Kind::Gum, ["const", name]) if name.ends_with(".ptb") => Some(name.to_string()),
             (Kind::SyntaxGym, ["test_suites", "json", name]) if name.ends_with(".json") => Some(name.to_string()),
             (Kind::Blimp, ["data", name]) if name.ends_with(".jsonl") => Some(name.to_string()),
@@ -85,6 +90,10 @@ impl Resource {
             Kind::Gum => [
                 "CC BY 4.0 for the annotations. The texts have their own licences, some non-commercial: see the licence file",
                 "Zeldes (2017), The GUM Corpus: Creating Multilayer Resources in the Classroom, Language Resources and Evaluation 51(3)",
+            ],
+            Kind::Amalgum => [
+                "CC BY 4.0 for the annotations. The texts have their own licences, some non-commercial: see its README",
+                "Gessler, Peng, Liu, Zhu, Behzad and Zeldes (2020), AMALGUM: A Free, Balanced, Multilayer English Web Corpus, LREC",
             ],
             Kind::SyntaxGym => [
                 "MIT",

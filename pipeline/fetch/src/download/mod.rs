@@ -1,5 +1,6 @@
 //! Open treebanks and suites, from their repositories' archives.
 
+mod amalgum;
 mod catalog;
 mod gum;
 
@@ -78,5 +79,9 @@ fn unpack(resource: &Resource, archive: File, folder: &Path) -> Result<()> {
         }
     }
     ensure!(has_data, "it holds no data. Choose another release.");
-    if resource.kind == Kind::Gum { gum::sort_into_splits(folder) } else { Ok(()) }
+    match resource.kind {
+        Kind::Gum => gum::sort_into_splits(folder),
+        Kind::Amalgum => amalgum::join_documents(folder),
+        _ => Ok(()),
+    }
 }

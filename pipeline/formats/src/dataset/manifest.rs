@@ -40,6 +40,9 @@ pub struct Manifest {
     /// Given where the tokenizer came from the hub.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tokenizer_commit: Option<String>,
+    /// Given where the trees are a parser's: which one, and its score.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parsed_by: Option<String>,
 }
 
 choice!(Unit { Document, Sentence });
@@ -58,6 +61,9 @@ pub struct Settings {
     /// Of plain text, where it was given.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub layout: Option<Layout>,
+    /// Whether the rows are for a parser: with their raw text, and with both kinds of tree where the corpus has them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub for_parser: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

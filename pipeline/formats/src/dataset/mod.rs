@@ -2,6 +2,7 @@
 
 mod integrity;
 mod manifest;
+mod parsed_rows;
 mod reader;
 mod row;
 mod writer;
@@ -9,6 +10,7 @@ mod writer;
 pub use espalier_syntax::treebank::Split;
 
 pub use manifest::{Manifest, Settings, SourceFile, SplitSummary, Unit};
+pub use parsed_rows::paragraphs;
 pub use reader::{Columns, Dataset, SplitReader};
 pub use row::{Row, RowBounds};
 pub use writer::{EncodedGroup, SplitWriter, parquet_properties};

@@ -213,6 +213,11 @@ impl SplitReader {
         read().with_context(|| damaged(path))
     }
 
+    /// For a parser, whose treebank fits in memory.
+    pub fn rows(&self) -> Result<Vec<Row>> {
+        Ok(self.groups(Columns::All).collect::<Result<Vec<_>>>()?.concat())
+    }
+
     /// Every row group, in the treebank's order.
     pub fn groups(&self, columns: Columns) -> impl Iterator<Item = Result<Vec<Row>>> {
         (0..self.groups.len()).map(move |group| self.read_group(group, columns))

@@ -30,6 +30,11 @@ pub struct Row {
     pub tokens: Tokens,
     pub distances: Vec<u16>,
     pub actions: Vec<i32>,
+    /// Those of `actions`, where `tags` are the dependency tree's. This and the next two are only for a parser.
+    pub phrase_tags: Vec<String>,
+    /// Each with the space after it, if it has one. A paragraph's first starts with a line break.
+    pub raw_tokens: Vec<String>,
+    pub words_in_tokens: Vec<u16>,
 }
 
 /// What a split's rows must keep to.
@@ -101,11 +106,16 @@ impl Row {
         ensure!(ids.iter().all(|&id| (id as usize) < vocabulary_size), "a token id is outside the vocabulary");
         let has_distances = bounds.has_distances(columns) && !is_outline;
         let expected = if has_distances { triangle_index(starts.len() - 1, 0) } else { 0 };
-        let has_actions = structure.has_phrases() && (!is_outline || columns == Columns::Actions);
+        let has_actions =
+            structure.has_phrases() && (!is_outline || columns == Columns::Actions) || !self.actions.is_empty();
         ensure!(self.distances.len() == expected, "a row's distances do not fit its words");
         ensure!(
             !has_actions || actions::are_a_tree(&self.actions, self.tokens.word_count(), labels),
             "a row's actions are not a tree over its words, with the split's labels"
+        );
+        ensure!(
+            self.raw_tokens.is_empty() || self.is_whole_for_a_parser(),
+            "a row's trees or raw tokens do not fit its words"
         );
         Ok(())
     }
@@ -144,6 +154,9 @@ pub(super) fn to_batch(rows: &[Row]) -> Result<RecordBatch> {
         ("word_starts", number_lists::<UInt16Type>(word_starts), false),
         ("distances", number_lists::<UInt16Type>(rows.iter().map(|row| &row.distances)), true),
         ("actions", number_lists::<Int32Type>(rows.iter().map(|row| &row.actions)), true),
+        ("phrase_tags", text_lists(rows, |row| &row.phrase_tags), true),
+        ("raw_tokens", text_lists(rows, |row| &row.raw_tokens), true),
+        ("words_in_tokens", number_lists::<UInt16Type>(rows.iter().map(|row| &row.words_in_tokens)), true),
     ])?)
 }
 
@@ -192,6 +205,9 @@ pub(super) fn from_batch(batch: &RecordBatch, row: usize) -> Result<Row> {
         tokens: Tokens { ids: cells.numbers::<UInt32Type>("token_ids")?, starts },
         distances: cells.numbers::<UInt16Type>("distances")?,
         actions: cells.numbers::<Int32Type>("actions")?,
+        phrase_tags: cells.texts("phrase_tags")?,
+        raw_tokens: cells.texts("raw_tokens")?,
+        words_in_tokens: cells.numbers::<UInt16Type>("words_in_tokens")?,
     })
 }
 

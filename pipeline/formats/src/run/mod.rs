@@ -1,6 +1,7 @@
 //! The run folder's format: the contract between the trainer and the report.
 
 mod hardware;
+mod parser_scores;
 mod results;
 mod settings;
 mod table;
@@ -21,6 +22,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::dataset::{Dataset, Manifest, Split};
 pub use hardware::*;
+pub use parser_scores::*;
 pub use results::*;
 pub use settings::*;
 pub use table::Table;
@@ -67,6 +69,8 @@ pub struct DatasetUsed {
     /// A run of an earlier release has only its dataset to tell.
     #[serde(default)]
     pub train: Option<TrainSize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parsed_by: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -120,6 +124,7 @@ impl DatasetUsed {
             synthetic,
             words_hashes,
             train: TrainSize::of(manifest),
+            parsed_by: manifest.parsed_by.clone(),
         }
     }
 }
@@ -239,6 +244,10 @@ impl Run {
 
     pub fn folder_name(&self) -> String {
         let Settings { model, size, planting, order, seed, .. } = &self.settings;
+        if let Some(encoder) = self.settings.init.as_ref().filter(|_| *model == ModelKind::Parser) {
+            let encoder = Path::new(&encoder.name).file_name().unwrap_or_default().to_string_lossy();
+            return hash::folder_name(&["parser", &self.dataset.corpus, &encoder, &format!("seed{seed}")], &self.hash);
+        }
         let (structure, lambda) =
             (self.dataset.structure.to_string(), planting.as_ref().map_or(0.0, |planting| planting.lambda));
         let variant = match (order, self.settings.scaffold()) {

@@ -5,7 +5,7 @@ use espalier_io::hash;
 use espalier_syntax::{choice, transitions::Order, tree::Structure};
 use serde::{Deserialize, Serialize};
 
-choice!(ModelKind { Tpt, Rnng, Plm, PlmMask, Tg });
+choice!(ModelKind { Tpt, Rnng, Plm, PlmMask, Tg, Parser });
 choice!(ActionModel { Plm, PlmMask, Tg });
 choice!(Size { Small, SmallPlus, Medium, Base, Large });
 choice!(
@@ -39,6 +39,8 @@ pub enum ModelClass {
     Rnng,
     /// A Transformer over a tree's actions.
     Actions(ActionModel),
+    /// No language model: it reads a whole sentence, and gives its trees.
+    Parser,
 }
 
 impl From<ActionModel> for ModelKind {
@@ -59,6 +61,7 @@ impl ModelKind {
             Self::Plm => ModelClass::Actions(ActionModel::Plm),
             Self::PlmMask => ModelClass::Actions(ActionModel::PlmMask),
             Self::Tg => ModelClass::Actions(ActionModel::Tg),
+            Self::Parser => ModelClass::Parser,
         }
     }
 
@@ -66,13 +69,13 @@ impl ModelKind {
     pub fn reads_words_alone(self) -> bool {
         match self {
             Self::Plm | Self::PlmMask => true,
-            Self::Tpt | Self::Rnng | Self::Tg => false,
+            Self::Tpt | Self::Rnng | Self::Tg | Self::Parser => false,
         }
     }
 
     /// Whether it generates a phrase structure with the words.
     pub fn generates_trees(self) -> bool {
-        self.class() != ModelClass::Words
+        matches!(self.class(), ModelClass::Rnng | ModelClass::Actions(_))
     }
 
     /// As the papers write it.
@@ -83,6 +86,7 @@ impl ModelKind {
             Self::Plm => "PLM",
             Self::PlmMask => "PLM-mask",
             Self::Tg => "TG",
+            Self::Parser => "the parser",
         }
     }
 }
@@ -313,7 +317,8 @@ impl Settings {
     /// Each setting by its flag's name, with its value as it would be typed.
     pub fn flags(&self) -> Vec<(&'static str, String)> {
         let list = |items: &[usize]| items.iter().map(usize::to_string).collect::<Vec<_>>().join(",");
-        let mut flags = vec![("size", self.size.to_string())];
+        let is_parser = self.model == ModelKind::Parser;
+        let mut flags = Vec::from_iter((!is_parser).then(|| ("size", self.size.to_string())));
         flags.extend((self.preset != Preset::Paper).then(|| ("preset", self.preset.to_string())));
         if let Some(Design { backbone, depth, width, attention_heads, qk_norm, tied_head, zero_init }) = self.design {
             flags.push(("backbone", backbone.to_string()));
@@ -329,7 +334,7 @@ impl Settings {
         }
         flags.extend(self.rnng_width.map(|width| ("width", width.to_string())));
         flags.extend(self.order.map(|order| ("order", order.to_string())));
-        flags.extend(self.init.iter().map(|init| ("init", init.name.clone())));
+        flags.extend(self.init.iter().map(|init| (if is_parser { "encoder" } else { "init" }, init.name.clone())));
         flags.extend([
             match (self.budget, self.length) {
                 (Some(budget), _) => ("minutes", budget.minutes.to_string()),

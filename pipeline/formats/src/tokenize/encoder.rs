@@ -1,10 +1,13 @@
 use std::collections::HashMap;
 
 use anyhow::{Result, anyhow, ensure};
+use espalier_syntax::splitter::straightened;
 
 use super::{Spaces, Tokenizer};
 
 const CACHED_WORDS: usize = 1 << 17;
+/// The start of an address tells a parser as much as all of it.
+const PARSED_TOKENS_OF_A_WORD: usize = 16;
 
 /// A sentence's start, words and end. Position `i` has `ids[starts[i]..starts[i + 1]]`.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -69,6 +72,22 @@ impl<'a> Encoder<'a> {
         tokens.ids.push(self.tokenizer.end_id);
         tokens.starts.push(tokens.ids.len());
         Ok(tokens)
+    }
+
+    /// As a parser's encoder reads them: with one kind of quotation mark, and with no token that is only a space. Those
+    /// would be half of a Japanese sentence.
+    pub fn encode_for_parser(&mut self, words: &[impl AsRef<str>]) -> Result<Tokens> {
+        let plain =
+            |word: &str| String::from_iter(word.replace("``", "\"").replace("''", "\"").chars().map(straightened));
+        let all = self.encode(&Vec::from_iter(words.iter().map(|word| plain(word.as_ref()))))?;
+        let (space, mut kept) = (self.tokenizer.inner.token_to_id("▁"), Tokens { ids: Vec::new(), starts: vec![0] });
+        for position in 0..all.starts.len() - 1 {
+            let ids = &all.ids[all.span(position)];
+            let is_bare_space = ids.len() > 1 && Some(ids[0]) == space;
+            kept.ids.extend(ids.iter().skip(is_bare_space.into()).take(PARSED_TOKENS_OF_A_WORD));
+            kept.starts.push(kept.ids.len());
+        }
+        Ok(kept)
     }
 
     fn word_ids(&self, word: &str) -> Result<Vec<u32>> {

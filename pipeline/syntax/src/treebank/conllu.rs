@@ -56,7 +56,7 @@ impl Columns {
 }
 
 /// The value of a comment such as `# key = value`, which is empty for a bare `# key`.
-fn comment<'a>(line: &'a str, key: &str) -> Option<&'a str> {
+pub(super) fn comment<'a>(line: &'a str, key: &str) -> Option<&'a str> {
     let text = line.strip_prefix('#')?;
     let (name, value) = text.split_once('=').unwrap_or((text, ""));
     (name.trim() == key).then(|| value.trim())
@@ -143,6 +143,13 @@ pub(super) fn parse(block: &Block) -> Result<Sentence, Fault> {
     let heads = head_cells.iter().flat_map(|head| head.parse()).collect();
     let tree = read_tree(&plain, heads).map_err(|(word, cause)| block.fault(head_cells[word], cause))?;
     Ok(block.sentence(id, block.line_of(first), Some(Tree::Dependency(tree))))
+}
+
+pub(super) fn starts_a_paragraph(block: &Block) -> bool {
+    block
+        .text
+        .lines()
+        .any(|line| ["newpar", "newpar id", "newdoc", "newdoc id"].iter().any(|key| comment(line, key).is_some()))
 }
 
 /// The tokens of the raw text, for a block that has these words.

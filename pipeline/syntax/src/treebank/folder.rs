@@ -38,6 +38,7 @@ fn all_files(folder: &Path) -> Result<Vec<PathBuf>> {
 
 /// The formats that a folder holds, with CoNLL-U first. Plain text counts only where there is no treebank.
 pub fn formats_in(folder: &Path) -> Result<Vec<Format>> {
+    super::Provenance::of_a_whole_corpus(folder)?;
     let files = all_files(folder)?;
     let is_held = |format: &Format| files.iter().any(|path| format.is_that_of(path));
     let mut held: Vec<Format> = Format::OF_TREES.into_iter().filter(is_held).collect();

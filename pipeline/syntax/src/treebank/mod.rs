@@ -6,9 +6,11 @@ mod fault;
 mod folder;
 mod lines;
 mod plain;
+mod provenance;
 pub mod sample;
 mod splits;
 pub mod text;
+mod texts;
 
 use std::{
     fmt,
@@ -24,7 +26,9 @@ pub use fault::Fault;
 pub use folder::formats_in;
 use lines::Lines;
 pub use plain::{Layout, Plain};
+pub use provenance::Provenance;
 pub use splits::{Split, Treebank};
+pub use texts::{tell_of_layouts, texts};
 
 /// The time to train a tokenizer grows with the square of a word's length.
 const MOST_LETTERS_IN_A_WORD: usize = 10_000;
@@ -141,6 +145,8 @@ pub struct Block {
     /// From 1, among the sentences that start in that line.
     number_in_line: usize,
     text: String,
+    /// False where it is a whole paragraph.
+    is_a_sentence: bool,
     document_id: Option<Arc<str>>,
     columns: conllu::Columns,
 }
@@ -152,6 +158,7 @@ impl Block {
             first_line: 0,
             number_in_line: 1,
             text: String::new(),
+            is_a_sentence: true,
             document_id: None,
             columns: Default::default(),
         }
@@ -188,6 +195,25 @@ impl Block {
                 .filter(|&(&before, &byte)| (before <= b' ') & (byte > b' ') & (byte != b'('))
                 .count(),
         }
+    }
+
+    /// Of plain text.
+    pub fn text(&self) -> &str {
+        self.text.trim()
+    }
+
+    pub fn is_a_sentence(&self) -> bool {
+        self.is_a_sentence
+    }
+
+    /// Where it starts.
+    pub fn id(&self) -> String {
+        self.sentence(None, self.first_line, None).id
+    }
+
+    /// Whether a sentence of CoNLL-U says so.
+    pub fn starts_a_paragraph(&self) -> bool {
+        self.source.format == Format::Conllu && conllu::starts_a_paragraph(self)
     }
 
     pub fn document_id(&self) -> &str {

@@ -33,7 +33,7 @@ pub struct Treebank {
 }
 
 /// The last split that a path names, so a file's own name counts before its folder's.
-fn named_split(path: &Path) -> Option<Split> {
+pub(super) fn named_split(path: &Path) -> Option<Split> {
     path.to_string_lossy().to_lowercase().rsplit(|c: char| !c.is_alphabetic()).find_map(|word| match word {
         "train" | "training" => Some(Split::Train),
         "dev" | "devel" | "development" | "val" | "valid" | "validation" => Some(Split::Dev),
@@ -183,7 +183,7 @@ impl Treebank {
     }
 }
 
-fn common_folder(paths: &[&PathBuf]) -> Result<PathBuf> {
+pub(super) fn common_folder(paths: &[&PathBuf]) -> Result<PathBuf> {
     let paths = paths.iter().map(path::absolute).collect::<Result<Vec<_>, _>>()?;
     let mut folders = paths[0].ancestors().skip(1);
     Ok(folders.find(|folder| paths.iter().all(|path| path.starts_with(folder))).unwrap_or(Path::new("/")).to_owned())

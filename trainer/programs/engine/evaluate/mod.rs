@@ -1,6 +1,7 @@
 //! The command `evaluate`.
 
 mod languages;
+mod parser;
 mod summary;
 
 use anyhow::{Context, Result, ensure};
@@ -61,7 +62,10 @@ fn measured_planting(dataset: &Dataset, files: &ModelFiles) -> Option<Planting> 
 
 pub fn run(flags: &EvaluateFlags, request: HardwareRequest) -> Result<()> {
     let (name, mut targeted) = (&flags.revision.of(&flags.model), flags.targeted.read()?);
-    let files = ModelFiles::open(name)?;
+    let files = ModelFiles::open_any(name)?;
+    if let Architecture::Parser(_) = files.architecture {
+        return parser::run(flags, name, &files, request);
+    }
     let (dataset, model, kind) = (dataset(flags, &files)?, Model::new(&files, request), files.architecture.kind());
     let trained_context = files.run.as_ref().and_then(|run| run.settings.context_tokens);
     let context_tokens = context::tokens(&flags.context, &files.architecture, trained_context)?;

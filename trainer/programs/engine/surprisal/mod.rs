@@ -53,7 +53,10 @@ pub fn run(flags: &SurprisalFlags, request: HardwareRequest) -> Result<()> {
         !in_documents || is_of_words,
         "{name} reads each sentence alone, with its tree. Leave out --context document."
     );
-    let (model, reader) = (Model::new(&files, request), Reader::new(&files, flags.pre_split)?);
+    let (model, reader) = (
+        Model::new(&files, request),
+        Reader::new(&files, flags.pre_split)?.with_splitter_of(flags.splitter.as_deref())?,
+    );
     let scorer = PortionScorer::new(&model, &reader, &scoring, flags.corrected);
     match &flags.table.column {
         Some(column) => score_table(flags, column, scorer),

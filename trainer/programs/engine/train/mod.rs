@@ -1,5 +1,6 @@
 //! The command `train`: from flags to a finished run folder.
 
+mod encoder;
 mod presets;
 mod scaffold;
 mod settings;
@@ -14,7 +15,7 @@ use anyhow::{Context, Result, ensure};
 use espalier_cli::{trainer::TrainFlags, wording};
 use espalier_formats::{
     dataset::{Dataset, Split},
-    run::{Budget, DatasetUsed, Execution, Finished, Init, Length, Preset, Run, Settings, Size, typed_flag},
+    run::{Budget, DatasetUsed, Execution, Finished, Init, Length, ModelKind, Preset, Run, Settings, Size, typed_flag},
     tokenize::Tokenizer,
 };
 use espalier_io::files;
@@ -44,11 +45,19 @@ pub fn run(flags: &TrainFlags, request: HardwareRequest) -> Result<PathBuf> {
         );
     }
     let tokenizer = dataset.tokenizer()?;
+    let is_parser = flags.model == ModelKind::Parser;
     ensure!(
-        flags.init.is_some() || flags.revision.revision.is_none(),
+        is_parser || flags.encoder.is_none() && !dataset.manifest.settings.for_parser,
+        "--encoder, and a dataset that was built with --for-parser, are for `make train-parser`. Leave them out."
+    );
+    ensure!(
+        is_parser || flags.init.is_some() || flags.revision.revision.is_none(),
         "--revision is that of --init. Give both, or neither."
     );
-    let start = flags.init.as_deref().map(|name| starting_model(&flags.revision.of(name), &tokenizer)).transpose()?;
+    let start = match &flags.init {
+        _ if is_parser => Some(encoder::of(flags, &dataset, &tokenizer)?),
+        name => name.as_deref().map(|name| starting_model(&flags.revision.of(name), &tokenizer)).transpose()?,
+    };
     let (start, init) = start.unzip();
     let (architecture, size) =
         settings::architecture(flags, &dataset, &tokenizer, start.as_ref().map(|start| &start.architecture))?;
@@ -202,6 +211,7 @@ fn announce(run: &Run, defaults: &Settings, architecture: &Architecture) {
         let (other_shape, other_tokenizer) = match architecture {
             Architecture::Words(config) => of_transformer(config.spec(), config.spec().vocabulary),
             Architecture::Actions(config) => of_transformer(config.transformer.spec(), config.symbols().tokens),
+            Architecture::Parser(_) => return,
             Architecture::Rnng(rnng::Config { width, .. }) => (
                 (*width != rnng::Config::width_of(Size::Base)).then(|| format!("the width {width}")),
                 run.dataset.tokenizer != "words",

@@ -34,6 +34,14 @@ pub fn paper(size: Size, structure: Structure, architecture: &Architecture) -> S
         budget: None,
     };
     match architecture {
+        Architecture::Parser(_) => Settings {
+            batch_size: 32,
+            lr: if size >= Size::Base { 1e-4 } else { 3e-4 },
+            warmup: 200,
+            clip: Some(5.0),
+            weight_decay: 0.01,
+            ..paper
+        },
         Architecture::Rnng(_) => Settings {
             length: Length::Epochs(18),
             batch_size: 64,

@@ -109,7 +109,11 @@ pub fn architecture(
             config.grammar = after(&earlier.grammar)?;
             (Architecture::Actions(config), earlier.transformer.spec().nearest_size())
         }
-        (ModelClass::Words | ModelClass::Rnng | ModelClass::Actions(_), Some(_)) => {
+        (ModelClass::Parser, Some(Architecture::Parser(config))) => {
+            let is_wide = config.encoder.hidden_size as usize >= Size::Base.shape()[2];
+            (Architecture::Parser(config.clone()), if is_wide { Size::Base } else { Size::Small })
+        }
+        (ModelClass::Parser, _) | (ModelClass::Words | ModelClass::Rnng | ModelClass::Actions(_), Some(_)) => {
             bail!("{init} is not the kind of model that `train {}` trains. Give another --init.", flags.model)
         }
     };
@@ -148,6 +152,7 @@ pub fn chosen(
             }
             planting
         }
+        Architecture::Parser(_) => None,
         Architecture::Rnng(_) | Architecture::Actions(_) => {
             ensure!(
                 flags.planting == PlantingFlags::default(),

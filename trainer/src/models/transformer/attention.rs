@@ -1,4 +1,4 @@
-//! Causal attention inside each sentence of a packed batch.
+//! Attention inside each sentence of a packed batch.
 
 use tch::{Kind, Tensor};
 
@@ -7,6 +7,7 @@ use crate::torch::{cpu_attention, written_attention};
 pub enum Attention<'a> {
     Ragged {
         lengths: &'a Tensor,
+        is_causal: bool,
     },
     InRows {
         /// [row, query, key], to be added to the scores.
@@ -28,8 +29,16 @@ impl Attention<'_> {
         keep_weights: bool,
     ) -> (Tensor, Option<Tensor>) {
         let (mask, pairs) = match self {
-            Self::Ragged { lengths } => {
-                return cpu_attention(&qkv.to_kind(Kind::Float), lengths, bias, heads, dropout, keep_weights);
+            Self::Ragged { lengths, is_causal } => {
+                return cpu_attention(
+                    &qkv.to_kind(Kind::Float),
+                    lengths,
+                    bias,
+                    heads,
+                    dropout,
+                    keep_weights,
+                    *is_causal,
+                );
             }
             Self::InRows { mask, pairs } => (mask, pairs),
         };

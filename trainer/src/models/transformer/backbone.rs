@@ -153,7 +153,7 @@ impl Config {
 }
 
 /// Each key comes with whether its value is implemented.
-pub(super) fn refuse_unsupported(path: &Path, keys: impl IntoIterator<Item = (&'static str, bool)>) -> Result<()> {
+pub fn refuse_unsupported(path: &Path, keys: impl IntoIterator<Item = (&'static str, bool)>) -> Result<()> {
     match keys.into_iter().find(|(_, is_supported)| !is_supported) {
         Some((key, _)) => {
             bail!(

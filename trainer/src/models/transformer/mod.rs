@@ -9,7 +9,7 @@ use super::{Mode, Parameters};
 use crate::torch::Kernels;
 
 pub(crate) mod gpt2;
-mod layers;
+pub(crate) mod layers;
 pub(crate) mod llama;
 mod neox;
 mod packed;
@@ -18,6 +18,7 @@ mod rotary;
 mod rows;
 mod scorer;
 
+pub(crate) use backbone::refuse_unsupported;
 pub use backbone::{Attend, Backbone, BackboneConfig, Config, Output, Spec};
 pub use packed::{Layout, Packed};
 pub use scorer::WordScorer;

@@ -147,10 +147,21 @@ impl Packed {
     /// It launches kernels, which the loader's thread must not.
     pub fn attention(&self, kernels: Kernels) -> Attention<'_> {
         match &self.sentences {
-            Sentences::Ragged { lengths } => Attention::Ragged { lengths },
+            Sentences::Ragged { lengths } => Attention::Ragged { lengths, is_causal: true },
             Sentences::InRows { reach, pairs } => {
                 let slots = Tensor::arange(reach.size()[1], (Kind::Int64, reach.device()));
                 let visible = reach.unsqueeze(1).gt_tensor(&slots.unsqueeze(1)).tril(0);
+                Attention::InRows { mask: visible.to_kind(kernels.kind()).log(), pairs }
+            }
+        }
+    }
+
+    /// An encoder's, in which a slot sees its whole sentence. It takes no bias, and keeps no weights.
+    pub fn attention_both_ways(&self, kernels: Kernels) -> Attention<'_> {
+        match &self.sentences {
+            Sentences::Ragged { lengths } => Attention::Ragged { lengths, is_causal: false },
+            Sentences::InRows { reach, pairs } => {
+                let visible = reach.unsqueeze(1).eq_tensor(&reach.unsqueeze(2));
                 Attention::InRows { mask: visible.to_kind(kernels.kind()).log(), pairs }
             }
         }

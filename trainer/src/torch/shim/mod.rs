@@ -82,6 +82,7 @@ unsafe extern "C" {
         heads: i64,
         dropout: f64,
         keep_weights: bool,
+        is_causal: bool,
         out: *mut [Owned; 2],
     ) -> Failure;
     fn espalier_cpu_stored_attention(tensors: *const [Borrowed; 5], heads: i64, out: *mut Owned) -> Failure;
@@ -211,7 +212,7 @@ fn or_empty(bias: Option<&Tensor>) -> Tensor {
     bias.map_or_else(|| Tensor::from_slice::<f32>(&[]), Tensor::shallow_clone)
 }
 
-/// Causal attention inside each of the sentences whose `lengths` tile `qkv`, which is [token, 3 * width].
+/// Attention inside each of the sentences whose `lengths` tile `qkv`, which is [token, 3 * width].
 /// Gives [token, width] and, if they are kept, the weights before dropout as [head, pair].
 pub fn cpu_attention(
     qkv: &Tensor,
@@ -220,6 +221,7 @@ pub fn cpu_attention(
     heads: i64,
     dropout: f64,
     keep_weights: bool,
+    is_causal: bool,
 ) -> (Tensor, Option<Tensor>) {
     let (mut out, bias) = ([ptr::null_mut(); 2], or_empty(bias));
     let [mixed, weights] = unsafe {
@@ -230,6 +232,7 @@ pub fn cpu_attention(
             heads,
             dropout,
             keep_weights,
+            is_causal,
             &mut out,
         ));
         out.map(|tensor| Tensor::from_ptr(tensor))

@@ -5,7 +5,7 @@ mod muon;
 
 use std::f64::consts::PI;
 
-use espalier_formats::run::{Schedule, Settings};
+use espalier_formats::run::{ModelKind, Schedule, Settings};
 use tch::Tensor;
 
 use crate::{
@@ -17,6 +17,8 @@ use muon::Muon;
 
 /// The share of the steps after the warm-up in which `plateau` falls.
 const DECAYING_SHARE: f64 = 0.6;
+/// How many times its encoder's learning rate a parser's new layers have.
+const NEW_LAYERS_FACTOR: f64 = 10.0;
 
 pub trait Optimizer {
     /// Updates the parameters from their gradients, which it first divides by `divisor`. `share` is that of its highest
@@ -39,6 +41,8 @@ pub fn of_settings<'a>(parameters: &'a Parameters, settings: &Settings, kernels:
     match settings.muon {
         Some(rates) => Box::new(Muon::new(parameters, rates, lr, weight_decay, kernels)),
         None => Box::new(Adamw::new(parameters, 0.999, |role| {
+            let is_new = (settings.model, role) == (ModelKind::Parser, ParameterRole::Head);
+            let lr = if is_new { NEW_LAYERS_FACTOR * lr } else { lr };
             Some(Group { lr, weight_decay: if role == ParameterRole::Scalar { 0.0 } else { weight_decay } })
         })),
     }

@@ -31,12 +31,16 @@ pub struct Plain {
     /// Found for each file, unless it is given.
     pub layout: Option<Layout>,
     pub splitting: Splitting,
+    /// Whether a block is a paragraph, for a parser that finds sentences and words itself.
+    pub keeps_paragraphs: bool,
 }
 
 /// Whether a folder's file is about the text, and no part of it.
 pub(super) fn is_note(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    ["readme", "license", "licence", "copying", "dataset_info"].iter().any(|note| name.starts_with(note))
+    ["readme", "license", "licence", "copying", "dataset_info", "provenance.json"]
+        .iter()
+        .any(|note| name.starts_with(note))
 }
 
 pub(super) fn is_text(path: &Path) -> bool {
@@ -77,9 +81,9 @@ impl Cutter {
         }
         let (path, words) = (source.path.display(), Vec::from_iter(sample.iter().map(|line| text::words(&line.text))));
         ensure!(
-            !language::Spacing::of(&words).lacks_spaces(),
-            "{path} has no spaces between its words, and Espalier cannot find them. \
-             Put a space between the words, as the model's treebank splits them."
+            source.plain.keeps_paragraphs || !language::Spacing::of(&words).lacks_spaces(),
+            "{path} has no spaces between its words. Let a parser find them, with `make annotate`, \
+             or put a space between the words, as the model's treebank splits them."
         );
         let layout = match source.plain.layout {
             Some(layout) => layout,
@@ -120,6 +124,10 @@ impl Cutter {
         if text.is_empty() || heading.is_some() {
             return;
         }
+        // A wrapped line of a script that has no spaces may end inside a word.
+        if self.source.plain.keeps_paragraphs && language::lacks_spaces(text.split_whitespace()) {
+            self.paragraph.pop();
+        }
         self.line_starts.push((self.paragraph.len(), number));
         self.paragraph += &if is_wikitext { layout::unescaped_wikitext(text) } else { text.to_owned() };
         self.paragraph.push(' ');
@@ -134,6 +142,7 @@ impl Cutter {
         let mut starts = match self.layout {
             _ if paragraph.is_empty() => return,
             Layout::Lines => vec![0],
+            _ if self.source.plain.keeps_paragraphs && has_ended => vec![0],
             _ => sentences::starts(&paragraph, &self.source.plain.splitting),
         };
         let line_at = |at: usize| line_starts[line_starts.partition_point(|&(start, _)| start <= at) - 1].1;
@@ -143,11 +152,15 @@ impl Cutter {
             }
             _ => starts.push(paragraph.len()),
         }
+        if self.source.plain.keeps_paragraphs {
+            starts.drain(1..starts.len() - 1);
+        }
         for bounds in starts.windows(2) {
             let (line, mut block) = (line_at(bounds[0]), Block::new(&self.source));
             self.last = (line, if self.last.0 == line { self.last.1 + 1 } else { 1 });
             block.push(line, &paragraph[bounds[0]..bounds[1]]);
             block.number_in_line = self.last.1;
+            block.is_a_sentence = self.layout == Layout::Lines || !self.source.plain.keeps_paragraphs;
             block.document_id = self.document.map(|line| format!("{}:{line}", self.source.name).into());
             self.ready.push_back(block);
         }

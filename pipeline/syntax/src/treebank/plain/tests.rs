@@ -6,7 +6,10 @@ use crate::treebank::Format;
 /// The layout, and each sentence as `id document: words`.
 fn read(name: &str, text: &str, layout: Option<Layout>) -> Result<(Layout, Vec<String>)> {
     let folder = tempfile::tempdir()?;
-    let (path, plain) = (folder.path().join(name), Arc::new(Plain { layout, splitting: Splitting::penn(None) }));
+    let (path, plain) = (
+        folder.path().join(name),
+        Arc::new(Plain { layout, splitting: Splitting::penn(None), keeps_paragraphs: false }),
+    );
     std::fs::write(&path, text)?;
     let source = Arc::new(Source {
         path,
