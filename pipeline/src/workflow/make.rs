@@ -92,7 +92,9 @@ fn refuse(name: &str, goals: &[Task]) -> Result<()> {
         (Task::Continue { .. }, "CORPUS" | "STRUCTURE" | "INIT" | "MODEL") => {
             bail!("`make continue` takes RUN and TEXT. Leave out {name}")
         }
-        (Task::Annotate { .. }, _) if !is_taken && (is_of_a_run() || ["MODEL", "TOKENIZER"].contains(&name)) => {
+        (Task::Annotate { .. }, _)
+            if !is_taken && (is_of_a_run() || ["MODEL", "TOKENIZER", "DEV_TEXT"].contains(&name)) =>
+        {
             bail!("`make annotate` takes PARSER, or CORPUS and the variables of `make train-parser`. Leave out {name}")
         }
         (Task::Probe { .. }, _) if !is_among(goal.flags()) && is_of_a_run() => {

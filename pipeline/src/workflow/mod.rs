@@ -1,9 +1,10 @@
 //! The tasks of `espalier`, and so of make: which flags each takes, and which steps it is made of.
 
+mod annotate;
+mod encoder;
 mod experiment;
 pub mod given;
 pub mod make;
-mod parser;
 mod run;
 pub mod trainer;
 
@@ -13,10 +14,7 @@ use anyhow::{Result, ensure};
 use clap::{Arg, Args, Subcommand};
 use espalier_cli::{
     console,
-    trainer::{
-        AnnotateFlags, DesignFlags, EvaluateFlags, HardwareFlags, PlantingFlags, ProbeFlags, RevisionFlag,
-        ScaffoldFlags, TrainFlags,
-    },
+    trainer::{EvaluateFlags, HardwareFlags, ProbeFlags, RevisionFlag, TrainFlags},
     values::{Switch, choice},
 };
 use espalier_fetch::download;
@@ -135,22 +133,7 @@ impl Task {
             Self::Download { .. } => (vec![flags_of::<DataFolder>("General")], &[]),
             Self::Preprocess => (vec![data], &["text", "dev-text"]),
             Self::Train { .. } => (vec![outputs, status, training, data, scoring], &[]),
-            Self::Annotate { .. } => {
-                let out = Arg::new("out").long("out").value_name("FOLDER").help_heading("Annotating");
-                let out = out.help("Write a corpus into this folder, and not to standard output");
-                let own =
-                    [flags_of::<parser::NameFlag>("Annotating"), vec![out], flags_of::<AnnotateFlags>("Annotating")];
-                let of_others =
-                    [flags_of::<PlantingFlags>(""), flags_of::<DesignFlags>(""), flags_of::<ScaffoldFlags>("")]
-                        .concat();
-                let training = Vec::from_iter(
-                    training.into_iter().filter(|flag| !has(&of_others, flag.get_long().unwrap_or_default())),
-                );
-                (
-                    vec![own.concat(), outputs, training, data],
-                    &["dev-text", "size", "preset", "init", "order", "tokenizer"],
-                )
-            }
+            Self::Annotate { .. } => (vec![annotate::flags([outputs, training, data].concat())], &annotate::UNSUITED),
             Self::Continue { .. } => (vec![outputs, status, training, data, scoring], &["corpus", "structure", "init"]),
             Self::Evaluate { .. } => (vec![outputs, data, scoring], &[]),
             Self::Probe { .. } => (vec![outputs, data, flags_of::<ProbeFlags>("General")], &["text", "dev-text"]),
@@ -202,7 +185,7 @@ impl Task {
             Self::Download { name } => print_path(download::by_name(name, &given.parse::<DataFolder>()?.raw())?),
             Self::Preprocess => print_path(run::dataset(&given, "--remember")?),
             Self::Train { model } => train(*model, given),
-            Self::Annotate { parser, files } => parser::annotate(parser.as_deref(), files, &given),
+            Self::Annotate { parser, files } => annotate::run(parser.as_deref(), files, &given),
             Self::Continue { run } => {
                 ensure!(given.has("text"), "name the text to go on with, as --text FOLDER.");
                 ensure!(Run::is_in(run.as_ref()), "{run} is not a run folder. Give one that training has printed.");

@@ -19,9 +19,9 @@ use espalier_formats::{
 use log::warn;
 
 use super::{
-    Outputs,
+    Outputs, encoder,
     given::{Given, flags_of, has},
-    parser, trainer,
+    trainer,
 };
 use crate::prepare::{self, DataFolder};
 
@@ -128,7 +128,7 @@ pub struct Plan {
 impl Plan {
     pub fn new(model: ModelKind, given: Given) -> Result<Self> {
         let is_parser = model == ModelKind::Parser;
-        let given = if is_parser { parser::with_an_encoder(given)? } else { given };
+        let given = if is_parser { encoder::with_an_encoder(given)? } else { given };
         let plan = Self { model, given, dataset: ".".into(), then_plain: false, typed: wording::typed().clone() };
         wording::parse::<TrainFlags>(&plan.train_words()?[1..])?;
         wording::parse::<EvaluateFlags>(&plan.evaluate_words("")?[1..])?.scoring("the model to train", model)?;

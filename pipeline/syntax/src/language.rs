@@ -29,6 +29,12 @@ fn unspaced_letters(word: &str) -> usize {
     word.chars().filter(|c| scripts.iter().any(|script| script.contains(c))).count()
 }
 
+/// Whether a line break between these two stands for no space.
+pub fn join_without_a_space(before: &str, after: &str) -> bool {
+    let is_unspaced = |c: char| unspaced_letters(&c.to_string()) > 0 || ('\u{ff01}'..='\u{ff9f}').contains(&c);
+    before.ends_with(is_unspaced) && after.starts_with(is_unspaced)
+}
+
 /// Words of those scripts are shorter than four letters on average, and their sentences longer.
 pub fn lacks_spaces<'a>(words: impl IntoIterator<Item = &'a str>) -> bool {
     let (words, letters) =
@@ -77,5 +83,7 @@ mod tests {
         let texts =
             ["猫が寝る。", "猫 が 寝る 。", "internationalization", "the word 国際連合教育科学文化機関 is long"];
         assert_eq!(texts.map(|text| lacks_spaces(text.split(' '))), [true, false, false, false]);
+        let breaks = [("読んでいま", "した。"), ("猫，", "犬"), ("Apple", "Inc.は米国の企業である")];
+        assert_eq!(breaks.map(|(before, after)| join_without_a_space(before, after)), [true, true, false]);
     }
 }

@@ -61,7 +61,8 @@ impl Parsed {
 
     /// One line, under a wrapper as other parsers write it.
     pub fn brackets(&self) -> Option<String> {
-        let tree = self.phrases.as_ref()?.to_string();
+        // A reader takes one backslash away from these two.
+        let tree = self.phrases.as_ref()?.to_string().replace(r"\/", r"\\/").replace(r"\*", r"\\*");
         let is_wrapped = WRAPPERS.iter().any(|wrapper| tree.starts_with(&format!("({wrapper} ")));
         Some(if is_wrapped { tree + "\n" } else { format!("(ROOT {tree})\n") })
     }

@@ -43,10 +43,11 @@ fn rebuilt(conllu: &str) -> Vec<String> {
 #[test]
 fn awkward_text_can_be_rebuilt_from_trees_that_read_back() {
     let scratch = with_parser();
+    let long = "dog sees ".repeat(300);
     let paragraphs = [
         "# sent_id = 1\t(a)\t_  | 2 |",
-        "See http://x.y/a?b=(c) 👩\u{200d}👧 \u{200b} [CLS] 猫が寝る。",
-        &"dog sees ".repeat(300).trim_end().to_owned(),
+        "See 1\\/2 http://x.y/a?b=(c) 👩\u{200d}👧 \u{200b} [CLS] 猫が寝る。",
+        long.trim_end(),
     ];
     scratch.write("odd.txt", paragraphs.join("\r\n"));
     let printed = espalier(&scratch, "annotate r odd.txt --layout paragraphs").ok().out;
@@ -68,6 +69,8 @@ fn awkward_text_can_be_rebuilt_from_trees_that_read_back() {
     scratch.write("bad.jsonl", "{\"text\": \"Fine.\"}\n{\"body\": 1}\n");
     scratch.run("trainer annotate r bad.jsonl --out c").fails_with("bad.jsonl:2");
     assert!(!scratch.path("c").exists());
+    let mut piped = scratch.command("trainer annotate r");
+    Outcome::of(piped.stdin(fs::File::open(scratch.path("bad.jsonl")).unwrap())).fails_with("error: stdin.jsonl:2");
     scratch.run("trainer annotate r t/dev.conllu").fails_with("is a treebank");
     scratch.run("trainer annotate bert odd.txt").fails_with("is no parser");
 }

@@ -120,6 +120,10 @@ fn make_goes_from_raw_text_to_a_report_that_names_the_parser() {
         assert!(report.contains(text), "{text}");
     }
 
+    // The parser that is there serves, with no encoder from the hub. A lone file is for training, whatever its name.
+    make("annotate TEXT=texts/dev.jsonl CORPUS=t NAME=lone").ok();
+    assert!(scratch.path("data/raw/lone/train/000000.ptb").exists() && scratch.path("data/raw/mine/dev").exists());
+    scratch.write("latin.txt", b"caf\xe9");
     let run = brackets_alone.lines().last().unwrap();
     assert!(
         make(&format!("evaluate MODEL={run} CORPUS=mine"))
@@ -133,6 +137,13 @@ fn make_goes_from_raw_text_to_a_report_that_names_the_parser() {
         (format!("annotate TEXT=texts PARSER={run} NAME=x EPOCHS=2"), "Leave out EPOCHS"),
         (format!("probe MODEL={run}"), "is a parser"),
         ("annotate TEXT=nothing CORPUS=t NAME=x".to_owned(), "there is no text nothing"),
+        ("annotate TEXT=latin.txt CORPUS=t NAME=x ENCODER=bert STEPS=3".to_owned(), "latin.txt:1"),
+        ("annotate TEXT=texts CORPUS=t OUT=texts ENCODER=bert STEPS=3".to_owned(), "Choose another name."),
+        ("annotate TEXT=texts CORPUS=t NAME=mine ENCODER=bert STEPS=3".to_owned(), "or remove that corpus"),
+        (
+            "annotate TEXT=texts CORPUS=t NAME=x ENCODER=bert STRUCTURE=constituency PROJECTIVE=1".to_owned(),
+            "has no conllu",
+        ),
         ("annotate TEXT=texts CORPUS=t".to_owned(), "NAME=mine"),
         ("annotate TEXT=texts NAME=x".to_owned(), "a treebank to train one on"),
         ("annotate TEXT=texts CORPUS=t NAME=../x".to_owned(), "one folder"),
@@ -140,7 +151,7 @@ fn make_goes_from_raw_text_to_a_report_that_names_the_parser() {
         ("train-parser CORPUS=t ENCODER=bert STRUCTURE=flat-pos".to_owned(), "a treebank's own trees"),
         ("train-tpt ENCODER=bert".to_owned(), "are for `make train-parser`"),
     ] {
-        make(&line).fails_with(cause);
+        assert!(!make(&line).fails_with(cause).err.contains("Training"), "{line}");
     }
 }
 

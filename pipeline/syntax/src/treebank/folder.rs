@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use log::warn;
+use log::{info, warn};
 use walkdir::{DirEntry, WalkDir};
 
 use super::Format;
@@ -56,15 +56,19 @@ pub fn formats_in(folder: &Path) -> Result<Vec<Format>> {
 
 /// It warns of files that may be left out, or taken in, by mistake.
 pub(super) fn files_of(folder: &Path, format: Format, is_wanted: impl Fn(&Path) -> bool) -> Result<Vec<PathBuf>> {
-    let (mut files, mut unread) = (Vec::new(), Vec::new());
+    let (mut files, mut unread, mut notes) = (Vec::new(), Vec::new(), Vec::new());
     for path in all_files(folder)? {
         match Format::of_path(&path) {
             _ if path.exists() && format.is_that_of(&path) && is_wanted(&path) => files.push(path),
             None if !path.exists() => warn!("the link {} leads nowhere", path.display()),
             None if format.is_that_of(&path.with_extension("")) && is_wanted(&path) => unread.push(path),
             None if format == Format::Text && !super::plain::is_note(&path) && is_wanted(&path) => unread.push(path),
+            None if format == Format::Text && is_wanted(&path) => notes.push(path),
             _ => {}
         }
+    }
+    if let Some(first) = notes.first() {
+        info!("Passing over {} file(s) named like a README or a licence, such as {}.", notes.len(), first.display());
     }
     if let Some(first) = unread.first() {
         let (count, first) = (unread.len(), first.display());

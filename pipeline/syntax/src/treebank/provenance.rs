@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use espalier_io::files;
 use serde::{Deserialize, Serialize};
 
@@ -36,6 +36,15 @@ impl Provenance {
 
     pub fn write(&self, folder: &Path) -> Result<()> {
         files::write_json(&folder.join(Self::FILE), self)
+    }
+
+    /// The error for a folder that `annotate` cannot go on in.
+    pub fn in_the_way(folder: &Path) -> anyhow::Error {
+        let advice = match Self::read(folder) {
+            Ok(Some(Self { hash: Some(_), .. })) => "Choose another name, or remove that corpus",
+            _ => "Choose another name",
+        };
+        anyhow!("{} exists, and is not the corpus of this text, parser and flags. {advice}.", folder.display())
     }
 
     pub fn comment(&self) -> String {

@@ -17,8 +17,13 @@ use super::{
     splits::{common_folder, named_split},
 };
 
-/// Each path is a file or a folder. They come by split, and a file whose name tells of none is for training.
-pub fn texts(paths: &[PathBuf], encoding: Encoding, plain: Plain) -> Result<Vec<(Split, Arc<Source>)>> {
+/// Each path is a file or a folder. If they are to be a corpus they come by split, and else all are for training.
+pub fn texts(
+    paths: &[PathBuf],
+    encoding: Encoding,
+    plain: Plain,
+    for_a_corpus: bool,
+) -> Result<Vec<(Split, Arc<Source>)>> {
     let mut files = Vec::new();
     for path in paths {
         ensure!(path.exists(), "there is no text {}. Give a file or a folder.", path.display());
@@ -50,7 +55,13 @@ pub fn texts(paths: &[PathBuf], encoding: Encoding, plain: Plain) -> Result<Vec<
         let source = Source { path, name, format: Format::Text, encoding, plain: plain.clone(), needs_trees: false };
         sources.push((named_split(inner).unwrap_or(Split::Train), Arc::new(source)));
     }
+    if !for_a_corpus || sources.iter().all(|(split, _)| *split != Split::Train) {
+        sources.iter_mut().for_each(|(split, _)| *split = Split::Train);
+    }
     sources.sort_by_key(|(split, _)| *split);
+    for alike in sources.chunk_by(|a, b| a.0 == b.0).skip(1) {
+        info!("By their names, {} file(s) are the {} split, such as {}.", alike.len(), alike[0].0, alike[0].1.name);
+    }
     Ok(sources)
 }
 

@@ -6,12 +6,12 @@ mod shards;
 use std::{
     collections::BTreeSet,
     fs::{self, File},
-    io,
+    io::{self, BufRead},
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use espalier_cli::{
     console,
     trainer::{AnnotateFlags, Share, TreeFormat},
@@ -68,8 +68,10 @@ fn described(folder: &Path, run: &Run) -> String {
 fn sources(flags: &AnnotateFlags, scratch: &Path) -> Result<Vec<(Split, Arc<Source>)>> {
     let mut paths = flags.files.clone();
     if paths.is_empty() || paths == [Path::new("-")] {
-        paths = vec![scratch.join("stdin")];
-        let saved = File::create(&paths[0]).and_then(|mut copy| io::copy(&mut io::stdin(), &mut copy));
+        let mut input = io::stdin().lock();
+        let is_json = input.fill_buf()?.trim_ascii_start().starts_with(b"{\"");
+        paths = vec![scratch.join(if is_json { "stdin.jsonl" } else { "stdin" })];
+        let saved = File::create(&paths[0]).and_then(|mut copy| io::copy(&mut input, &mut copy));
         saved.context("cannot save standard input. Set TMPDIR to a folder with room")?;
     }
     let (layout, splitting) =
@@ -78,6 +80,7 @@ fn sources(flags: &AnnotateFlags, scratch: &Path) -> Result<Vec<(Split, Arc<Sour
         &paths,
         flags.encoding,
         Plain { layout, splitting: splitting.unwrap_or_default(), keeps_paragraphs: true },
+        flags.out.is_some(),
     )?;
     if layout.is_none() {
         treebank::tell_of_layouts(sources.iter().map(|(_, source)| source))?;
@@ -91,12 +94,7 @@ fn claim(folder: &Path, own: Provenance) -> Result<Provenance> {
         own.write(staged.path())?;
         staged.commit()?;
     }
-    Provenance::read(folder)?.filter(|earlier| earlier.hash == own.hash).with_context(|| {
-        format!(
-            "{} exists, and is not the corpus of this text, parser and flags. Remove it, or choose another name.",
-            folder.display()
-        )
-    })
+    Provenance::read(folder)?.filter(|earlier| earlier.hash == own.hash).ok_or_else(|| Provenance::in_the_way(folder))
 }
 
 /// Of a finished corpus. A kill in the middle of a file leaves one.
@@ -106,6 +104,15 @@ fn remove_partial_files(folder: &Path) {
 }
 
 pub fn run(flags: &AnnotateFlags, request: HardwareRequest) -> Result<()> {
+    let scratch = tempfile::tempdir().context("cannot write a temporary folder. Set TMPDIR")?;
+    let hidden = format!("{}/", scratch.path().display());
+    annotate(flags, request, scratch.path()).map_err(|error| match format!("{error:#}") {
+        said if said.contains(&hidden) => anyhow!(said.replace(&hidden, "")),
+        _ => error,
+    })
+}
+
+fn annotate(flags: &AnnotateFlags, request: HardwareRequest, scratch: &Path) -> Result<()> {
     let (name, group) = (flags.parser.to_string_lossy(), request.group);
     let model = Run::is_in(&flags.parser).then(|| ModelFiles::open_any(&name)).transpose()?;
     let Some(model @ ModelFiles { architecture: Architecture::Parser(config), run: Some(run), .. }) = &model else {
@@ -116,9 +123,8 @@ pub fn run(flags: &AnnotateFlags, request: HardwareRequest) -> Result<()> {
         group.size() == 1 || is_in_files,
         "several processes cannot share standard input or output. Give a FILE and --out."
     );
-    let (formats, scratch, projective) =
-        (formats(flags, config)?, tempfile::tempdir()?, flags.projective == Some(true));
-    let sources = sources(flags, scratch.path())?;
+    let (formats, projective) = (formats(flags, config)?, flags.projective == Some(true));
+    let sources = sources(flags, scratch)?;
 
     // This first reading finds any fault in the text before any of it is parsed.
     let files_of = |shard: &Shard| Vec::from_iter(formats.iter().map(|&format| shard.file(extension(format))));

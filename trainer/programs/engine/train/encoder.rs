@@ -9,6 +9,7 @@ use espalier_formats::{
     tokenize::Tokenizer,
 };
 use espalier_trainer::models::files::ModelFiles;
+use log::warn;
 
 pub fn of(flags: &TrainFlags, dataset: &Dataset, tokenizer: &Tokenizer) -> Result<(ModelFiles, Init)> {
     let unsuited = [
@@ -30,6 +31,9 @@ pub fn of(flags: &TrainFlags, dataset: &Dataset, tokenizer: &Tokenizer) -> Resul
     let name = flags.revision.of(flags.encoder.as_ref().unwrap_or(&settings.tokenizer));
     let advice = "Build it with --for-parser and the encoder as --tokenizer, as `make train-parser` does";
     ensure!(settings.for_parser, "{folder} is no dataset for a parser. {advice}.");
+    if dataset.manifest.parsed_by.is_some() {
+        warn!("the trees of {} are a parser's already. For a treebank, give --corpus.", dataset.manifest.corpus);
+    }
     let files = ModelFiles::of_an_encoder(
         &Location::find(&name)?,
         &dataset.split(Split::Train)?.rows()?,

@@ -125,7 +125,7 @@ impl Cutter {
             return;
         }
         // A wrapped line of a script that has no spaces may end inside a word.
-        if self.source.plain.keeps_paragraphs && language::lacks_spaces(text.split_whitespace()) {
+        if self.source.plain.keeps_paragraphs && language::join_without_a_space(self.paragraph.trim_end(), text) {
             self.paragraph.pop();
         }
         self.line_starts.push((self.paragraph.len(), number));
