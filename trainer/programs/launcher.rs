@@ -19,6 +19,10 @@ use espalier_libtorch::{CudaBuild, Driver, Flavour, Libtorch, nvidia_gpu_present
 
 const LIBRARY_PATH: &str = if cfg!(target_os = "macos") { "DYLD_LIBRARY_PATH" } else { "LD_LIBRARY_PATH" };
 
+/// oneDNN keeps a kernel for each of its last 1,024 shapes. A parser's passes seldom repeat one, and those kernels
+/// scatter the heap over gigabytes.
+const KERNEL_CACHES: [(&str, &str); 2] = [("LRU_CACHE_CAPACITY", "32"), ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "32")];
+
 const ADVICE: &str = "Get it with `make setup`, or name yours with LIBTORCH.";
 
 fn libtorch(own_path: &Path) -> Result<Libtorch> {
@@ -58,7 +62,9 @@ fn check_libraries(mut engine: Command, libtorch: &Libtorch) -> Result<()> {
 fn launch() -> Result<()> {
     // Help and lists need no libtorch, but a wrong one that the user has named is never passed over.
     Libtorch::named()?;
-    match TrainerCommand::try_parse() {
+    let command = TrainerCommand::try_parse();
+    let annotates = matches!(command, Ok(TrainerCommand::Annotate(_)));
+    match command {
         Err(help) if !help.use_stderr() => help.exit(),
         Ok(TrainerCommand::Completions { shell }) => return completions::print(shell, TrainerCommand::command()),
         Ok(TrainerCommand::Direct(DirectCommand::Suites(flags))) => return flags.list(),
@@ -74,6 +80,7 @@ fn launch() -> Result<()> {
     let engine = || {
         let mut engine = Command::new(&path);
         engine.arg0("espalier-trainer").env(LIBRARY_PATH, &libraries).env("LIBTORCH", &libtorch.root);
+        engine.envs(KERNEL_CACHES.into_iter().filter(|(name, _)| annotates && env::var_os(name).is_none()));
         engine
     };
     if cfg!(target_env = "gnu") && path.is_file() {

@@ -105,11 +105,11 @@ impl Columns {
     /// `None` for all. An outline has those that tell how long a sentence is, and where it belongs.
     fn names(self, of_an_outline: bool) -> Option<&'static [&'static str]> {
         Some(match (self, of_an_outline) {
-            (Self::All, _) => return None,
+            (Self::All, false) => return None,
             (Self::Numbers, false) => &["token_ids", "word_starts", "distances", "actions"],
             (Self::Numbers, true) => &["word_starts"],
             (Self::Documents, false) => &["document_id", "token_ids", "word_starts", "distances", "actions"],
-            (Self::Documents, true) => &["document_id", "word_starts"],
+            (Self::All | Self::Documents, true) => &["document_id", "word_starts"],
             (Self::Actions, false) => &["token_ids", "word_starts", "actions"],
             (Self::Actions, true) => &["word_starts", "actions"],
         })

@@ -142,9 +142,12 @@ impl Characters {
 pub fn after_a_token(tokens: &[Token], at: usize, first: usize) -> Features {
     let mut features = Features::new(Question::EndsASentence as u64);
     let near = |offset: usize| tokens.get((at + offset).wrapping_sub(2));
-    let of_each = |value: fn(&Token) -> u64| std::array::from_fn::<_, 6, _>(|offset| near(offset).map_or(0, value));
-    let words = of_each(|token| hash_of_word(&token.form));
-    let shapes = of_each(|token| mixed(shape(&token.form), token.spaces.is_empty().into()));
+    let words = std::array::from_fn::<_, 6, _>(|offset| near(offset).map_or(0, |token| hash_of_word(&token.form)));
+    // A paragraph's end counts as a space, whether or not one was typed.
+    let is_joined = |offset: usize, token: &Token| token.spaces.is_empty() && near(offset + 1).is_some();
+    let spaced_shape =
+        |offset| near(offset).map_or(0, |token| mixed(shape(&token.form), is_joined(offset, token).into()));
+    let shapes = std::array::from_fn::<_, 6, _>(spaced_shape);
     let cased = std::array::from_fn::<_, 6, _>(|offset| mixed(words[offset], shapes[offset]));
     for offset in 0..6 {
         features.add(1, [offset as u64, cased[offset]]);

@@ -71,3 +71,14 @@ fn a_treebank_without_raw_text_gets_the_usual_spaces() {
     let tokens = Vec::from_iter("`` It is n't ( yet ) $ 5 , '' Al 's son said \" so \" .".split(' ').map(Token::alone));
     assert_eq!(text_of(&with_usual_spaces(&tokens)), "\"It isn't (yet) $5,\" Al's son said \"so\". ");
 }
+
+/// If this fails, splitters that users have trained would split otherwise.
+#[test]
+fn the_features_are_those_of_version_1_and_ignore_a_last_space() {
+    let classifier = Classifier::from(Vec::from_iter((0..1 << 22).map(|place| (place, (place % 1000) as f32))));
+    let lexicon = Lexicon::from([(features::hash_of_word("isn"), 1)]);
+    let of_a_gap = Characters::new("It isn't 猫。", &lexicon, !0).features(Question::EndsAWord, 5, 3);
+    let [bare, spaced] =
+        ["(|Go|)|. We do|.", "(|Go|)|. We do|. "].map(|text| features::after_a_token(&sentence(text), 3, 0));
+    assert_eq!([of_a_gap, bare, spaced].map(|features| classifier.score(&features)), [25320.0, 16811.0, 16811.0]);
+}
