@@ -41,24 +41,21 @@ pub fn tables(runs_folder: &Path, parsers: &[RunFolder]) -> Vec<Table> {
             let of_seed =
                 |folder: &&RunFolder| named(ParserScores::of_run(&runs_folder.join(&folder.name), &folder.run, split)?);
             let scores = Vec::from_iter(seeds.iter().filter_map(of_seed));
-            rows.extend((!scores.is_empty()).then(|| (label(seeds[0], parsers), split, scores)));
+            rows.extend((!scores.is_empty()).then(|| (format!("{}: {split}", label(seeds[0], parsers)), scores)));
         }
-        let mut columns = vec![
-            Column::new("Split", "", rows.iter().map(|(_, split, _)| Cell::text(split))),
-            Column::new("Seeds", "", rows.iter().map(|(.., seeds)| Cell::text(seeds.len()))),
-        ];
-        for (at, (name, _)) in rows.first()?.2[0].iter().enumerate() {
+        let mut columns = vec![Column::new("Seeds", "", rows.iter().map(|(_, seeds)| Cell::text(seeds.len())))];
+        for (at, (name, _)) in rows.first()?.1[0].iter().enumerate() {
             let cell = |seeds: &[NamedScores]| {
                 Cell::score(Spread::of(&Vec::from_iter(seeds.iter().filter_map(|one| one[at].1))))
             };
             columns.push(Column::new(
                 name[..1].to_uppercase() + &name[1..],
                 "",
-                rows.iter().map(|(.., seeds)| cell(seeds)),
+                rows.iter().map(|(_, seeds)| cell(seeds)),
             ));
         }
         columns.retain(|column| !column.cells.iter().all(Cell::is_missing));
-        let labels = Column::new("Parser", "", rows.iter().map(|(label, ..)| Cell::text(label)));
+        let labels = Column::new("Parser and split", "", rows.iter().map(|(label, _)| Cell::text(label)));
         Some(Table { title: format!("Parsers, {title}"), labels, columns })
     };
     let with_words = table("with the treebank's words", |scores| Some(scores.with_treebank_words.named()));
