@@ -20,7 +20,6 @@ use espalier_syntax::{
     tree::Structure,
     treebank::{self, Layout, Plain, Provenance},
 };
-use log::info;
 
 use super::{
     Outputs, encoder,
@@ -128,7 +127,7 @@ fn trained(flags: &AnnotateFlags, given: &Given) -> Result<String> {
     }
     let plan = Plan::new(ModelKind::Parser, given)?;
     check_before_training(flags, &plan)?;
-    plan.trained_and_scored(|summary| info!("{summary}"))
+    plan.trained_and_scored()
 }
 
 /// It ends by becoming the trainer, which may read standard input.
@@ -160,5 +159,5 @@ pub fn run(parser: Option<&str>, paths: &[PathBuf], given: &Given) -> Result<()>
     };
     let flags = wording::parse(&with("PARSER")?)?;
     let parser = parser.map_or_else(|| trained(&flags, given), |parser| Ok(parser.to_owned()))?;
-    trainer::become_it(&[vec!["annotate".to_owned()], with(&parser)?].concat())
+    trainer::become_it(true, [vec!["annotate".to_owned()], with(&parser)?].concat())
 }

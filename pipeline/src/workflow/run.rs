@@ -16,7 +16,7 @@ use espalier_formats::{
     dataset::Manifest,
     run::{ModelKind, Run},
 };
-use log::warn;
+use log::{info, warn};
 
 use super::{
     Outputs, encoder,
@@ -162,10 +162,10 @@ impl Plan {
         Ok(trainer::check(anywhere.evaluate_words(&run)?, log)?.map_or(Status::ToScore, |_| Status::Done))
     }
 
-    /// Gives the run's folder, and hands what was measured to `show`.
-    pub fn trained_and_scored(&self, show: impl FnOnce(&str)) -> Result<String> {
+    /// Gives the run's folder. Its scores become a message, which leaves standard output to what follows.
+    pub fn trained_and_scored(&self) -> Result<String> {
         let run = trainer::ask(&self.train_words()?, &self.typed, None)?;
-        show(&trainer::ask(&self.evaluate_words(&run)?, &self.typed, None)?);
+        info!("{}", trainer::ask(&self.evaluate_words(&run)?, &self.typed, None)?);
         Ok(run)
     }
 

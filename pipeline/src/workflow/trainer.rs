@@ -1,7 +1,9 @@
 //! Starting the trainer, and passing on the signals that ask it to save and stop.
 
 use std::{
-    env, fmt,
+    env,
+    ffi::OsStr,
+    fmt,
     fs::File,
     io::{self, Read, Seek},
     os::unix::process::{CommandExt, ExitStatusExt},
@@ -87,12 +89,11 @@ fn command(needs_libtorch: bool, typed: &Typed) -> Result<Command> {
 /// This process becomes the trainer, with the same arguments.
 pub fn hand_over(direct: &DirectCommand) -> Result<()> {
     let needs_libtorch = matches!(direct, DirectCommand::Surprisal(_) | DirectCommand::Parse(_));
-    Err(command(needs_libtorch, wording::typed())?.args(env::args_os().skip(1)).exec())
-        .context("cannot start espalier-trainer")
+    become_it(needs_libtorch, env::args_os().skip(1))
 }
 
-pub fn become_it(words: &[String]) -> Result<()> {
-    Err(command(true, wording::typed())?.args(words).exec()).context("cannot start espalier-trainer")
+pub fn become_it(needs_libtorch: bool, words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<()> {
+    Err(command(needs_libtorch, wording::typed())?.args(words).exec()).context("cannot start espalier-trainer")
 }
 
 /// Gives what it printed, if that was piped, and `None` if a check has found work left.

@@ -240,11 +240,7 @@ fn weights_files(location: &Location) -> Result<Vec<PathBuf>> {
     shards.iter().map(|shard| location.file(shard)).collect()
 }
 
-pub fn save(folder: &Path, config: &impl Serialize, parameters: &Parameters) -> Result<()> {
-    save_named(folder, config, parameters.named())
-}
-
-pub fn save_named(folder: &Path, config: &impl Serialize, named: &[(String, Tensor)]) -> Result<()> {
+pub fn save(folder: &Path, config: &impl Serialize, named: &[(String, Tensor)]) -> Result<()> {
     files::write_json(&folder.join(CONFIG_FILE), config)?;
     tensor_file::save(&folder.join(WEIGHTS_FILE), named)
 }

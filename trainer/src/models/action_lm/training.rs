@@ -160,6 +160,6 @@ impl Trainable for ActionTraining {
     }
 
     fn save(&self, folder: &Path) -> Result<()> {
-        files::save(folder, &self.model.config, self.parameters())
+        files::save(folder, &self.model.config, self.parameters().named())
     }
 }

@@ -191,6 +191,6 @@ impl Trainable for ParserTraining {
     }
 
     fn save(&self, folder: &Path) -> Result<()> {
-        files::save_named(folder, &self.parser.config, &self.parser.named())
+        files::save(folder, &self.parser.config, &self.parser.named())
     }
 }

@@ -191,6 +191,6 @@ impl Trainable for RnngTraining {
     }
 
     fn save(&self, folder: &Path) -> Result<()> {
-        files::save(folder, &self.rnng.config, &self.rnng.parameters)
+        files::save(folder, &self.rnng.config, self.rnng.parameters.named())
     }
 }

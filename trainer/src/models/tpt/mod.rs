@@ -129,6 +129,6 @@ impl Trainable for Tpt<'_> {
     }
 
     fn save(&self, folder: &Path) -> Result<()> {
-        files::save(folder, &self.transformer.config, &self.transformer.parameters)
+        files::save(folder, &self.transformer.config, self.transformer.parameters.named())
     }
 }
