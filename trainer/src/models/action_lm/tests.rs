@@ -219,7 +219,7 @@ fn every_layout_gives_the_slow_versions_losses_and_gradients() {
             losses.into_iter().map(|loss| loss.to_kind(Kind::Float)).chain(gradients).collect::<Vec<_>>()
         };
         let expected = with_gradients([-logs.mean(None), -of_tokens.mean(None), of_actions]);
-        for layout in [Layout::Ragged, Layout::InRows, Layout::Bucketed] {
+        for layout in [Layout::Ragged, Layout::Rounded, Layout::InRows, Layout::Bucketed] {
             let mut batcher = training.batcher(Mode::Measure);
             batcher.layout = layout;
             for (row, actions) in rows.iter().zip(&sentences) {

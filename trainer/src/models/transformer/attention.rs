@@ -7,6 +7,8 @@ use crate::torch::{cpu_attention, written_attention};
 pub enum Attention<'a> {
     Ragged {
         lengths: &'a Tensor,
+        /// Each is a last sequence of one slot, whose pair is in neither the bias nor the weights.
+        empty_slots: i64,
         is_causal: bool,
     },
     InRows {
@@ -29,16 +31,14 @@ impl Attention<'_> {
         keep_weights: bool,
     ) -> (Tensor, Option<Tensor>) {
         let (mask, pairs) = match self {
-            Self::Ragged { lengths, is_causal } => {
-                return cpu_attention(
-                    &qkv.to_kind(Kind::Float),
-                    lengths,
-                    bias,
-                    heads,
-                    dropout,
-                    keep_weights,
-                    *is_causal,
-                );
+            &Self::Ragged { lengths, empty_slots, is_causal } => {
+                let resized = |by_pair: &Tensor, change: i64| {
+                    if change == 0 { by_pair.shallow_clone() } else { by_pair.constant_pad_nd([0, change]) }
+                };
+                let (qkv, bias) = (qkv.to_kind(Kind::Float), bias.map(|bias| resized(bias, empty_slots)));
+                let (mixed, weights) =
+                    cpu_attention(&qkv, lengths, bias.as_ref(), heads, dropout, keep_weights, is_causal);
+                return (mixed, weights.map(|weights| resized(&weights, -empty_slots)));
             }
             Self::InRows { mask, pairs } => (mask, pairs),
         };
@@ -103,7 +103,7 @@ mod tests {
     #[test]
     fn the_cpu_kernel_and_the_gpu_layout_agree_in_values_and_gradients() {
         for (layout, keep_weights) in
-            [Layout::InRows, Layout::Bucketed].map(|layout| [(layout, false), (layout, true)]).concat()
+            [Layout::Rounded, Layout::InRows, Layout::Bucketed].map(|layout| [(layout, false), (layout, true)]).concat()
         {
             for (ours, libtorchs) in results(Layout::Ragged, keep_weights).iter().zip(results(layout, keep_weights)) {
                 assert!(ours.allclose(&libtorchs, 1e-4, 1e-5, false));

@@ -12,10 +12,14 @@ use crate::{
     torch::{Kernels, indices, upload},
 };
 
+const ROUND_SLOTS: usize = 64;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Layout {
     /// End to end with no padding, for the CPU's kernel.
     Ragged,
+    /// Likewise, with a few empty slots at the end. oneDNN compiles a product in bf16 anew for each number of slots.
+    Rounded,
     InRows,
     /// In rows, and padded to one of a few shapes.
     Bucketed,
@@ -25,6 +29,7 @@ impl Layout {
     pub fn fastest(device: Device, mode: Mode) -> Self {
         match (mode, device) {
             (Mode::Train { bucketed: true, .. }, _) => Self::Bucketed,
+            (Mode::Train { .. }, Device::Cpu) if mode.kernels(device) == Kernels::Bf16 => Self::Rounded,
             (_, Device::Cpu) => Self::Ragged,
             _ => Self::InRows,
         }
@@ -39,6 +44,7 @@ impl Layout {
 enum Sentences {
     Ragged {
         lengths: Tensor,
+        empty_slots: i64,
     },
     InRows {
         /// [row, slot]: the slot after the last that may attend to this one. An empty slot sees only itself.
@@ -83,11 +89,15 @@ impl Packed {
         layout: Layout,
         device: Device,
     ) -> Self {
-        let rows = (layout != Layout::Ragged).then(|| PackedRows::new(&lengths, layout == Layout::Bucketed));
+        let rows = matches!(layout, Layout::InRows | Layout::Bucketed)
+            .then(|| PackedRows::new(&lengths, layout == Layout::Bucketed));
+        let filled: usize = lengths.iter().sum();
         let end_to_end = lengths.iter().scan(0, |next, length| Some(std::mem::replace(next, *next + length)));
         let (starts, slots) = match &rows {
             Some(rows) => (rows.starts.clone(), rows.count * rows.slots),
-            None => (end_to_end.collect(), lengths.iter().sum()),
+            None => {
+                (end_to_end.collect(), filled.next_multiple_of(if layout == Layout::Rounded { ROUND_SLOTS } else { 1 }))
+            }
         };
         let values_by_slot = |empty: i64, value: &dyn Fn(usize, usize) -> i64| {
             let mut values = vec![empty; slots];
@@ -104,7 +114,10 @@ impl Packed {
             positions: by_slot(0, &|_, at| at as i64),
             targets: by_slot(-1, &|sentence, at| read(sentence, at).1.map_or(-1, i64::from)),
             sentences: match rows {
-                None => Sentences::Ragged { lengths: indices(lengths.iter().copied(), device) },
+                None => Sentences::Ragged {
+                    lengths: indices(lengths.iter().copied().chain((filled..slots).map(|_| 1)), device),
+                    empty_slots: (slots - filled) as i64,
+                },
                 Some(rows) => {
                     let pairs = rows.pairs(&lengths);
                     // The padding's indices all differ, since a GPU would add to one index one value at a time.
@@ -138,7 +151,7 @@ impl Packed {
     /// All that a pass reads.
     pub fn tensors(&self) -> Vec<&Tensor> {
         let of_sentences = match &self.sentences {
-            Sentences::Ragged { lengths } => vec![lengths],
+            Sentences::Ragged { lengths, .. } => vec![lengths],
             Sentences::InRows { reach, pairs } => vec![reach, pairs],
         };
         [vec![&self.inputs, &self.positions, &self.targets], of_sentences].concat()
@@ -147,7 +160,9 @@ impl Packed {
     /// It launches kernels, which the loader's thread must not.
     pub fn attention(&self, kernels: Kernels) -> Attention<'_> {
         match &self.sentences {
-            Sentences::Ragged { lengths } => Attention::Ragged { lengths, is_causal: true },
+            &Sentences::Ragged { ref lengths, empty_slots } => {
+                Attention::Ragged { lengths, empty_slots, is_causal: true }
+            }
             Sentences::InRows { reach, pairs } => {
                 let slots = Tensor::arange(reach.size()[1], (Kind::Int64, reach.device()));
                 let visible = reach.unsqueeze(1).gt_tensor(&slots.unsqueeze(1)).tril(0);
@@ -159,7 +174,9 @@ impl Packed {
     /// An encoder's, in which a slot sees its whole sentence. It takes no bias, and keeps no weights.
     pub fn attention_both_ways(&self, kernels: Kernels) -> Attention<'_> {
         match &self.sentences {
-            Sentences::Ragged { lengths } => Attention::Ragged { lengths, is_causal: false },
+            &Sentences::Ragged { ref lengths, empty_slots } => {
+                Attention::Ragged { lengths, empty_slots, is_causal: false }
+            }
             Sentences::InRows { reach, pairs } => {
                 let visible = reach.unsqueeze(1).eq_tensor(&reach.unsqueeze(2));
                 Attention::InRows { mask: visible.to_kind(kernels.kind()).log(), pairs }
