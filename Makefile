@@ -18,6 +18,7 @@ Targets
   make evaluate         score a run or a pretrained model, for the report: MODEL=gpt2
   make experiment-tpt   the tree-planting paper's grid, and the report
   make experiment-rnng  the conversion paper's grid, and the report
+  make experiment-scale parse TEXT=FOLDER with CORPUS=gum, compare the models on WORDS="1M 8.7M" of it, and report
   make sweep            planted models over LAMBDAS="0 0.05 0.1", LAYERS="3 1,2,3" and HEADS="0 0,1", and the report
   make report           write outputs/report/index.html, with its tables and figures as LaTeX, CSV and SVG
   make setup            get libtorch and all else that working offline needs: TORCH=auto|cpu|cuda|cu126|cu128|cu130
@@ -30,7 +31,7 @@ Variables, given on the command line: make train-tpt LAMBDA=0.1 SEED=1
   PAIRS        a folder or table of minimal pairs (default: data/raw/blimp, clams and jblimp, if they are there)
                GOOD_COLUMN and BAD_COLUMN name a table's columns
   LANGUAGE     suites and pairs of other languages are skipped (default: the model's; or any)
-  Data         SKIP_INVALID=1 LEAF_PHRASES=1 PROJECTIVIZE=1 MIN_WORDS MAX_WORDS ENCODING DEV_SENTENCES
+  Data         SKIP_INVALID=1 LEAF_PHRASES=1 PROJECTIVIZE=1 MIN_WORDS MAX_WORDS ENCODING DEV_SENTENCES TRAIN_WORDS=1M
   Training     SIZE SEED EPOCHS STEPS BATCH_SIZE LR SCHEDULE WARMUP CLIP WEIGHT_DECAY DROPOUT INIT REVISION LOG_EVERY
   Faster       PRESET=modern MINUTES BATCH_TOKENS OPTIMIZER MUON_LR EMBEDDING_LR KEEP_BEST=1
   A new model  BACKBONE=gpt2|llama DEPTH WIDTH ATTENTION_HEADS QK_NORM=1 TIED_HEAD=0 ZERO_INIT=1
@@ -40,10 +41,11 @@ Variables, given on the command line: make train-tpt LAMBDA=0.1 SEED=1
   Documents    CONTEXT=document CONTEXT_TOKENS
   RNNG         ORDER
   Parsing      ENCODER PARSER NAME FORMAT=conllu|brackets PROJECTIVE=1 PRE_SPLIT=1 SHARE=0/4
-  Evaluation   SAMPLE, and for a search BEAM WORD_BEAM FAST_TRACK MAX_OPEN MAX_OPENS_IN_A_ROW RENORMALIZE=1
+  Evaluation   SAMPLE SAMPLE_SENTENCES, and for a search BEAM WORD_BEAM FAST_TRACK MAX_OPEN MAX_OPENS_IN_A_ROW RENORMALIZE=1
                NO_SEARCH=1 scores PLM and PLM-mask as plain Transformers
   Experiments  SEEDS="0 1" CORPORA="a b" DEVICES="cuda:0 cuda:1"; LIST=1 prints one command a run, and runs none
                STATUS=1 makes a training target only say whether it is done
+  Report       ALL_FIGURES=1; SCORES=FILE draws a kept scores.parquet again
   Hardware     DEVICE PRECISION NPROC THREADS MICRO_BATCH_TOKENS CUDA_GRAPHS=1
   To one step  PREPROCESS_FLAGS TRAIN_FLAGS EVALUATE_FLAGS
   Folders      DATA (data) and OUTPUTS (outputs)
@@ -64,7 +66,7 @@ VARIABLES = $(foreach name,$(SETTINGS),$(call escape,$(name)=$(value $(name)))) 
 ESPALIER = exec $(BIN)/espalier make $@ --goals=$(call escape,$(MAKECMDGOALS)) --make=$(call escape,$(MAKE_COMMAND)) \
   --makefile=$(call escape,$(SELF)) -- $(VARIABLES)
 
-WITH_TRAINER := demo $(addprefix train-,tpt rnng plm plm-mask tg parser) annotate continue probe evaluate experiment-tpt experiment-rnng sweep
+WITH_TRAINER := demo $(addprefix train-,tpt rnng plm plm-mask tg parser) annotate continue probe evaluate experiment-tpt experiment-rnng experiment-scale sweep
 WITHOUT_TRAINER := download preprocess report
 .PHONY: help build pipeline setup $(WITH_TRAINER) $(WITHOUT_TRAINER)
 

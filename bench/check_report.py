@@ -103,7 +103,9 @@ def main() -> None:
         folder = train(pipeline, trainer, Path(scratch))
         check_events(folder)
         imitate_a_sweep(folder)
-        report = Path(run(pipeline, "report", Path(scratch, "outputs")))
+        usual = Path(run(pipeline, "report", Path(scratch, "outputs"))).parent
+        require(len(list(usual.glob("exports/*.svg"))) < RUNS, "the report exports a figure for each run")
+        report = Path(run(pipeline, "report", Path(scratch, "outputs"), "--all-figures"))
         figures = [ElementTree.parse(path) for path in report.parent.glob("exports/*.svg")]
         require(any(WORDS[0] in figure.getroot().itertext() for figure in figures), "no SVG file has the words")
         check_page(playwright.chromium.launch(executable_path=chromium).new_page(), report)

@@ -76,7 +76,8 @@ pub fn counts(manifest: &Manifest) -> String {
     };
 
     let heading = format!(
-        "{corpus}{synthetic}: {}, {} ({vocabulary})",
+        "{corpus}{synthetic}{}: {}, {} ({vocabulary})",
+        String::from_iter(settings.train_words.map(|range| format!(", words {range}"))),
         settings.conversion.after(settings.structure),
         settings.tokenizer
     );

@@ -63,7 +63,11 @@ enum PipelineCommand {
     /// Get libtorch, and say how to install the trainer if that is left to do
     Setup(setup::Arguments),
     /// Write OUTPUTS/report/index.html from the runs in OUTPUTS/runs
-    Report { outputs: PathBuf },
+    Report {
+        outputs: PathBuf,
+        #[command(flatten)]
+        flags: workflow::ReportFlags,
+    },
     #[command(flatten)]
     Shared(SharedCommand),
     /// For the Makefile that the first release's `init` wrote
@@ -126,7 +130,7 @@ pub fn pipeline_main() -> ExitCode {
             download::by_name(&name, &folder.raw()).and_then(print_path)
         }
         PipelineCommand::Setup(arguments) => setup::run(&arguments),
-        PipelineCommand::Report { outputs } => espalier_report::write(&outputs).and_then(print_path),
+        PipelineCommand::Report { outputs, flags } => flags.write(&outputs),
         PipelineCommand::Shared(command) => command.run::<PipelineCommand>(),
         PipelineCommand::Experiment { grid, flags } => make::Call::of_the_first_release(&grid, &flags).run(),
     })

@@ -98,6 +98,7 @@ impl Choices {
                 encoding: given.encoding.or(earlier.encoding),
                 layout: given.layout.or(earlier.layout),
                 dev_sentences: given.dev_sentences.or(earlier.dev_sentences),
+                train_words: given.train_words.or(earlier.train_words),
                 threads: given.threads,
             },
         }
@@ -147,7 +148,8 @@ fn built_from(corpus: &Path, processed: &Path) -> Vec<(PathBuf, Manifest)> {
 /// The one dataset that has these settings, for a corpus that has not come along.
 fn built_already(corpus: &Path, processed: &Path, settings: &Settings) -> Result<PathBuf> {
     let shaping = |it: &Settings| {
-        (it.structure, it.conversion, it.for_parser, it.tokenizer.clone(), it.min_words, it.max_words, it.encoding)
+        let lengths = (it.min_words, it.max_words, it.train_words);
+        (it.structure, it.conversion, it.for_parser, it.tokenizer.clone(), lengths, it.encoding)
     };
     let mut alike = built_from(corpus, processed);
     alike.retain(|(_, manifest)| shaping(&manifest.settings) == shaping(settings));
@@ -241,7 +243,7 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
     let for_parser = model == ModelKind::Parser;
     // What was chosen for a language model does not suit a parser.
     if for_parser {
-        (remembered.structure, remembered.tokenizer) = (None, None);
+        (remembered.structure, remembered.tokenizer, remembered.options.train_words) = (None, None, None);
     }
     if let Some(DatasetUsed { structure, conversion, tokenizer, .. }) = of_trees.map(|run| run.dataset) {
         remembered.tokenizer = if for_parser { Some(tokenizer) } else { remembered.tokenizer };

@@ -1,5 +1,7 @@
 //! Percentile intervals, from resampling the units inside each group: a suite's items, or a split's sentences.
 
+use std::fmt;
+
 use espalier_io::hash;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -7,7 +9,7 @@ use rand_chacha::ChaCha8Rng;
 const RESAMPLES: usize = 2000;
 
 /// A mean with its 95% interval.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Interval {
     pub mean: f64,
     /// `None` if a group has one unit, which tells nothing of the spread.
@@ -18,6 +20,23 @@ impl Interval {
     /// `rising` must keep the order of its arguments.
     pub fn map(self, rising: impl Fn(f64) -> f64) -> Self {
         Self { mean: rising(self.mean), ends: self.ends.map(|ends| ends.map(rising)) }
+    }
+
+    /// Of percentages over so many items. No resample shows an outcome that the items happen to lack, and up to 3 in n
+    /// could have it: the rule of three.
+    pub fn allowing_for_unseen(self, items: usize, [lowest, highest]: [f64; 2]) -> Self {
+        let (mean, least) = (self.mean, 300.0 / items as f64);
+        let widened = |[low, high]: [f64; 2]| [low.min(mean - least).max(lowest), high.max(mean + least).min(highest)];
+        Self { mean, ends: self.ends.map(widened) }
+    }
+}
+
+/// As `1.2 [0.3, 2.0]`, with one decimal unless the format says otherwise. `{:+}` signs the mean.
+impl fmt::Display for Interval {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Self { mean, ends }, decimals) = (self, f.precision().unwrap_or(1));
+        if f.sign_plus() { write!(f, "{mean:+.decimals$}") } else { write!(f, "{mean:.decimals$}") }?;
+        ends.iter().try_for_each(|[low, high]| write!(f, " [{low:.decimals$}, {high:.decimals$}]"))
     }
 }
 
@@ -36,12 +55,19 @@ pub fn mean(units: impl Iterator<Item = Unit>) -> f64 {
 /// One group's mean, and that in each resample.
 pub struct Resampled {
     mean: f64,
+    units: usize,
     draws: Vec<f64>,
 }
 
 impl Resampled {
-    /// The group's name seeds its draws, so that a score has one interval wherever it is shown.
-    pub fn new(name: &str, units: &[Unit]) -> Self {
+    /// The group's name seeds its draws, and the units' order counts for nothing. So a score has one interval wherever it is shown.
+    pub fn new(name: &str, units: impl IntoIterator<Item = Unit>) -> Self {
+        let mut units = Vec::from_iter(units);
+        // A difference that is turned around then has its interval turned around too.
+        let sign = units.iter().map(|unit| unit.total).sum::<f64>().signum();
+        units.sort_by(|a, b| {
+            (sign * a.total + 0.0).total_cmp(&(sign * b.total + 0.0)).then(a.weight.total_cmp(&b.weight))
+        });
         let mut random = ChaCha8Rng::from_seed(std::array::from_fn({
             let hash = hash::of_bytes(name.as_bytes()).into_bytes();
             move |at| hash[at]
@@ -50,9 +76,23 @@ impl Resampled {
         let draw = |_| mean((1..units.len()).map(|_| units[random.random_range(0..units.len())]));
         Self {
             mean: mean(units.iter().copied()),
+            units: units.len(),
             draws: (0..if units.len() > 1 { RESAMPLES } else { 0 }).map(draw).collect(),
         }
     }
+
+    /// Of a suite or a paradigm that has this accuracy, in percent.
+    pub fn of_accuracy(name: &str, accuracy: f64, items: usize) -> Self {
+        let right = (accuracy * items as f64 / 100.0).round() as usize;
+        Self::new(name, (0..items).map(|item| Unit { total: 100.0 * f64::from(item < right), weight: 1.0 }))
+    }
+}
+
+/// As `interval`, for groups of percentages.
+pub fn accuracy<'a>(groups: impl IntoIterator<Item = &'a Resampled>) -> Option<Interval> {
+    let groups = Vec::from_iter(groups);
+    let items = groups.iter().map(|group| group.units).sum();
+    Some(interval(groups)?.allowing_for_unseen(items, [0.0, 100.0]))
 }
 
 /// Of the mean over groups. `None` if there is none.
@@ -79,7 +119,12 @@ mod tests {
         let units = Vec::from_iter(
             (0..items).map(|item| Unit { total: 100.0 * f64::from(item % wrong_every > 0), weight: 1.0 }),
         );
-        (0..count).map(|seed| Resampled::new(&seed.to_string(), &units)).collect()
+        (0..count).map(|seed| Resampled::new(&seed.to_string(), units.clone())).collect()
+    }
+
+    #[test]
+    fn six_right_of_six_leave_room_for_doubt() {
+        assert_eq!(accuracy([&Resampled::of_accuracy("", 100.0, 6)]).unwrap().to_string(), "100.0 [50.0, 100.0]");
     }
 
     #[test]

@@ -14,7 +14,8 @@ pub struct Comparison {
 /// An experiment's label, and the first of its runs that has maps.
 type Drawn<'a> = (&'a str, &'a RunFolder);
 
-pub fn comparisons(experiments: &[Experiment]) -> Vec<Comparison> {
+/// Each has at most `most_drawn` models.
+pub fn comparisons(experiments: &[Experiment], most_drawn: usize) -> Vec<Comparison> {
     let drawn = experiments.iter().filter_map(|experiment| {
         Some((experiment.label.as_str(), *experiment.runs.iter().find(|folder| !folder.maps.is_empty())?))
     });
@@ -30,6 +31,7 @@ pub fn comparisons(experiments: &[Experiment]) -> Vec<Comparison> {
         if !models.iter().any(is_baseline) {
             models.splice(0..0, drawn.iter().copied().find(is_baseline));
         }
+        models.truncate(most_drawn);
         comparisons.extend(example.maps.iter().map(|map| comparison(example, map, &models)));
     }
     comparisons

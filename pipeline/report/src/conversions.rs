@@ -1,6 +1,6 @@
 //! The conversions side by side: perplexity by shape and labels, and one sentence in each.
 
-use espalier_formats::run::DatasetUsed;
+use espalier_formats::{dataset::roughly, run::DatasetUsed};
 use espalier_syntax::tree::{Labelling, Shape, Structure, Tree};
 
 use crate::{
@@ -15,8 +15,8 @@ use crate::{
 pub fn grids(corpus: &str, experiments: &[Experiment], measurements: &[Measurement]) -> Vec<Table> {
     let converted = experiments.iter().filter(|experiment| experiment.first().run.dataset.structure.is_converted());
     let all_but_the_structure = |folder: &RunFolder| {
-        let settings = &folder.run.settings;
-        (facts(folder), settings.model_title(), settings.init.clone(), folder.run.dataset.conversion)
+        let (settings, words) = (&folder.run.settings, folder.run.words_of_training().map(roughly));
+        (facts(folder), settings.model_title(), settings.init.clone(), folder.run.dataset.conversion, words)
     };
     let mut grids = Vec::new();
     for family in group_by(converted, |experiment| all_but_the_structure(experiment.first())) {

@@ -21,17 +21,24 @@ struct ShownTable<'a> {
 #[template(path = "figure.html")]
 struct ShownFigure<'a> {
     figure: &'a Figure,
-    link: String,
+    link: Option<String>,
 }
 
-/// Each file's content by its name.
 #[derive(Default)]
-pub struct Exports(RefCell<BTreeMap<String, String>>);
+pub struct Exports {
+    /// Each one's content by its name.
+    files: RefCell<BTreeMap<String, String>>,
+    pub has_all_figures: bool,
+}
 
 impl Exports {
+    pub fn new(has_all_figures: bool) -> Self {
+        Self { has_all_figures, ..Self::default() }
+    }
+
     /// Names go by titles and never by scores, so that a paper's `\input` outlasts further seeds.
     fn keep(&self, titles: &[&str], contents: impl IntoIterator<Item = (&'static str, String)>) -> String {
-        let mut files = self.0.borrow_mut();
+        let mut files = self.files.borrow_mut();
         let headings: Vec<&str> = titles.iter().flat_map(|title| title.split(": ")).take(4).collect();
         // A file's name has room for 255 bytes, and TeX prefers ASCII.
         let headings =
@@ -56,7 +63,12 @@ impl Exports {
     /// `place` says where on the page it stands.
     pub fn figure(&self, place: &str, figure: &Figure) -> askama::Result<String> {
         let link = self.keep(&[place, &figure.caption, &figure.detail], [("svg", figure.picture.file(&figure.legend))]);
-        ShownFigure { figure, link }.render()
+        ShownFigure { figure, link: Some(link) }.render()
+    }
+
+    /// One of the hundreds that models times suites or sentences come to. It gets a file only on request.
+    pub fn minor_figure(&self, place: &str, figure: &Figure) -> askama::Result<String> {
+        if self.has_all_figures { self.figure(place, figure) } else { ShownFigure { figure, link: None }.render() }
     }
 
     /// The folder is replaced whole, so that no file of a run that has gone is left.
@@ -64,7 +76,7 @@ impl Exports {
         let folder = report_folder.join(FOLDER);
         let staged = StagedFolder::new(&folder)?;
         let written =
-            self.0.borrow().iter().try_for_each(|(name, content)| fs::write(staged.path().join(name), content));
+            self.files.borrow().iter().try_for_each(|(name, content)| fs::write(staged.path().join(name), content));
         let cleared = written.and_then(|()| if folder.exists() { fs::remove_dir_all(&folder) } else { Ok(()) });
         cleared.with_context(|| format!("cannot write {}", folder.display()))?;
         staged.commit()

@@ -1,8 +1,8 @@
 //! Which runs are averaged, which may stand in one table, and what they are called.
 
 use espalier_formats::{
-    dataset::Split,
-    run::{Init, Preset},
+    dataset::{Split, roughly},
+    run::{Init, Planting, Preset, Run},
 };
 use espalier_io::hash;
 
@@ -12,6 +12,9 @@ const PLANTING_RECIPE: [&str; 3] = ["layers", "heads", "reduce"];
 
 /// Runs that differ in their seed alone.
 pub struct Experiment<'a> {
+    /// Tells it from the others that were trained on as many words.
+    pub name: String,
+    /// Tells it from all others in its table.
     pub label: String,
     pub runs: Vec<&'a RunFolder>,
 }
@@ -19,6 +22,11 @@ pub struct Experiment<'a> {
 impl<'a> Experiment<'a> {
     pub fn first(&self) -> &'a RunFolder {
         self.runs[0]
+    }
+
+    /// Each run's results of one sort, with its seed.
+    pub fn seeds<T>(&self, results: impl Fn(&'a RunFolder) -> &'a [T]) -> Vec<(u64, &'a T)> {
+        self.runs.iter().flat_map(|folder| results(folder).iter().map(|one| (folder.run.settings.seed, one))).collect()
     }
 }
 
@@ -47,13 +55,14 @@ fn measured_words(folder: &RunFolder) -> impl PartialEq + use<'_> {
 }
 
 /// The experiments of each table. Their order goes by their settings, and never by their scores.
-pub fn by_words(runs: &[RunFolder]) -> Vec<Vec<Experiment<'_>>> {
+pub fn by_words<'a>(runs: &'a [RunFolder]) -> Vec<Vec<Experiment<'a>>> {
     let mut runs: Vec<&RunFolder> = runs.iter().collect();
     runs.sort_by_key(|folder| {
         let dataset = &folder.run.dataset;
         (
             dataset.synthetic,
             &dataset.corpus,
+            folder.run.words_of_training().map(|words| (2.0 * (words as f64).log2()).round() as i64),
             folder.run.settings.model as u8,
             folder.run.settings.order.map(|order| order as u8),
             dataset.structure,
@@ -67,15 +76,18 @@ pub fn by_words(runs: &[RunFolder]) -> Vec<Vec<Experiment<'_>>> {
     let experiments = |table: Vec<_>| {
         let groups = group_by(table, without_seed);
         let firsts: Vec<&RunFolder> = groups.iter().map(|runs| runs[0]).collect();
-        let labels: Vec<String> = firsts.iter().map(|folder| label(folder, &firsts)).collect();
-        let experiment = |(runs, label): (Vec<_>, &String)| {
-            let mut experiment = Experiment { label: label.clone(), runs };
-            if labels.iter().filter(|other| *other == label).count() > 1 {
-                experiment.label += &format!(", run {}", hash::short(&experiment.first().run.hash));
+        let words = |folder: &RunFolder| folder.run.words_of_training().map(roughly);
+        let has_sizes = group_by(firsts.iter().filter_map(|folder| words(folder)), String::clone).len() > 1;
+        let names: Vec<_> = firsts.iter().map(|folder| (name(folder, &firsts), words(folder))).collect();
+        let experiment = |(runs, own): (Vec<&'a RunFolder>, &(String, Option<String>))| {
+            let (mut name, words) = own.clone();
+            if names.iter().filter(|other| *other == own).count() > 1 {
+                name += &format!(", run {}", hash::short(&runs[0].run.hash));
             }
-            experiment
+            let size = words.filter(|_| has_sizes).map(|words| format!(", {words} words"));
+            Experiment { label: name.clone() + &size.unwrap_or_default(), name, runs }
         };
-        groups.into_iter().zip(&labels).map(experiment).collect()
+        groups.into_iter().zip(&names).map(experiment).collect()
     };
     group_by(runs, |folder| measured_words(folder)).into_iter().map(experiments).collect()
 }
@@ -94,8 +106,15 @@ pub fn facts(folder: &RunFolder) -> Vec<(&'static str, String)> {
     facts
 }
 
-/// The structure and the model, then whatever sets the run apart from the others in its table.
-fn label(folder: &RunFolder, table: &[&RunFolder]) -> String {
+/// The paper's for the run's trees and shape, and that of its ACL 2024 version.
+pub fn recipes(Run { settings, dataset, .. }: &Run) -> Option<[Planting; 2]> {
+    let [layers, heads, _] =
+        settings.design.map_or(settings.size.shape(), |own| [own.depth, own.attention_heads, own.width]);
+    Some([Planting::recipe(dataset.structure, layers, heads)?, Planting::of_acl_2024(layers)])
+}
+
+/// The structure and the model, then whatever sets the run apart from those in its table that had as many words.
+fn name(folder: &RunFolder, table: &[&RunFolder]) -> String {
     let structure = folder.run.dataset.structure;
     let settings = &folder.run.settings;
     let mut label = match (&settings.init, settings.scaffold()) {
@@ -103,12 +122,27 @@ fn label(folder: &RunFolder, table: &[&RunFolder]) -> String {
         (Some(_), Some(_)) => "text".to_owned(),
         _ => folder.run.dataset.conversion.after(structure),
     };
-    label += &format!(", {}", settings.model_title());
-    label.extend((settings.preset != Preset::Paper).then(|| format!(", {}", settings.preset)));
+    let (title, recipe) = match recipes(&folder.run) {
+        Some([_, of_acl]) if settings.planting.as_ref() == Some(&of_acl) => {
+            ("ACL 2024 recipe".to_owned(), Some(of_acl))
+        }
+        recipes => (settings.model_title(), recipes.map(|[usual, _]| usual)),
+    };
+    label += &format!(", {title}");
+    let has_other_presets = table.iter().any(|other| other.run.settings.preset != settings.preset);
+    label.extend((settings.preset != Preset::Paper && has_other_presets).then(|| format!(", {}", settings.preset)));
     if let Some(Init { name, stage, .. }) = &settings.init {
-        label += &stage.as_ref().map_or_else(|| format!(", init {name}"), |stage| format!(", after ({})", stage.title));
+        let own_corpus = format!("{} ", folder.run.dataset.corpus);
+        let earlier = stage.as_ref().map(|stage| stage.title.strip_prefix(&own_corpus).unwrap_or(&stage.title));
+        label += &earlier.map_or_else(|| format!(", init {name}"), |earlier| format!(", after ({earlier})"));
     }
-    for fact @ (name, value) in &facts(folder) {
+    let part = |folder: &RunFolder| folder.run.dataset.train.map(|size| roughly(size.words));
+    let table = Vec::from_iter(table.iter().copied().filter(|other| {
+        other.run.dataset.corpus != folder.run.dataset.corpus
+            || part(other).zip(part(folder)).is_none_or(|(a, b)| a == b)
+    }));
+    let of_recipe = Vec::from_iter(recipe.iter().flat_map(Planting::flags));
+    for fact @ (name, value) in facts(folder).iter().filter(|fact| !of_recipe.contains(fact)) {
         // A recipe comes with its structure and size, so that alone is no difference.
         let is_peer = |other: &&&RunFolder| {
             let same_recipe =

@@ -3,10 +3,19 @@
 use std::{collections::BTreeMap, path::Path};
 
 use anyhow::{Context, Result};
-use espalier_formats::run::{Basis, Cost, ITEMS_FILE, PAIRS_FILE, Pairs, REGIONS_FILE, Scoring, Stored, SyntaxGym};
+use espalier_formats::{
+    bootstrap::Unit,
+    run::{
+        Basis, CHANCE_OF_A_PAIR, Chance, Cost, ITEMS_FILE, PAIRS_FILE, Pairs, REGIONS_FILE, Scoring, Stored, SyntaxGym,
+    },
+};
+use espalier_io::hash;
 use polars::prelude::*;
 
-use crate::runs::{Remarks, reading, results, table};
+use crate::{
+    runs::{Remarks, reading, results, table},
+    tally::{Kind, Tally, Units},
+};
 
 /// A suite, or a paradigm of pairs.
 #[derive(Default)]
@@ -15,9 +24,10 @@ pub struct Group {
     pub category: Option<String>,
     /// Whether it counts in the score.
     pub counts: bool,
-    pub correct: Vec<bool>,
-    /// Of a suite's items, in that order.
-    pub numbers: Vec<i64>,
+    /// In percent. A score of an earlier release has none.
+    pub chance: Option<f64>,
+    /// By an item's number, or by a hash of a pair's sentences.
+    pub correct: BTreeMap<String, bool>,
     pub regions: Regions,
 }
 
@@ -49,11 +59,37 @@ impl ItemResults {
     }
 }
 
+/// Of the items that `belongs` takes, by their group and their key. `None` if there is none.
+pub fn tally(seeds: &[(u64, &ItemResults)], belongs: impl Fn(&Group, &str) -> bool) -> Option<Tally> {
+    let units = |results: &ItemResults| {
+        let mut units = Units::new();
+        for (name, group) in &results.groups {
+            let own = group.correct.iter().filter(|(item, _)| belongs(group, item));
+            units.extend(own.map(|(item, &right)| {
+                ((name.clone(), item.clone()), Unit { total: 100.0 * f64::from(right), weight: 1.0 })
+            }));
+        }
+        units
+    };
+    let groups = seeds.iter().flat_map(|(_, results)| &results.groups);
+    let tally = Tally {
+        kind: Kind::Accuracy,
+        seeds: seeds.iter().map(|(seed, results)| (*seed, units(results))).collect(),
+        chances: groups.filter_map(|(name, group)| Some((name.clone(), group.chance?))).collect(),
+        search_errors: None,
+    };
+    Some(tally).filter(|tally| !seeds.is_empty() && tally.count() > 0)
+}
+
 pub fn texts<'a>(table: &'a DataFrame, column: &str) -> Result<Vec<&'a str>> {
     table.column(column)?.str()?.iter().collect::<Option<_>>().context("a text is null")
 }
 
-fn suites(Stored { folder, basis, result, cost, .. }: Stored<SyntaxGym>) -> Result<ItemResults> {
+fn suites(
+    Stored { folder, basis, result, cost, .. }: Stored<SyntaxGym>,
+    chances: &[Stored<Chance>],
+) -> Result<ItemResults> {
+    let chance = chances.iter().find(|chance| chance.basis.data_hash == basis.data_hash);
     let mut groups = BTreeMap::<String, Group>::new();
     reading(folder.join(ITEMS_FILE), |file| {
         let items = table(file)?;
@@ -64,10 +100,10 @@ fn suites(Stored { folder, basis, result, cost, .. }: Stored<SyntaxGym>) -> Resu
             let group = groups.entry(suite.to_owned()).or_insert(Group {
                 category,
                 counts: SyntaxGym::counts(suite),
+                chance: chance.and_then(|chance| chance.result.suites.get(suite).copied()),
                 ..Group::default()
             });
-            group.correct.push(correct == Some(true));
-            group.numbers.push(item.context("an item has no number")?);
+            group.correct.insert(item.context("an item has no number")?.to_string(), correct == Some(true));
         }
         Ok(())
     })?;
@@ -105,9 +141,23 @@ fn pairs(Stored { folder, basis, result, cost, .. }: Stored<Pairs>) -> Result<It
     reading(folder.join(PAIRS_FILE), |file| {
         let pairs = table(file)?;
         let names = texts(&pairs, "paradigm")?.into_iter().zip(texts(&pairs, "phenomenon")?);
-        for ((paradigm, phenomenon), correct) in names.zip(pairs.column("correct")?.bool()?.iter()) {
-            let group = || Group { category: Some(phenomenon.to_owned()), counts: true, ..Group::default() };
-            groups.entry(paradigm.to_owned()).or_insert_with(group).correct.push(correct == Some(true));
+        let sentences = texts(&pairs, "good")?.into_iter().zip(texts(&pairs, "bad")?);
+        for (((paradigm, phenomenon), (good, bad)), correct) in
+            names.zip(sentences).zip(pairs.column("correct")?.bool()?.iter())
+        {
+            let (category, chance) = (Some(phenomenon.to_owned()), Some(CHANCE_OF_A_PAIR));
+            let group = groups.entry(paradigm.to_owned()).or_insert(Group {
+                category,
+                counts: true,
+                chance,
+                ..Group::default()
+            });
+            let mut key = hash::short(&hash::of_bytes(format!("{good}\t{bad}").as_bytes())).to_owned();
+            // A set may have a pair twice.
+            while group.correct.contains_key(&key) {
+                key.push('+');
+            }
+            group.correct.insert(key, correct == Some(true));
         }
         Ok(())
     })?;
@@ -129,7 +179,8 @@ fn pairs(Stored { folder, basis, result, cost, .. }: Stored<Pairs>) -> Result<It
 
 /// Suites come before pairs.
 pub fn read_all(model_folder: &Path, model_hash: &str, remarks: &mut Remarks) -> Result<Vec<ItemResults>> {
-    let of_suites = results(model_folder, model_hash, remarks)?.into_iter().map(suites);
+    let chances = results(model_folder, model_hash, remarks)?;
+    let of_suites = results(model_folder, model_hash, remarks)?.into_iter().map(|stored| suites(stored, &chances));
     let of_pairs = results(model_folder, model_hash, remarks)?.into_iter().map(pairs);
     let mut all = Vec::from_iter(of_suites.chain(of_pairs).filter_map(|read| remarks.unless_damaged(read)));
     all.iter_mut().filter(|one| !one.basis.scoring.start_token).for_each(|one| one.title += ", no start token");

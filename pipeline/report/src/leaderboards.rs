@@ -2,11 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use espalier_formats::{
+    bootstrap::{self, Interval, Resampled, Unit},
+    run::{ReadingTimes, Stored},
+};
 use espalier_io::hash;
 
 use crate::{
-    bootstrap::{self, Interval, Resampled, Unit},
-    figures::{self, Figure},
+    figures::{self, Figure, Panel},
     groups::group_by,
     items::{Group, ItemResults},
     tables::{Cell, Column, Table},
@@ -19,6 +22,7 @@ pub struct Entry<'a> {
     pub label: String,
     /// Of all its seeds.
     pub verdicts: Vec<&'a ItemResults>,
+    pub reading_times: Vec<(u64, &'a Stored<ReadingTimes>)>,
 }
 
 /// The results on the same items.
@@ -29,7 +33,7 @@ pub struct Leaderboard {
     pub table: Table,
     pub figures: Vec<Figure>,
     pub by_group: Table,
-    /// Each suite with every model's surprisals.
+    /// Each suite with the best models' surprisals.
     pub plots: Vec<(String, Vec<Figure>)>,
 }
 
@@ -48,21 +52,28 @@ fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
 impl<'a> Standing<'a> {
     fn new(label: &'a str, seeds: Vec<&'a ItemResults>) -> Self {
         let resample = |(name, group): (&String, &'a Group)| {
-            let share = |item| {
+            let share = |item: &String| {
                 mean(seeds.iter().filter_map(|seed| Some(f64::from(*seed.groups.get(name)?.correct.get(item)?))))
             };
-            let units =
-                (0..group.correct.len()).filter_map(share).map(|share| Unit { total: 100.0 * share, weight: 1.0 });
-            (group, Resampled::new(name, &Vec::from_iter(units)))
+            let units = group.correct.keys().filter_map(share).map(|share| Unit { total: 100.0 * share, weight: 1.0 });
+            (group, Resampled::new(name, units))
         };
         Self { label, resampled: seeds[0].groups.iter().map(resample).collect(), seeds }
     }
 
-    /// Of a circuit or phenomenon, or else of all that counts.
-    fn interval(&self, category: Option<&str>) -> Option<Interval> {
+    /// Of a circuit or phenomenon, or else all that count.
+    fn groups(&self, category: Option<&str>) -> impl Iterator<Item = &(&'a Group, Resampled)> {
         let belongs =
-            |group: &Group| group.counts && category.is_none_or(|name| group.category.as_deref() == Some(name));
-        bootstrap::interval(self.resampled.iter().filter(|(group, _)| belongs(group)).map(|(_, resampled)| resampled))
+            move |group: &Group| group.counts && category.is_none_or(|name| group.category.as_deref() == Some(name));
+        self.resampled.iter().filter(move |(group, _)| belongs(group))
+    }
+
+    fn interval(&self, category: Option<&str>) -> Option<Interval> {
+        bootstrap::accuracy(self.groups(category).map(|(_, resampled)| resampled))
+    }
+
+    fn chance(&self, category: Option<&str>) -> Option<f64> {
+        mean(self.groups(category).filter_map(|(group, _)| group.chance))
     }
 
     /// In milliseconds a word.
@@ -102,7 +113,8 @@ pub fn title(of: &ItemResults, among: &[&ItemResults]) -> String {
     if has_a_namesake { format!("{} ({})", of.title, hash::short(&of.basis.data_hash)) } else { of.title.clone() }
 }
 
-pub fn leaderboards(entries: &[Entry]) -> Vec<Leaderboard> {
+/// At most `most_drawn` models have their surprisals drawn.
+pub fn leaderboards(entries: &[Entry], most_drawn: usize) -> Vec<Leaderboard> {
     let all: Vec<&ItemResults> = entries.iter().flat_map(|entry| entry.verdicts.clone()).collect();
     let items =
         |one: &ItemResults| (one.basis.data_hash.clone(), one.basis.scoring.start_token, one.basis.scoring.sample);
@@ -111,7 +123,7 @@ pub fn leaderboards(entries: &[Entry]) -> Vec<Leaderboard> {
     examples.sort_by_key(|one| (one.ties.is_some(), &one.title, one.basis.scoring.sample));
     let leaderboard = |example: &ItemResults| {
         let mut standings = Vec::new();
-        for Entry { label, verdicts } in entries {
+        for Entry { label, verdicts, .. } in entries {
             let alike = verdicts.iter().copied().filter(|one| items(one) == items(example));
             standings
                 .extend(group_by(alike, |one| &one.basis.scoring).into_iter().map(|seeds| Standing::new(label, seeds)));
@@ -120,13 +132,14 @@ pub fn leaderboards(entries: &[Entry]) -> Vec<Leaderboard> {
             title(example, &all) + if example.basis.scoring.sample.is_some() { ", a sample" } else { "" },
             example,
             &standings,
+            most_drawn,
         )
     };
     examples.into_iter().map(leaderboard).collect()
 }
 
 impl Leaderboard {
-    fn new(title: String, example: &ItemResults, standings: &[Standing]) -> Self {
+    fn new(title: String, example: &ItemResults, standings: &[Standing], most_drawn: usize) -> Self {
         let categories: BTreeSet<&str> = example
             .groups
             .values()
@@ -144,7 +157,9 @@ impl Leaderboard {
         };
         let mut columns = vec![
             column("Seeds", "", &|standing| Cell::text(standing.seeds.len())),
-            column("Accuracy", "", &|standing| Cell::interval(standing.interval(None))),
+            column("Accuracy", "", &|standing| {
+                Cell::interval(standing.interval(None)).at_chance(standing.chance(None))
+            }),
         ];
         columns.extend(is_of_pairs.then(|| column("Ties", "", &ties)));
         columns.push(column("Cost", "ms a word", &|standing| standing.cost_cell()));
@@ -156,33 +171,39 @@ impl Leaderboard {
             )
         };
 
-        let panel = |category: Option<&str>| {
-            (
-                category.unwrap_or("All").to_owned(),
-                standings.iter().map(|standing| standing.interval(category)).collect(),
-            )
+        let panel = |category: Option<&str>| Panel {
+            title: category.unwrap_or("All").to_owned(),
+            values: standings.iter().map(|standing| standing.interval(category)).collect(),
+            chance: standings.iter().find_map(|standing| standing.chance(category)),
         };
         let panels: Vec<_> = [None].into_iter().chain(categories.into_iter().map(Some)).map(panel).collect();
         let points = numbered
             .iter()
             .zip(standings)
             .filter_map(|(name, standing)| Some((name.as_str(), standing.cost()?, standing.interval(None)?)));
-        let costs = figures::against_cost(&Vec::from_iter(points))
+        let costs = figures::against_cost(&Vec::from_iter(points), panels[0].chance)
             .map(|picture| Figure::new("Accuracy against the cost of scoring a word", WALL_CLOCK, picture));
         let (group, category) = if is_of_pairs { ("paradigm", "phenomenon") } else { ("suite", "circuit") };
         let bars = Figure::new(
             format!("Accuracy by {category}"),
-            "in percent",
+            "in percent; the red line is chance",
             figures::bars(&numbered, &panels, Some(100.0)),
         );
         let of_group = |(index, name): (usize, &String)| {
             column(name, "", &|standing| {
-                Cell::interval(bootstrap::interval(standing.resampled.get(index).map(|(_, resampled)| resampled)))
+                let own = standing.resampled.get(index);
+                Cell::interval(bootstrap::accuracy(own.map(|(_, resampled)| resampled)))
+                    .at_chance(own.and_then(|(group, _)| group.chance))
             })
         };
-        let plots = |suite: &String| {
-            (suite.clone(), Vec::from_iter(standings.iter().filter_map(|standing| standing.plot(suite))))
-        };
+        let (mut drawn, score) =
+            (Vec::from_iter(standings), |standing: &Standing| standing.interval(None).map_or(0.0, |own| own.mean));
+        if drawn.len() > most_drawn {
+            drawn.sort_by(|a, b| score(b).total_cmp(&score(a)));
+            drawn.truncate(most_drawn);
+        }
+        let plots =
+            |suite: &String| (suite.clone(), Vec::from_iter(drawn.iter().filter_map(|standing| standing.plot(suite))));
         Self {
             group,
             table: Table { title: format!("{title}: Accuracy"), labels: labels(), columns },

@@ -3,7 +3,6 @@
 //! [`write()`] reads every run and writes one HTML file with its figures inline, and each table and figure beside it.
 
 mod attention;
-mod bootstrap;
 mod conversions;
 mod exports;
 mod figures;
@@ -11,14 +10,20 @@ mod groups;
 mod heads;
 mod items;
 mod leaderboards;
+mod opening;
 mod papers;
 mod parsers;
 mod perplexities;
 mod pretrained;
+mod reading_times;
 mod runs;
 mod scores;
 mod section;
+mod sentences;
 mod tables;
+mod tally;
+mod tuning;
+mod verdict;
 
 use std::path::{Path, PathBuf};
 
@@ -29,18 +34,25 @@ use espalier_io::files;
 use log::{info, warn};
 
 use leaderboards::{Entry, Leaderboard};
+use opening::{Opening, scores_file};
 use pretrained::PretrainedFolder;
 use section::Section;
+pub use tuning::{Candidate, choose};
 
-#[derive(Template)]
+/// The most models whose attention, or whose surprisals on a suite, are drawn unless all are asked for.
+const MOST_DRAWN: usize = 4;
+
+#[derive(Default, Template)]
 #[template(path = "report.html")]
 struct Page {
     exports: exports::Exports,
+    opening: Option<Opening>,
     papers: Vec<papers::Paper>,
     sections: Vec<Section>,
     leaderboards: Vec<Leaderboard>,
     head_maps: Vec<heads::HeadMaps>,
     pretrained: Vec<PretrainedFolder>,
+    reading_times: Vec<tables::Table>,
     parsers: Vec<tables::Table>,
     notes: Vec<String>,
     runs: usize,
@@ -50,9 +62,28 @@ impl Page {
     fn has_pretrained_perplexity(&self) -> bool {
         self.pretrained.iter().any(|model| !model.perplexities.is_empty())
     }
+
+    /// Details are open where no finding comes before them.
+    fn fold(&self) -> &'static str {
+        if self.opening.is_none() { " open" } else { "" }
+    }
+
+    fn write(&self, models: &[opening::models::Model], folder: &Path) -> Result<PathBuf> {
+        let (html, path) = (self.render()?, folder.join("index.html"));
+        self.exports.write(folder)?;
+        scores_file::write(models, folder)?;
+        files::write(&path, html)?;
+        Ok(path)
+    }
 }
 
-pub fn write(outputs: &Path) -> Result<PathBuf> {
+/// Writes the opening of the report that these scores came from, into `OUTPUTS/redrawn`.
+pub fn redraw(scores: &Path, outputs: &Path) -> Result<PathBuf> {
+    let models = scores_file::read(scores)?;
+    Page { opening: Opening::new(&models), ..Page::default() }.write(&models, &outputs.join("redrawn"))
+}
+
+pub fn write(outputs: &Path, with_all_figures: bool) -> Result<PathBuf> {
     let holds_runs =
         Run::is_in(outputs) || files::list(outputs).unwrap_or_default().iter().any(|entry| Run::is_in(entry));
     ensure!(
@@ -71,12 +102,14 @@ pub fn write(outputs: &Path) -> Result<PathBuf> {
     let (parsers, runs): (Vec<_>, Vec<_>) =
         runs.into_iter().partition(|folder| folder.run.settings.model == ModelKind::Parser);
     let tables = groups::by_words(&runs);
-    let sections: Vec<Section> = tables.iter().map(|experiments| Section::new(experiments)).collect();
+    let most_drawn = if with_all_figures { usize::MAX } else { MOST_DRAWN };
+    let sections: Vec<Section> = tables.iter().map(|experiments| Section::new(experiments, most_drawn)).collect();
     let (mut entries, mut probes) = (Vec::new(), Vec::new());
     for (section, experiments) in sections.iter().zip(&tables) {
         entries.extend(experiments.iter().map(|experiment| Entry {
             label: format!("{}: {}", section.title, experiment.label),
             verdicts: experiment.runs.iter().flat_map(|folder| &folder.verdicts).collect(),
+            reading_times: experiment.seeds(|folder| &folder.reading_times),
         }));
         for (label, folder) in
             experiments.iter().flat_map(|experiment| experiment.runs.iter().map(move |run| (&experiment.label, run)))
@@ -88,15 +121,20 @@ pub fn write(outputs: &Path) -> Result<PathBuf> {
     entries.extend(pretrained.iter().map(|model| Entry {
         label: format!("{}, pretrained", model.name),
         verdicts: model.verdicts.iter().collect(),
+        reading_times: model.reading_times.iter().map(|stored| (0, stored)).collect(),
     }));
-    let leaderboards = leaderboards::leaderboards(&entries);
+    let leaderboards = leaderboards::leaderboards(&entries, most_drawn);
+    let reading_times = reading_times::tables(&entries);
     let of_pretrained = pretrained
         .iter()
         .flat_map(|model| model.probes.iter().map(|probe| (format!("{}, pretrained", model.name), probe)));
     let head_maps = heads::maps(of_pretrained.chain(probes));
-    let papers = if runs.is_empty() { Vec::new() } else { papers::both(&tables)? };
+    let papers = if runs.is_empty() { Vec::new() } else { papers::both(&tables) };
+    let models = opening::models::all(&Vec::from_iter(tables.iter().flatten()), &tuning::Tuning::read(outputs)?);
     let page = Page {
-        exports: Default::default(),
+        exports: exports::Exports::new(with_all_figures),
+        opening: Opening::new(&models),
+        reading_times,
         papers,
         sections,
         leaderboards,
@@ -106,9 +144,5 @@ pub fn write(outputs: &Path) -> Result<PathBuf> {
         parsers: parsers::tables(&outputs.join("runs"), &parsers),
         runs: runs.len() + parsers.len(),
     };
-    let (html, folder) = (page.render()?, outputs.join("report"));
-    page.exports.write(&folder)?;
-    let path = folder.join("index.html");
-    files::write(&path, html)?;
-    Ok(path)
+    page.write(&models, &outputs.join("report"))
 }

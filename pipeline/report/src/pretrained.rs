@@ -3,11 +3,12 @@
 use std::path::Path;
 
 use anyhow::Result;
-use espalier_formats::run::{Perplexity, Pretrained, Probe, Stored};
+use espalier_formats::run::{Perplexity, Pretrained, Probe, ReadingTimes, Stored};
 use espalier_io::hash;
 
 use crate::{
     items::{self, ItemResults},
+    reading_times,
     runs::{Remarks, entries, results},
 };
 
@@ -17,6 +18,7 @@ pub struct PretrainedFolder {
     pub perplexities: Vec<String>,
     pub verdicts: Vec<ItemResults>,
     pub probes: Vec<Stored<Probe>>,
+    pub reading_times: Vec<Stored<ReadingTimes>>,
 }
 
 fn described(Stored { basis, result, .. }: Stored<Perplexity>) -> String {
@@ -38,8 +40,9 @@ pub fn read_all(folder: &Path, notes: &mut Vec<String>) -> Result<Vec<Pretrained
         let perplexities = results(path, &model_hash, &mut remarks)?.into_iter().map(described).collect();
         let verdicts = items::read_all(path, &model_hash, &mut remarks)?;
         let probes = results(path, &model_hash, &mut remarks)?;
+        let reading_times = reading_times::read_all(path, &model_hash, &mut remarks)?;
         notes.extend(remarks.about(format!("The model {name}")));
-        Ok(PretrainedFolder { name, perplexities, verdicts, probes })
+        Ok(PretrainedFolder { name, perplexities, verdicts, probes, reading_times })
     };
     let (mut models, mut faults) = (Vec::new(), Vec::new());
     for path in entries(folder)?.iter().filter(|path| path.is_dir()) {

@@ -12,7 +12,7 @@ use espalier_formats::{
     dataset::Split,
     run::{
         ATTENTION_MAPS_FILE, Attention, Basis, DRAWN_TREES_FILE, EVAL_FOLDER, METRICS_FILE, Measure, Perplexity,
-        Planting, Probe, Rows, Run, Stored, WORDS_FILE,
+        Planting, Probe, ReadingTimes, Rows, Run, Stored, WORDS_FILE,
     },
 };
 use espalier_io::{checksums::Checksums, files};
@@ -22,7 +22,10 @@ use espalier_syntax::{
 };
 use polars::prelude::*;
 
-use crate::items::{self, ItemResults};
+use crate::{
+    items::{self, ItemResults},
+    reading_times,
+};
 
 const POINTS_IN_A_CURVE: usize = 100;
 
@@ -51,6 +54,7 @@ pub struct RunFolder {
     pub trees: Vec<(String, Tree)>,
     pub verdicts: Vec<ItemResults>,
     pub probes: Vec<Stored<Probe>>,
+    pub reading_times: Vec<Stored<ReadingTimes>>,
     /// Given where the attention loss is that of a sample.
     attention_sample: Option<usize>,
 }
@@ -111,7 +115,7 @@ pub fn results<M: Measure>(run_folder: &Path, model_hash: &str, remarks: &mut Re
 }
 
 impl RunFolder {
-    fn read(folder: &Path, name: String, remarks: &mut Remarks) -> Result<Self> {
+    pub fn read(folder: &Path, name: String, remarks: &mut Remarks) -> Result<Self> {
         let run = Run::read(folder)?;
         let finished = run.finished.as_ref().context("it has not finished")?;
         let model_hash = &finished.model_hash;
@@ -157,6 +161,7 @@ impl RunFolder {
             dev_attention: attention.map(|stored| stored.result),
             maps,
             verdicts,
+            reading_times: reading_times::read_all(folder, model_hash, remarks)?,
             probes: results(folder, model_hash, remarks)?,
             run,
         })

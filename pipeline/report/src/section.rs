@@ -14,7 +14,7 @@ use crate::{
     conversions,
     figures::{self, COLOURS, Figure},
     groups::{Experiment, group_by},
-    items::ItemResults,
+    items::{self, ItemResults},
     leaderboards,
     perplexities::{MEASURED_SPLITS, Measurement},
     runs::RunFolder,
@@ -57,7 +57,7 @@ impl Section {
         mark(self.synthetic)
     }
 
-    pub fn new(experiments: &[Experiment]) -> Self {
+    pub fn new(experiments: &[Experiment], most_drawn: usize) -> Self {
         let runs = || experiments.iter().flat_map(|experiment| experiment.runs.iter().copied());
         let corpora: BTreeSet<&str> = runs().map(|folder| folder.run.dataset.corpus.as_str()).collect();
         let datasets: BTreeSet<String> = runs()
@@ -87,7 +87,7 @@ impl Section {
             conversions: conversions::one_sentence(experiments),
             curves: experiments.chunks(COLOURS.len()).map(curves).collect(),
             has_accuracy: runs().any(|folder| !folder.verdicts.is_empty()),
-            comparisons: attention::comparisons(experiments),
+            comparisons: attention::comparisons(experiments, most_drawn),
             title,
         }
     }
@@ -202,11 +202,13 @@ fn accuracy_columns(experiments: &[Experiment]) -> Vec<Column> {
         experiments.iter().flat_map(|experiment| &experiment.runs).flat_map(|folder| &folder.verdicts).collect();
     let column = |example: &ItemResults| {
         let score = |folder: &RunFolder| folder.verdicts.iter().find(|one| one.way() == example.way())?.score;
-        Column::new(
-            leaderboards::title(example, &all),
-            &example.notes,
-            experiments.iter().map(|one| scores::cell(one, 1, score)),
-        )
+        let cell = |experiment: &Experiment| {
+            let mut seeds = experiment.seeds(|folder| &folder.verdicts);
+            seeds.retain(|(_, one)| one.way() == example.way());
+            let Some(tally) = items::tally(&seeds, |group, _| group.counts) else { return Cell::missing() };
+            scores::cell(experiment, 1, score).within(tally.interval()).at_chance(tally.chance())
+        };
+        Column::new(leaderboards::title(example, &all), &example.notes, experiments.iter().map(cell))
     };
     group_by(&all, |one| one.way()).iter().map(|alike| column(alike[0])).collect()
 }

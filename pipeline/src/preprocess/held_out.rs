@@ -48,8 +48,8 @@ pub fn add_dev(parts: &mut BTreeMap<Split, Part>, wanted: Option<usize>) -> Resu
          --dev-sentences N (for make, DEV_SENTENCES=N) sets the number, and 0 keeps all for training.",
         sentences.len()
     );
-    let dev = Part { sources: train.sources.clone(), held_out: sentences.clone(), is_held_out: true };
     train.held_out = sentences;
+    let dev = train.complement();
     parts.insert(Split::Dev, dev);
     Ok(Some(unit))
 }

@@ -23,7 +23,7 @@ use clap::{ArgGroup, Args};
 use espalier_cli::values::{Switch, choice};
 use espalier_fetch::hub;
 use espalier_formats::{
-    dataset::{Dataset, Manifest, Settings, SourceFile, Split},
+    dataset::{Dataset, Manifest, Settings, SourceFile, Split, WordRange},
     tokenize::{Tokenizer, TokenizerSpec},
 };
 use espalier_io::{
@@ -104,6 +104,9 @@ pub struct Options {
     /// Where there is no dev split, draw about N sentences from train; 0 for none [default for a folder: a tenth, at most 2000]
     #[arg(long, value_name = "N")]
     pub dev_sentences: Option<usize>,
+    /// Train on only the first words, such as 1M, or on those of a range, such as 1M-all. Punctuation counts [default: all]
+    #[arg(long, value_name = "N")]
+    pub train_words: Option<WordRange>,
     /// The language's code, for the manifest [default: from a UD file's name]
     #[arg(long, value_name = "CODE")]
     pub language: Option<String>,
@@ -125,6 +128,7 @@ impl Options {
             encoding: self.encoding.unwrap_or_default(),
             layout: self.layout,
             for_parser: false,
+            train_words: self.train_words.filter(|range| *range != WordRange::default()),
         })
     }
 }
@@ -198,9 +202,11 @@ fn build(arguments: Arguments) -> Result<PathBuf> {
         .language
         .or_else(|| plain?.splitting.language.clone())
         .or_else(|| ud_language(&treebank.splits[&Split::Train][0]));
+    // Every part of a corpus splits text alike.
+    let whole_train = parts[&Split::Train].clone();
     let learn_splitting = || match plain {
         Some(plain) => plain.splitting.clone(),
-        None => vocabulary::learn_splitting(&parts[&Split::Train], language.as_deref()),
+        None => vocabulary::learn_splitting(&whole_train, language.as_deref()),
     };
     let Some(staged) = StagedFolder::if_vacant(&out)? else {
         ensure!(
@@ -225,6 +231,9 @@ fn build(arguments: Arguments) -> Result<PathBuf> {
     };
 
     checks::of_files(&treebank, &sources)?;
+    if let Some(range) = settings.train_words {
+        parts.insert(Split::Train, whole_train.clone().within(range)?);
+    }
     let tokenizer = match tokenizer {
         Pending::Loaded(tokenizer) => *tokenizer,
         Pending::Bpe(size) => vocabulary::train_bpe(&parts[&Split::Train], &settings, size)?,
@@ -325,6 +334,7 @@ fn dataset_hash(
         None => hash::of_value(&inputs),
     }?;
     let hash = if settings.for_parser { hash::of_value(&(hash, "for a parser"))? } else { hash };
+    let hash = if let Some(range) = settings.train_words { hash::of_value(&(hash, range))? } else { hash };
     if settings.encoding.is_utf8() { Ok(hash) } else { hash::of_value(&(hash, settings.encoding)) }
 }
 

@@ -32,7 +32,7 @@ use crate::{
     prepare::{self, DataFolder},
 };
 
-const OF_THE_TEXT: [&str; 4] = ["text", "layout", "encoding", "pre-split"];
+pub const OF_THE_TEXT: [&str; 4] = ["text", "layout", "encoding", "pre-split"];
 /// Flags of training and of its data that mean nothing to a parser.
 pub const UNSUITED: [&str; 10] =
     ["dev-text", "size", "preset", "init", "order", "tokenizer", "optimizer", "muon-lr", "embedding-lr", "cuda-graphs"];
@@ -78,11 +78,13 @@ fn best_trained(given: &Given) -> Result<Option<PathBuf>> {
         treebank.splits[&Split::Train].iter().map(|source| hash::of_file(&source.path)).collect::<Result<Vec<_>>>()?;
     let scored = |folder: PathBuf| {
         let run = Run::read(&folder).ok().filter(|run| run.settings.model == ModelKind::Parser)?;
-        let (sources, sentences) = (run.dataset.open()?.manifest.sources, run.dataset.train?.sentences);
+        let (Manifest { sources, settings, .. }, sentences) =
+            (run.dataset.open()?.manifest, run.dataset.train?.sentences);
         let is_its_own = contents
             .iter()
             .all(|own| sources.iter().any(|source| (source.split, &source.sha256) == (Split::Train, own)));
-        let is_trained = run.finished.as_ref()?.steps * run.settings.batch_size >= sentences;
+        let is_trained =
+            settings.train_words.is_none() && run.finished.as_ref()?.steps * run.settings.batch_size >= sentences;
         let scores =
             ParserScores::of_run(&folder, &run, Split::Dev).filter(|_| is_its_own && is_trained)?.with_treebank_words;
         Some((scores.las.or(scores.bracket_f1)?, folder))
@@ -132,6 +134,11 @@ fn trained(flags: &AnnotateFlags, given: &Given) -> Result<String> {
 
 /// It ends by becoming the trainer, which may read standard input.
 pub fn run(parser: Option<&str>, paths: &[PathBuf], given: &Given) -> Result<()> {
+    trainer::become_it(true, trainer_words(parser, paths, given)?)
+}
+
+/// It trains the parser if need be.
+pub fn trainer_words(parser: Option<&str>, paths: &[PathBuf], given: &Given) -> Result<Vec<String>> {
     if let Some((parser, (flag, _))) = parser.zip(given.flags.iter().find(|(name, _)| shapes_a_parser(name))) {
         ensure!(Run::is_in(parser.as_ref()), "{parser} is no parser. To train one, give the text as --text.");
         bail!("{parser} is trained already. Leave out --{flag}, or the parser.");
@@ -159,5 +166,5 @@ pub fn run(parser: Option<&str>, paths: &[PathBuf], given: &Given) -> Result<()>
     };
     let flags = wording::parse(&with("PARSER")?)?;
     let parser = parser.map_or_else(|| trained(&flags, given), |parser| Ok(parser.to_owned()))?;
-    trainer::become_it(true, [vec!["annotate".to_owned()], with(&parser)?].concat())
+    Ok([vec!["annotate".to_owned()], with(&parser)?].concat())
 }

@@ -49,7 +49,7 @@ fn task(target: &str, value: impl Fn(&str) -> Option<String>) -> Option<Task> {
         "probe" => Task::Probe { model: value("MODEL") },
         "report" => Task::Report,
         "setup" => Task::Setup,
-        "experiment-tpt" | "experiment-rnng" | "sweep" => {
+        "experiment-tpt" | "experiment-rnng" | "experiment-scale" | "sweep" => {
             Task::Experiment { grid: target.rsplit('-').next()?.parse().ok()? }
         }
         _ => Task::Train { model: target.strip_prefix("train-")?.parse().ok()? },
@@ -66,7 +66,7 @@ fn refuse(name: &str, goals: &[Task]) -> Result<()> {
     let is_of_a_run = || {
         is_among(flags_of::<TrainFlags>(""))
             || is_among(flags_of::<SearchFlags>(""))
-            || ["TEXT", "SAMPLE"].contains(&name)
+            || ["TEXT", "SAMPLE", "SAMPLE_SENTENCES"].contains(&name)
     };
     ensure!(is_taken || name != "RUN", "RUN is for `make continue`. Others take MODEL or INIT");
     ensure!(
@@ -74,11 +74,9 @@ fn refuse(name: &str, goals: &[Task]) -> Result<()> {
             || goals.iter().any(|goal| matches!(goal, Task::Annotate { .. })),
         "{name} is for `make annotate`"
     );
+    ensure!(is_taken || name != "SCORES", "SCORES is for `make report`");
     ensure!(is_taken || name != "STATUS", "STATUS is for a target that trains one run");
-    ensure!(
-        is_taken || !is_among(flags_of::<GridFlags>("")),
-        "Only experiment-tpt, experiment-rnng and sweep take {name}"
-    );
+    ensure!(is_taken || !is_among(flags_of::<GridFlags>("")), "Only the experiments and sweep take {name}");
     goals.iter().try_for_each(|goal| match (goal, name) {
         (Task::Demo, _) if !is_among(goal.flags()) && name != "TORCH" => {
             bail!("The demo takes no {name}. Use `make train-tpt`")
@@ -128,6 +126,7 @@ impl Call {
             Task::Experiment { grid: Grid::Sweep },
             Task::Train { model: ModelKind::Tpt },
             Task::Annotate { parser: None, files: Vec::new() },
+            Task::Report,
             Task::Setup,
         ]
         .map(|task| task.flags())

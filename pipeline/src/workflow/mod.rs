@@ -8,9 +8,9 @@ pub mod make;
 mod run;
 pub mod trainer;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::{Arg, Args, Subcommand};
 use espalier_cli::{
     console,
@@ -75,7 +75,7 @@ pub enum Task {
         /// A run folder, a Transformers folder, or a hub name
         model: String,
     },
-    /// Run the tree-planting paper's grid, the conversion paper's, or a sweep, and write the report
+    /// Run the tree-planting paper's grid, the conversion paper's, a sweep, or the study of scale, and write the report
     #[command(args = Task::Experiment { grid: Grid::Tpt }.flags())]
     Experiment {
         #[arg(value_parser = choice::<Grid>())]
@@ -94,6 +94,28 @@ struct Outputs {
     /// The folder with the runs and the report
     #[arg(long, default_value = "outputs", value_name = "FOLDER")]
     outputs: PathBuf,
+}
+
+#[derive(Args)]
+pub struct ReportFlags {
+    /// Draw every model's attention and its surprisals on every suite, and export those figures too
+    #[arg(long, switch())]
+    all_figures: Option<bool>,
+    /// Read no runs, but draw the opening of the report that this scores.parquet is from, into OUTPUTS/redrawn
+    #[arg(long, value_name = "FILE")]
+    scores: Option<PathBuf>,
+}
+
+impl ReportFlags {
+    pub fn write(&self, outputs: &Path) -> Result<()> {
+        print_path(match &self.scores {
+            Some(_) if self.all_figures == Some(true) => {
+                bail!("--scores has no further figures. Leave out --all-figures.")
+            }
+            Some(scores) => espalier_report::redraw(scores, outputs)?,
+            None => espalier_report::write(outputs, self.all_figures == Some(true))?,
+        })
+    }
 }
 
 #[derive(Args)]
@@ -138,7 +160,7 @@ impl Task {
             Self::Evaluate { .. } => (vec![outputs, data, scoring], &[]),
             Self::Probe { .. } => (vec![outputs, data, flags_of::<ProbeFlags>("General")], &["text", "dev-text"]),
             Self::Experiment { .. } => (vec![outputs, flags_of::<GridFlags>("Grid"), training, data, scoring], &[]),
-            Self::Report => (vec![outputs], &[]),
+            Self::Report => (vec![outputs, flags_of::<ReportFlags>("General")], &[]),
             Self::Setup => (vec![flags_of::<TorchFlag>("General")], &[]),
         };
         let mut flags = Vec::new();
@@ -160,7 +182,7 @@ impl Task {
         let init = given.get("init").map(|init| revision.of(init));
         let given = given.without(|name| name == "init" || name == "revision" && init.is_some()).or("init", &init);
         let of_model = || given.without(|name| name == "revision");
-        let report = || print_path(espalier_report::write(&given.parse::<Outputs>()?.outputs)?);
+        let report = || given.parse::<ReportFlags>()?.write(&given.parse::<Outputs>()?.outputs);
         let train = |model, given: Given| {
             let (only_tells, plan) = (given.parse::<StatusFlag>()?.status == Some(true), Plan::new(model, given)?);
             if only_tells {

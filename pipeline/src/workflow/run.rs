@@ -9,7 +9,7 @@ use std::{
 use anyhow::Result;
 use espalier_cli::{
     console,
-    trainer::{EvaluateFlags, HardwareFlags, ProbeFlags, TrainFlags},
+    trainer::{EvaluateFlags, HardwareFlags, ProbeFlags, Targeted, TrainFlags},
     wording::{self, Typed},
 };
 use espalier_formats::{
@@ -154,23 +154,40 @@ impl Plan {
 
     /// The trainer's messages go to `log`, or else to the console.
     pub fn status(&self, log: Option<&File>) -> Result<Status> {
-        // What is done does not depend on the hardware, which a login node lacks.
+        let Some(run) = self.finished_run(log)? else { return Ok(Status::ToTrain) };
+        Ok(trainer::check(self.anywhere().evaluate_words(&run)?, log)?.map_or(Status::ToScore, |_| Status::Done))
+    }
+
+    /// What is done does not depend on the hardware, which a login node lacks.
+    fn anywhere(&self) -> Self {
         let hardware = flags_of::<HardwareFlags>("");
-        let anywhere =
-            Self { given: self.given.without(|name| has(&hardware, name)).and("device", "cpu"), ..self.clone() };
-        let Some(run) = trainer::check(anywhere.train_words()?, log)? else { return Ok(Status::ToTrain) };
-        Ok(trainer::check(anywhere.evaluate_words(&run)?, log)?.map_or(Status::ToScore, |_| Status::Done))
+        Self { given: self.given.without(|name| has(&hardware, name)).and("device", "cpu"), ..self.clone() }
+    }
+
+    /// Its folder, once it is trained.
+    pub fn finished_run(&self, log: Option<&File>) -> Result<Option<String>> {
+        trainer::check(self.anywhere().train_words()?, log)
+    }
+
+    /// Gives the run's folder.
+    pub fn trained(&self, log: Option<&File>) -> Result<String> {
+        trainer::ask(&self.train_words()?, &self.typed, log)
+    }
+
+    /// The suites and pairs that it is scored on.
+    pub fn targeted(&self) -> Result<Targeted> {
+        wording::parse::<EvaluateFlags>(&self.evaluate_words("")?[1..])?.targeted.read()
     }
 
     /// Gives the run's folder. Its scores become a message, which leaves standard output to what follows.
     pub fn trained_and_scored(&self) -> Result<String> {
-        let run = trainer::ask(&self.train_words()?, &self.typed, None)?;
+        let run = self.trained(None)?;
         info!("{}", trainer::ask(&self.evaluate_words(&run)?, &self.typed, None)?);
         Ok(run)
     }
 
     pub fn carry_out(&self, log: Option<&File>) -> Result<()> {
-        let run = trainer::ask(&self.train_words()?, &self.typed, log)?;
+        let run = self.trained(log)?;
         trainer::show(&self.evaluate_words(&run)?, log)?;
         log.map_or_else(|| console::print(&run), |mut log| Ok(writeln!(log, "{run}")?))
     }

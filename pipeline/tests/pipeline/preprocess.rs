@@ -178,3 +178,25 @@ fn a_closed_pipe_is_no_error() {
     drop(child.stdout.take());
     assert!(child.wait().unwrap().success());
 }
+
+#[test]
+fn parts_of_a_train_split_are_nested_and_the_same_for_every_structure() {
+    let scratch = Scratch::new();
+    scratch.run("pipeline sample s").ok();
+    let words = |structure: &str, part: &str| {
+        let out = format!("{structure}{part}");
+        scratch
+            .run(&format!(
+                "pipeline preprocess s --structure {structure} --tokenizer bpe:257 --train-words {part} --out {out}"
+            ))
+            .ok();
+        Vec::from_iter(rows(&scratch, &out, Split::Train).into_iter().map(|row| row.words))
+    };
+    let (first, rest) = (words("dependency", "0.5k"), words("none", "500-2k"));
+    assert!(first.concat().len() >= 500 && first[..first.len() - 1].concat().len() < 500);
+    assert_eq!([first, rest].concat(), words("binary", "2000"));
+    scratch
+        .run(&format!("pipeline preprocess s {DEPENDENCY} --train-words 1B-all --out d"))
+        .fails_with("no sentence starts in");
+    scratch.run(&format!("pipeline preprocess s {DEPENDENCY} --train-words 1,5M --out d")).fails_with("such as 50000");
+}

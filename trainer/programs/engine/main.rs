@@ -7,6 +7,7 @@ mod evaluate;
 mod launch;
 mod parse;
 mod probe;
+mod reading_times;
 mod signals;
 mod stored;
 mod surprisal;
@@ -37,6 +38,7 @@ fn shared_hardware(command: &TrainerCommand) -> Option<&HardwareFlags> {
         TrainerCommand::Probe(flags) => Some(&flags.hardware),
         TrainerCommand::Direct(DirectCommand::Parse(flags)) => Some(&flags.hardware),
         TrainerCommand::Direct(DirectCommand::Surprisal(flags)) => Some(&flags.hardware),
+        TrainerCommand::Direct(DirectCommand::ReadingTimes(flags)) => Some(&flags.hardware),
         _ => None,
     }
 }
@@ -52,6 +54,9 @@ fn run(command: &TrainerCommand, group: ProcessGroup) -> Result<()> {
         TrainerCommand::Probe(flags) => probe::run(flags, request(&flags.hardware)),
         TrainerCommand::Direct(DirectCommand::Parse(flags)) => parse::run(flags, request(&flags.hardware)),
         TrainerCommand::Direct(DirectCommand::Surprisal(flags)) => surprisal::run(flags, request(&flags.hardware)),
+        TrainerCommand::Direct(DirectCommand::ReadingTimes(flags)) => {
+            reading_times::run(flags, request(&flags.hardware))
+        }
         TrainerCommand::Direct(DirectCommand::Doctor(flags)) => doctor::run(request(flags)),
         TrainerCommand::Batches { dataset, batch_size, steps } => {
             data::sentence_ids(dataset, batch_size.get(), *steps)?

@@ -64,6 +64,7 @@ pub enum Purpose {
     RandomDistances = 3,
     Sample = 4,
     Replay = 5,
+    Chance = 6,
 }
 
 /// A stream that depends on its arguments alone, so that it can be had again at any point of a run.

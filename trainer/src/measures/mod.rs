@@ -3,6 +3,7 @@
 mod alignment;
 pub mod attention;
 mod brackets;
+pub mod chance;
 mod drawn;
 mod model;
 pub mod pairs;
@@ -11,6 +12,7 @@ pub mod parsing;
 pub mod perplexity;
 pub mod probe;
 pub mod reader;
+pub mod reading_times;
 pub mod scoring;
 pub mod store;
 pub mod syntaxgym;

@@ -47,6 +47,14 @@ impl<'a> Store<'a> {
         Ok(Self { folder: self.folder.clone(), was_misread, ..*self })
     }
 
+    /// For a result that takes no time and no model, so that its lack is no work left.
+    pub fn get_or_add<M: Measure>(&self, basis: &Basis, compute: impl Fn() -> Result<M>) -> Result<M> {
+        match self.get_or_compute(basis, || Ok((compute()?, Vec::new()))) {
+            Err(error) if error.is::<WorkLeft>() => compute(),
+            result => result,
+        }
+    }
+
     pub fn get_or_compute<M: Measure>(
         &self,
         basis: &Basis,

@@ -30,6 +30,11 @@ fn sampled_items(suites: &[Suite], sample: Option<usize>) -> Vec<(&Suite, &Item)
     sampled_evenly(&items, sample).map(|(suite, item)| (&suites[suite], item)).collect()
 }
 
+/// How many of a suite's items a sample has.
+pub fn items_of(name: &str, suites: &[Suite], sample: Option<usize>) -> usize {
+    sampled_items(suites, sample).iter().filter(|(suite, _)| suite.meta.name == name).count()
+}
+
 pub fn sample_leaves_out(suites: &[Suite], size: usize) -> bool {
     sampled_items(suites, Some(size)).len() < sampled_items(suites, None).len()
 }

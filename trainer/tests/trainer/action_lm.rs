@@ -128,13 +128,14 @@ fn the_report_has_the_joint_perplexity_and_each_scores_cost() {
         format!("<td>{:.1}</td>", searched["parsing"]["joint_perplexity"].as_f64().unwrap()),
         "flat-pos, PLM-mask<small>no search".to_owned(),
         "Accuracy against the cost of scoring".to_owned(),
+        format!("chance {:.1}", searched["syntaxgym"]["chance"].as_f64().unwrap()),
     ];
     for result in std::fs::read_dir(scratch.path("o/runs/r/eval")).unwrap() {
         let cost = &scratch.json(result.unwrap().path().join("result.json").to_str().unwrap())["cost"];
-        let milliseconds = 1000.0 * cost["seconds"].as_f64().unwrap() / cost["words"].as_f64().unwrap();
-        parts.push(format!("<td>{milliseconds:.2}<"));
+        let milliseconds = cost["seconds"].as_f64().map(|seconds| 1000.0 * seconds / cost["words"].as_f64().unwrap());
+        parts.extend(milliseconds.map(|milliseconds| format!("<td>{milliseconds:.2}<")));
     }
-    assert_eq!(parts.len(), 7);
+    assert_eq!(parts.len(), 8);
     parts.iter().for_each(|part| assert!(page.contains(part), "{part}"));
 }
 

@@ -23,7 +23,7 @@ fn with_brackets() -> Scratch {
 }
 
 /// The rows of the exported table whose name starts so.
-fn exported(scratch: &Scratch, start: &str) -> Vec<BTreeMap<String, String>> {
+pub fn exported(scratch: &Scratch, start: &str) -> Vec<BTreeMap<String, String>> {
     let mut files = scratch.contents("outputs/report/exports").into_iter();
     let (_, bytes) = files.find(|(name, _)| name.starts_with(start) && name.ends_with(".csv")).unwrap();
     csv::Reader::from_reader(&bytes[..]).deserialize().map(Result::unwrap).collect()
@@ -59,7 +59,7 @@ fn each_set_of_words_gets_one_baseline_and_a_missing_format_is_not_run() {
 }
 
 #[test]
-fn failed_runs_fail_a_sweep_without_stopping_it_and_its_verdict_is_right() {
+fn failed_runs_fail_a_sweep_without_stopping_it_and_one_seed_gives_no_verdict() {
     let scratch = with_dataset();
     // One lambda overflows in training, and one layer is refused beforehand.
     let sweep = ["sweep", "CORPUS=t", "STEPS=2", "WARMUP=0", "LAMBDAS=1e39 0 5", "LAYERS=9 3", "DEVICES=cpu cpu"];
@@ -89,16 +89,7 @@ fn failed_runs_fail_a_sweep_without_stopping_it_and_its_verdict_is_right() {
         (difference - 100.0 * (planted / baseline - 1.0)).abs() < 1e-6 && low < difference && difference < high,
         "{row:?}"
     );
-    assert_eq!(
-        row["Verdict"],
-        if high < 3.0 {
-            "supported"
-        } else if low > 3.0 {
-            "contradicted"
-        } else {
-            "undecided"
-        }
-    );
+    assert_eq!([&row["Verdict"], &row["Verdict: note"]], ["withheld", "one seed"]);
     let verdicts = exported(&scratch, "tree-planting-verdicts");
     assert_eq!(
         Vec::from_iter(verdicts.iter().map(|row| &row["Verdict"])),

@@ -24,11 +24,13 @@ mod pairs;
 mod parser;
 mod probe;
 mod processes;
+mod reading_times;
 mod reference;
 mod report;
 mod resume;
 mod rnng;
 mod scaffold;
+mod scale;
 #[cfg(target_os = "linux")]
 mod standin;
 mod stress;

@@ -88,5 +88,5 @@ fn make_grows_a_modern_run_on_text_and_plots_perplexity_against_time() {
     let second = make(&scratch, &["continue", &run, "TEXT=a.txt", "PRESET=modern", "STEPS=2"]).ok();
     assert!(second.err.contains("--optimizer muon") && second.out.contains("attention loss"), "{second:?}");
     let report = scratch.read(&make(&scratch, &["report"]).ok().out);
-    assert!(report.contains("Dev perplexity against time") && report.contains(", modern"));
+    assert!(report.contains("Dev perplexity against time") && report.contains("--preset modern"));
 }

@@ -66,7 +66,7 @@ fn make_puts_a_pretrained_model_in_the_report_and_skips_other_languages() {
     );
     make(&scratch, &["evaluate", "MODEL=m", "PAIRS=<own>.csv", "LANGUAGE=en"]).ok();
     let page = scratch.read(&make(&scratch, &["report"]).ok().out);
-    for part in ["m, pretrained", "Pairs, en_evalset", "100.0 [100.0, 100.0]", "2 &#60;verb&#62;", "dev words ("] {
+    for part in ["m, pretrained", "Pairs, en_evalset", "chance 50.0", "2 &#60;verb&#62;", "dev words ("] {
         assert!(page.contains(part), "{part}");
     }
     assert!(!["<b>", "<own>", "NaN", "no run"].iter().any(|text| page.contains(text)));

@@ -24,7 +24,10 @@ fn seeds_are_averaged_other_words_stand_apart_and_bad_runs_are_named() {
     let scratch = with_dataset();
     let [a, b] = [0, 1].map(|seed| add_run(&scratch, &format!("planted{seed}"), &format!("--data d --seed {seed}")));
     add_run(&scratch, "baseline", "--data d --lambda 0");
-    scratch.run("trainer evaluate o/runs/baseline --syntaxgym s/syntaxgym/number_prep_synthetic.json").ok();
+    let suite =
+        evaluation(&scratch, "o/runs/baseline --syntaxgym s/syntaxgym/number_prep_synthetic.json")["syntaxgym"].take();
+    let [score, low, high] =
+        [&suite["score"], &suite["interval"][0], &suite["interval"][1]].map(|one| one.as_f64().unwrap());
     scratch.write("own/train.conllu", conllu(&["<script>", "50%_&", "\"x\""]));
     scratch
         .run("pipeline preprocess --train own/train.conllu --dev own/train.conllu --structure dependency --tokenizer bpe:300 --out other")
@@ -45,12 +48,25 @@ fn seeds_are_averaged_other_words_stand_apart_and_bad_runs_are_named() {
         "t (synthetic)",
         "Agreement",
         "Teacher",
-        "baseline, layers 1,2,3, heads 0,1,2,3 (seed 0)",
+        "dependency, baseline (seed 0)",
         "λ = 0.05, layers 3, heads 0 (seed 0)",
     ] {
         assert!(synthetic.contains(part), "{part}");
     }
     assert_eq!(synthetic.matches("<th>Dev attention loss<").count(), 2);
+    assert!(head.contains("Dev perplexity: <strong>") && head.contains("withheld: one seed"), "{head}");
+    assert!(
+        head.contains(&format!("<strong>baseline</strong> has {score:.1} [{low:.1}, {high:.1}], where chance is")),
+        "{head}"
+    );
+    let figures = || scratch.contents("o/report/exports").iter().filter(|(name, _)| name.ends_with(".svg")).count();
+    let usual = figures();
+    let whole = scratch.read(&scratch.run("pipeline report o --all-figures").ok().out);
+    assert!(
+        usual == page.matches(">SVG</a>").count()
+            && figures() == whole.matches("<figure>").count()
+            && usual < figures()
+    );
     assert!(own.contains("&#60;script&#62;") && !own.contains("synthetic"));
     assert!(!["<script", "<b>", "http", "NaN"].iter().any(|text| page.contains(text)));
 }

@@ -178,8 +178,8 @@ fn the_report_has_each_conversions_perplexity_f1_and_tree() {
     let page = scratch.read(&scratch.run("pipeline report o").ok().out);
     let shown = |value: &Value| format!("<td>{:.1}", value.as_f64().unwrap());
     for part in [
-        format!("<th>flat</th><td>–</td>{}<small>", shown(&flat["perplexity"])),
-        format!("<th>right</th><td>–</td><td>–</td>{}<small>", shown(&right["perplexity"])),
+        format!("<th>flat</th>{}<small>", shown(&flat["perplexity"])),
+        format!("<th>right</th><td>–</td>{}<small>", shown(&right["perplexity"])),
         shown(&right["parsing"]["f1"]),
         "upper bound, beam 8 / 3 / 1; a sample of 2 sentences".to_owned(),
         "dev words in the sample of 2 sentences".to_owned(),

@@ -45,6 +45,9 @@ pub struct EvaluateFlags {
     /// Score a seeded sample: N sentences of the split, and about N items of the suites and of each set of pairs
     #[arg(long, value_name = "N")]
     pub sample: Option<NonZeroUsize>,
+    /// Likewise for the split alone, whatever --sample says
+    #[arg(long, value_name = "N")]
+    pub sample_sentences: Option<NonZeroUsize>,
     /// Compute nothing, and end with status 3 unless every result is stored already
     #[arg(long)]
     pub check: bool,

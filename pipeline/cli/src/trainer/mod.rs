@@ -2,6 +2,7 @@
 
 mod annotate;
 mod evaluate;
+mod reading_times;
 mod shared;
 mod text;
 mod train;
@@ -13,6 +14,7 @@ use clap::Parser;
 use crate::completions;
 pub use annotate::*;
 pub use evaluate::*;
+pub use reading_times::*;
 pub use shared::*;
 pub use text::*;
 pub use train::*;
@@ -49,6 +51,8 @@ pub enum TrainerCommand {
 pub enum DirectCommand {
     /// Give each word's surprisal, for lines of text or a table
     Surprisal(Box<SurprisalFlags>),
+    /// Give each model's gain in predicting a table's reading times
+    ReadingTimes(Box<ReadingTimesFlags>),
     /// Print the best tree of each line of text, in brackets
     Parse(ParseFlags),
     /// Check SyntaxGym suites or minimal pairs, and list them

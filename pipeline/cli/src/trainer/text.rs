@@ -20,6 +20,21 @@ pub struct SurprisalFlags {
     pub revision: RevisionFlag,
     /// One sentence a line, or with --column a CSV or TSV [default: standard input]
     pub file: Option<PathBuf>,
+    #[command(flatten)]
+    pub reading: ReadingFlags,
+    #[command(flatten)]
+    pub table: TableFlags,
+    #[command(flatten)]
+    pub output: OutputFlags,
+    #[command(flatten)]
+    pub search: SearchFlags,
+    #[command(flatten)]
+    pub hardware: HardwareFlags,
+}
+
+/// How a model reads a user's text.
+#[derive(Args)]
+pub struct ReadingFlags {
     /// Apply the word-boundary correction
     #[arg(long)]
     pub corrected: bool,
@@ -35,25 +50,17 @@ pub struct SurprisalFlags {
     /// The file's encoding, unless it has a byte-order mark
     #[arg(long, value_name = "NAME", default_value_t)]
     pub encoding: Encoding,
-    /// Whether the table's cells may be in quotation marks [default: in a CSV, and in a TSV whose header is]
-    #[arg(long, switch(), requires = "column", help_heading = "Tables")]
-    pub quoted: Option<bool>,
-    #[command(flatten)]
-    pub table: TableFlags,
-    #[command(flatten)]
-    pub output: OutputFlags,
-    #[command(flatten)]
-    pub search: SearchFlags,
-    #[command(flatten)]
-    pub hardware: HardwareFlags,
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Tables")]
 pub struct TableFlags {
-    /// Read a CSV or TSV, whose text is in this column, and add the surprisals to it
+    /// Read a CSV or TSV, whose text is in this column
     #[arg(long, value_name = "NAME")]
     pub column: Option<String>,
+    /// Whether the table's cells may be in quotation marks [default: in a CSV, and in a TSV whose header is]
+    #[arg(long, switch(), requires = "column")]
+    pub quoted: Option<bool>,
     /// The column, or columns, that tell documents apart
     #[arg(long, value_name = "NAME", value_delimiter = ',', requires = "column")]
     pub document_column: Vec<String>,

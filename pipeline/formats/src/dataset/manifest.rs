@@ -9,7 +9,7 @@ use espalier_syntax::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::Split;
+use super::{Split, WordRange};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Manifest {
@@ -64,6 +64,9 @@ pub struct Settings {
     /// Whether the rows are for a parser: with their raw text, and with both kinds of tree where the corpus has them.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub for_parser: bool,
+    /// Given where the train split is only a part of the corpus's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub train_words: Option<WordRange>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

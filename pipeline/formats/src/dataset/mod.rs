@@ -5,6 +5,7 @@ mod manifest;
 mod parsed_rows;
 mod reader;
 mod row;
+mod word_range;
 mod writer;
 
 pub use espalier_syntax::treebank::Split;
@@ -13,4 +14,5 @@ pub use manifest::{Manifest, Settings, SourceFile, SplitSummary, Unit};
 pub use parsed_rows::paragraphs;
 pub use reader::{Columns, Dataset, SplitReader};
 pub use row::{Row, RowBounds};
+pub use word_range::{WordRange, roughly};
 pub use writer::{EncodedGroup, SplitWriter, parquet_properties};

@@ -1,7 +1,9 @@
 //! The run folder's format: the contract between the trainer and the report.
 
+mod accuracies;
 mod hardware;
 mod parser_scores;
+mod reading_times;
 mod results;
 mod settings;
 mod table;
@@ -21,8 +23,10 @@ use espalier_syntax::{
 use serde::{Deserialize, Serialize};
 
 use crate::dataset::{Dataset, Manifest, Split};
+pub use accuracies::*;
 pub use hardware::*;
 pub use parser_scores::*;
+pub use reading_times::*;
 pub use results::*;
 pub use settings::*;
 pub use table::Table;
@@ -239,7 +243,13 @@ impl Run {
     pub fn stage(&self) -> Result<Stage> {
         let Self { settings, dataset, .. } = self;
         let title = format!("{} {}, {}", dataset.corpus, dataset.structure, settings.model_title());
-        Ok(Stage { experiment_hash: settings.experiment_hash(&dataset.hash)?, title })
+        Ok(Stage { experiment_hash: settings.experiment_hash(&dataset.hash)?, title, words: self.words_of_training() })
+    }
+
+    /// Those of its train split and of its earlier stages'. `None` if it began with a pretrained model, or they are not known.
+    pub fn words_of_training(&self) -> Option<usize> {
+        let earlier = self.settings.init.as_ref().map_or(Some(0), |init| init.stage.as_ref()?.words)?;
+        Some(earlier + self.dataset.train_size()?.words)
     }
 
     pub fn folder_name(&self) -> String {

@@ -1,7 +1,6 @@
 //! Stored scores. Each has a folder under `eval/`, with a `result.json` and Parquet tables.
 
 use std::{
-    collections::BTreeMap,
     fmt,
     fs::File,
     path::{Path, PathBuf},
@@ -124,6 +123,12 @@ impl Search {
 }
 
 impl Scoring {
+    /// Whether it is as the papers score: single sentences from their start, in f32, and with no renormalizing.
+    pub fn is_plain(&self) -> bool {
+        let is_renormalized = self.search.is_some_and(|search| search.renormalize);
+        self.start_token && self.context_tokens.is_none() && self.precision.is_none() && !is_renormalized
+    }
+
     /// How a perplexity was found, unless it is the exact one of single sentences under a model of words.
     pub fn perplexity_label(&self) -> Option<String> {
         let in_documents = self.context_tokens.map(|tokens| format!("in documents, up to {tokens} tokens at a time"));
@@ -317,82 +322,6 @@ impl Measure for Probe {
     }
 }
 
-/// Accuracies are in percent.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct SyntaxGym {
-    /// Null if only suites that the score leaves out were given.
-    pub score: Option<f64>,
-    pub scored_suites: usize,
-    pub circuits: BTreeMap<String, f64>,
-    pub suites: BTreeMap<String, f64>,
-    /// For suites with several predictions, the accuracy of each after the first.
-    pub further_predictions: BTreeMap<String, Vec<f64>>,
-    pub synthetic: bool,
-    /// From 0 to 1: the words that have an unknown token.
-    #[serde(default)]
-    pub unknown_share: f64,
-    /// Given for a sample, which has as many items from each suite and so seldom the size that was asked for.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub sampled_items: Option<usize>,
-}
-
-/// Each circuit, with how its suites' names start.
-const CIRCUITS: [(&str, &[&str]); 6] = [
-    ("Agreement", &["number"]),
-    ("Licensing", &["npi", "reflexive"]),
-    ("Garden-Path Effects", &["npz", "mvrr"]),
-    ("Gross Syntactic State", &["subordination"]),
-    ("Center Embedding", &["center"]),
-    ("Long-Distance Dependencies", &["fgd", "cleft"]),
-];
-
-impl SyntaxGym {
-    pub fn circuit_names() -> [&'static str; 6] {
-        CIRCUITS.map(|(name, _)| name)
-    }
-
-    pub fn circuit_of(suite: &str) -> Option<&'static str> {
-        CIRCUITS
-            .into_iter()
-            .find(|(_, starts)| starts.iter().any(|start| suite.starts_with(start)))
-            .map(|(circuit, _)| circuit)
-    }
-
-    /// Hu et al.'s score, like the tree-planting paper's, is the mean without three suites.
-    pub fn counts(suite: &str) -> bool {
-        !["fgd-embed3", "fgd-embed4", "nn-nv-rpl"].contains(&suite)
-    }
-}
-
-/// A set of minimal pairs.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Pairs {
-    pub name: String,
-    #[serde(flatten)]
-    pub all: Accuracy,
-    pub phenomena: BTreeMap<String, Accuracy>,
-    pub paradigms: BTreeMap<String, Accuracy>,
-    /// From 0 to 1: the words that have an unknown token.
-    pub unknown_share: f64,
-}
-
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Accuracy {
-    /// In percent: the mean over paradigms.
-    pub accuracy: f64,
-    pub pairs: usize,
-    /// They count as wrong.
-    pub ties: usize,
-}
-
-impl Measure for Pairs {
-    const NAME: &str = "pairs";
-
-    fn tables(&self) -> &'static [&'static str] {
-        &[PAIRS_FILE]
-    }
-}
-
 impl Measure for Perplexity {
     const NAME: &str = "perplexity";
 
@@ -406,13 +335,5 @@ impl Measure for Attention {
 
     fn tables(&self) -> &'static [&'static str] {
         &[ATTENTION_MAPS_FILE]
-    }
-}
-
-impl Measure for SyntaxGym {
-    const NAME: &str = "syntaxgym";
-
-    fn tables(&self) -> &'static [&'static str] {
-        &[ITEMS_FILE, REGIONS_FILE]
     }
 }

@@ -241,6 +241,9 @@ pub struct Init {
 pub struct Stage {
     pub experiment_hash: String,
     pub title: String,
+    /// Of its train split and those of the stages before it. Null where an earlier release began the later stage.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub words: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -272,6 +275,34 @@ impl Planting {
         };
         let (layers, heads) = ((layers.saturating_sub(3)..layers).collect(), (0..heads).collect());
         Some(Self { lambda, layers, heads, reduce, distances: Distances::Tree, temperature: 1.0, rows: Rows::All })
+    }
+
+    /// That of the paper's ACL 2024 version, for a model with so many layers.
+    pub fn of_acl_2024(layers: usize) -> Self {
+        let (layers, heads) = (vec![layers - 1], vec![0]);
+        Self {
+            lambda: 0.5,
+            layers,
+            heads,
+            reduce: Reduce::HeadMean,
+            distances: Distances::Tree,
+            temperature: 1.0,
+            rows: Rows::All,
+        }
+    }
+
+    /// Each setting by its flag's name, with its value as it would be typed.
+    pub fn flags(&self) -> [(&'static str, String); 7] {
+        let list = |items: &[usize]| items.iter().map(usize::to_string).collect::<Vec<_>>().join(",");
+        [
+            ("lambda", self.lambda.to_string()),
+            ("layers", list(&self.layers)),
+            ("heads", list(&self.heads)),
+            ("reduce", self.reduce.to_string()),
+            ("distances", self.distances.to_string()),
+            ("temperature", self.temperature.to_string()),
+            ("rows", self.rows.to_string()),
+        ]
     }
 }
 
@@ -316,7 +347,6 @@ impl Settings {
 
     /// Each setting by its flag's name, with its value as it would be typed.
     pub fn flags(&self) -> Vec<(&'static str, String)> {
-        let list = |items: &[usize]| items.iter().map(usize::to_string).collect::<Vec<_>>().join(",");
         let is_parser = self.model == ModelKind::Parser;
         let mut flags = Vec::from_iter((!is_parser).then(|| ("size", self.size.to_string())));
         flags.extend((self.preset != Preset::Paper).then(|| ("preset", self.preset.to_string())));
@@ -367,17 +397,8 @@ impl Settings {
             flags.extend(replay.iter().map(|replay| ("replay-share", replay.share.to_string())));
         }
         // With no scaffold, the recipe is only measured, and its weight counts for nothing.
-        if let Some(planting) = &self.planting {
-            flags.extend((self.scaffold() != Some(Scaffold::None)).then(|| ("lambda", planting.lambda.to_string())));
-            flags.extend([
-                ("layers", list(&planting.layers)),
-                ("heads", list(&planting.heads)),
-                ("reduce", planting.reduce.to_string()),
-                ("distances", planting.distances.to_string()),
-                ("temperature", planting.temperature.to_string()),
-                ("rows", planting.rows.to_string()),
-            ]);
-        }
+        let counts = |(name, _): &(&str, _)| *name != "lambda" || self.scaffold() != Some(Scaffold::None);
+        flags.extend(self.planting.iter().flat_map(Planting::flags).filter(counts));
         flags
     }
 

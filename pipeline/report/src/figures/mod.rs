@@ -1,12 +1,15 @@
 //! SVG, for the page and as files. `figure.css` gives the classes their look.
 
+mod axis;
 mod charts;
 mod heat_map;
+mod scale;
 mod svg;
 mod trees;
 
 pub use charts::{Panel, against_cost, bars, curves, regions};
 pub use heat_map::{heads, heat_map};
+pub use scale::{Scaled, against_words};
 pub use svg::Picture;
 pub use trees::tree;
 

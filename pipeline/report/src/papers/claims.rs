@@ -13,8 +13,8 @@ use espalier_syntax::tree::{
 use super::{
     matched_runs::Role::{self, Baseline, Planted, Searched, Unsearched},
     observed::Metric,
-    verdict::Relation::{self, Beats, Equals, NoWorse},
 };
+use crate::verdict::Relation::{self, Beats, Equals, NoWorse};
 
 pub struct Assertion {
     pub roles: [Role; 2],

@@ -2,41 +2,43 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::Result;
-
 use super::{
     claims::{Assertion, Claim},
     counted,
     matched_runs::{MatchedRuns, Role, departures},
     observed::{Metric, Observed},
-    verdict::Verdict,
 };
-use crate::tables::{Cell, Column, Table};
+use crate::{
+    tables::{Cell, Column, Table},
+    verdict::{Comparison, Verdict},
+};
 
 pub struct Evidence {
     pub verdicts: Vec<Verdict>,
     is_of_samples: bool,
+    /// For which verdicts are withheld.
+    reasons: BTreeSet<String>,
     pub table: Table,
     /// The run folders of each model, and the suites of each measure.
     pub sources: BTreeSet<(String, String)>,
 }
 
 /// Of the ways in which both were scored, the one with the most seeds and then the most units.
-fn paired<'a>(assertion: &Assertion, matched: &MatchedRuns<'a>) -> Result<Option<Pair<'a>>> {
-    let [Some(first), Some(second)] = assertion.roles.map(|role| matched.playing(role)) else { return Ok(None) };
+fn paired<'a>(assertion: &Assertion, matched: &MatchedRuns<'a>) -> Option<Pair<'a>> {
+    let [Some(first), Some(second)] = assertion.roles.map(|role| matched.playing(role)) else { return None };
     for &metric in &assertion.metrics {
-        let firsts = Observed::all(first, assertion.roles[0].is_searched(), metric)?;
-        let seconds = Observed::all(second, assertion.roles[1].is_searched(), metric)?;
+        let firsts = Observed::all(first, assertion.roles[0].is_searched(), metric);
+        let seconds = Observed::all(second, assertion.roles[1].is_searched(), metric);
         let pairs = firsts
             .iter()
             .flat_map(|first| seconds.iter().filter_map(move |second| Observed::on_shared_units(&[first, second])));
         if let Some(pair) =
-            pairs.min_by_key(|pair| std::cmp::Reverse((pair[0].seeds.len() + pair[1].seeds.len(), pair[0].count())))
+            pairs.min_by_key(|pair| std::cmp::Reverse((pair[0].runs.len() + pair[1].runs.len(), pair[0].tally.count())))
         {
-            return Ok(Some((metric, pair)));
+            return Some((metric, pair));
         }
     }
-    Ok(None)
+    None
 }
 
 fn title(metric: Metric) -> &'static str {
@@ -64,38 +66,27 @@ fn not_run(assertion: &Assertion, matched: Option<&MatchedRuns>) -> Row {
 }
 
 fn compared(assertion: &Assertion, matched: &MatchedRuns, (metric, pair): &Pair) -> Option<Row> {
-    let difference = pair[0].minus(&pair[1])?;
-    let verdict = Verdict::of(assertion.relation, *metric, difference);
+    let Comparison { difference, verdict, why } = Comparison::new(&pair[0].tally, assertion.relation, &pair[1].tally)?;
     let mut how = format!("{}; {} on {}", matched.corpus(), title(*metric), pair[0].extent());
     how.extend(pair[1].search_note().map(|search| format!("; {search}")));
     let [first, second] = [&pair[0], &pair[1]].map(|one| {
-        let seeds = counted(one.seeds.len(), "seed");
-        Cell::score(one.spread()).noting([vec![seeds], departures(&one.seeds[0].0.run).0].concat().join(" "))
+        let seeds = counted(one.runs.len(), "seed");
+        one.tally.spread_cell().noting([vec![seeds], departures(&one.runs[0].run).0].concat().join(" "))
     });
-    let unit = if let Metric::Perplexity(_) = metric { "percent" } else { "points" };
-    let gap = pair[0].spread()?.mean - pair[1].spread()?.mean;
-    let is_within_seeds = pair
-        .iter()
-        .any(|one| one.spread().and_then(|spread| spread.deviation).is_some_and(|deviation| deviation > gap.abs()));
-    let why = match difference.ends {
-        None => "too few items for an interval",
-        Some(_) if is_within_seeds && verdict != Verdict::Undecided => "but seeds differ by more",
-        Some(_) => "",
-    };
     Some((
         verdict,
         [
             said(assertion).noting(how),
             first,
             second,
-            Cell::interval(Some(difference)).noting(unit),
+            Cell::interval(Some(difference)).noting(pair[0].tally.kind.unit()),
             Cell::text(verdict).noting(why),
         ],
     ))
 }
 
 fn sources(assertion: &Assertion, matched: &MatchedRuns, (metric, pair): &Pair) -> Vec<(String, String)> {
-    let folders = |one: &Observed| Vec::from_iter(one.seeds.iter().map(|(folder, _)| folder.name.as_str())).join(", ");
+    let folders = |one: &Observed| Vec::from_iter(one.runs.iter().map(|folder| folder.name.as_str())).join(", ");
     let runs =
         assertion.roles.iter().zip(pair).map(|(role, one)| (format!("{}: {role}", matched.corpus()), folders(one)));
     let suites = (format!("Suites: {}", title(*metric)), pair[0].suites().join(", "));
@@ -103,7 +94,7 @@ fn sources(assertion: &Assertion, matched: &MatchedRuns, (metric, pair): &Pair) 
 }
 
 impl Evidence {
-    pub fn new(title_of_table: String, claim: &Claim, matched_sets: &[MatchedRuns]) -> Result<Self> {
+    pub fn new(title_of_table: String, claim: &Claim, matched_sets: &[MatchedRuns]) -> Self {
         let (mut rows, mut named, mut is_of_samples) = (Vec::<Row>::new(), BTreeSet::new(), false);
         for assertion in &claim.assertions {
             let earlier = rows.len();
@@ -112,7 +103,7 @@ impl Evidence {
                 .filter(|matched| assertion.language.is_none() || matched.language() == assertion.language)
             {
                 let is_due = |role: &Role| matched.playing(*role).is_some();
-                match paired(assertion, matched)? {
+                match paired(assertion, matched) {
                     Some(pair) => {
                         rows.extend(compared(assertion, matched, &pair));
                         named.extend(sources(assertion, matched, &pair));
@@ -138,28 +129,29 @@ impl Evidence {
             column(3, "Difference", "with its 95% interval"),
             column(4, "Verdict", ""),
         ];
-        Ok(Self {
+        Self {
+            reasons: rows
+                .iter()
+                .filter(|row| row[4].text == Verdict::Withheld.to_string())
+                .flat_map(|row| row[4].note.split("; "))
+                .map(str::to_owned)
+                .collect(),
             verdicts,
             table: Table { title: title_of_table, labels: column(0, "Comparison", ""), columns },
             is_of_samples,
             sources: named,
-        })
+        }
     }
 
     /// The verdict, and what its comparisons came to.
     pub fn summary(&self) -> [Cell; 2] {
-        let count = |verdict| self.verdicts.iter().filter(|&&own| own == verdict).count();
-        let counts = Verdict::ALL
-            .into_iter()
-            .filter(|&verdict| count(verdict) > 0)
-            .map(|verdict| format!("{} {verdict}", count(verdict)));
-        let lack = if count(Verdict::NotRun) > 0 {
+        let lack = if self.verdicts.contains(&Verdict::NotRun) {
             "a comparison needs both runs, scored, with the same words and settings"
         } else {
             ""
         };
-        let verdict =
-            Cell::text(Verdict::of_all(&self.verdicts)).noting(if self.is_of_samples { "on a sample" } else { "" });
-        [verdict, Cell::text(Vec::from_iter(counts).join(", ")).noting(lack)]
+        let notes = self.reasons.iter().map(String::as_str).chain(self.is_of_samples.then_some("on a sample"));
+        let verdict = Cell::text(Verdict::of_all(&self.verdicts)).noting(Vec::from_iter(notes).join("; "));
+        [verdict, Cell::text(Verdict::counted(&self.verdicts)).noting(lack)]
     }
 }

@@ -4,13 +4,13 @@ use std::fmt;
 
 use espalier_formats::{
     dataset::Split,
-    run::{Design, Distances, Length, ModelKind, Planting, Preset, Run, Settings, Size, TrainSize},
+    run::{Design, Distances, Length, ModelKind, Preset, Run, Settings, Size, TrainSize},
 };
 use espalier_syntax::{transitions::Order, tree::Structure};
 
 use super::counted;
 use crate::{
-    groups::{Experiment, group_by},
+    groups::{Experiment, group_by, recipes},
     section,
 };
 
@@ -57,10 +57,9 @@ impl Role {
 }
 
 /// The flags in which a planted run departs from its recipe, and how far its lambda is from the recipe's.
-pub fn departures(Run { settings, dataset, .. }: &Run) -> (Vec<String>, f64) {
-    let Design { depth: layers, attention_heads: heads, .. } = settings.design.unwrap_or(Design::gpt2(settings.size));
+pub fn departures(run @ Run { settings, .. }: &Run) -> (Vec<String>, f64) {
     let own = settings.planting.as_ref().filter(|own| own.lambda > 0.0);
-    let Some((own, recipe)) = own.zip(Planting::recipe(dataset.structure, layers, heads)) else {
+    let Some((own, [recipe, _])) = own.zip(recipes(run)) else {
         return Default::default();
     };
     let distance = (own.lambda / recipe.lambda).ln().abs();

@@ -6,23 +6,21 @@ mod matched_runs;
 mod observed;
 mod published;
 mod results;
-mod verdict;
 
-use anyhow::Result;
 use espalier_syntax::tree::Structure;
 use indicatif::HumanCount;
 
 use crate::{
     groups::Experiment,
     tables::{Cell, Column, Table},
+    verdict::Verdict,
 };
 use claims::Claim;
 use evidence::Evidence;
 use matched_runs::{MatchedRuns, Role, Scale};
 use results::Drawn;
-use verdict::Verdict;
 
-fn counted(count: usize, noun: &str) -> String {
+pub fn counted(count: usize, noun: &str) -> String {
     format!("{} {noun}{}", HumanCount(count as u64), if count == 1 { "" } else { "s" })
 }
 
@@ -31,6 +29,8 @@ pub struct Paper {
     pub source: &'static str,
     /// The make target that runs its grid.
     pub target: &'static str,
+    /// How many claims have each verdict.
+    pub outcome: String,
     pub scale_note: Option<String>,
     pub verdicts: Table,
     /// Of the claims that were run.
@@ -45,10 +45,10 @@ struct Outline {
     roles: Vec<Role>,
     claims: Vec<Claim>,
     scale: Scale,
-    results: fn(&MatchedRuns, &[Role]) -> Result<Vec<Drawn>>,
+    results: fn(&MatchedRuns, &[Role]) -> Vec<Drawn>,
 }
 
-pub fn both(tables: &[Vec<Experiment>]) -> Result<Vec<Paper>> {
+pub fn both(tables: &[Vec<Experiment>]) -> Vec<Paper> {
     let planting = Outline {
         title: "Tree planting",
         source: "Yoshida, Someya and Oseki, Tree-Planted Transformers. Columns marked “quoted” are that paper's, which itself quotes \
@@ -74,19 +74,20 @@ pub fn both(tables: &[Vec<Experiment>]) -> Result<Vec<Paper>> {
         scale: published::CONVERSION_SCALE,
         results: results::of_conversions,
     };
-    let mut papers = [planting, conversions].iter().map(|outline| outline.paper(tables)).collect::<Result<Vec<_>>>()?;
+    let mut papers = Vec::from([planting, conversions].map(|outline| outline.paper(tables)));
     papers.sort_by_key(|paper| paper.results.is_empty());
-    Ok(papers)
+    papers
 }
 
 impl Outline {
-    fn paper(&self, tables: &[Vec<Experiment>]) -> Result<Paper> {
+    fn paper(&self, tables: &[Vec<Experiment>]) -> Paper {
         let Self { title, source, target, scale: Scale { text: scale, .. }, .. } = *self;
         let matched_sets = MatchedRuns::chosen(tables, &self.roles, &self.scale);
         let evidence = (1..)
             .zip(&self.claims)
             .map(|(number, claim)| Evidence::new(format!("{title}: Claim {number}"), claim, &matched_sets));
-        let mut evidence = evidence.collect::<Result<Vec<_>>>()?;
+        let mut evidence = Vec::from_iter(evidence);
+        let outcome = Verdict::counted(&Vec::from_iter(evidence.iter().map(|one| Verdict::of_all(&one.verdicts))));
         let small: Vec<&MatchedRuns> =
             matched_sets.iter().filter(|matched| matched.is_far_below(&self.scale)).collect();
         let ours = |matched: &MatchedRuns| format!("{} of {}", matched.scale(), matched.corpus());
@@ -100,21 +101,12 @@ impl Outline {
             columns: vec![column(0, "Verdict"), column(1, "Comparisons")],
         };
         evidence.retain(|one| Verdict::of_all(&one.verdicts) != Verdict::NotRun);
-        let results =
-            matched_sets.iter().map(|matched| (self.results)(matched, &self.roles)).collect::<Result<Vec<_>>>()?;
+        let results = matched_sets.iter().flat_map(|matched| (self.results)(matched, &self.roles)).collect();
         let note = format!(
             "Our scale is far below the paper's, so these verdicts are about our runs, and neither confirm nor refute it. We have {}. The paper has {scale}.",
             Vec::from_iter(small.iter().map(|matched| ours(matched))).join("; ")
         );
         let scale_note = (!small.is_empty()).then_some(note);
-        Ok(Paper {
-            title,
-            source,
-            target,
-            scale_note,
-            verdicts,
-            evidence,
-            results: results.into_iter().flatten().collect(),
-        })
+        Paper { outcome, title, source, target, scale_note, verdicts, evidence, results }
     }
 }

@@ -1,7 +1,6 @@
 //! The papers' tables and figures, drawn from our runs.
 
-use anyhow::Result;
-use espalier_formats::{dataset::Split, run::SyntaxGym};
+use espalier_formats::{bootstrap::Interval, dataset::Split, run::SyntaxGym};
 use espalier_syntax::tree::{Shape, Structure};
 
 use super::{
@@ -10,7 +9,6 @@ use super::{
     published,
 };
 use crate::{
-    bootstrap::Interval,
     figures::{self, Figure, Panel},
     tables::{Cell, Column, Table},
 };
@@ -19,18 +17,19 @@ pub type Drawn = (Table, Option<Figure>);
 /// Each role's fullest result.
 type Results<'a> = Vec<Option<Observed<'a>>>;
 
-fn results<'a>(matched: &MatchedRuns<'a>, roles: &[Role], metric: Metric) -> Result<Results<'a>> {
-    let result = |role: &Role| match matched.playing(*role) {
-        Some(experiment) => Ok(Observed::all(experiment, role.is_searched(), metric)?.into_iter().next()),
-        None => Ok(None),
-    };
-    roles.iter().map(result).collect()
+fn results<'a>(matched: &MatchedRuns<'a>, roles: &[Role], metric: Metric) -> Results<'a> {
+    roles
+        .iter()
+        .map(|role| Observed::all(matched.playing(*role)?, role.is_searched(), metric).into_iter().next())
+        .collect()
 }
 
 fn labels(roles: &[Role], matched: &MatchedRuns) -> Column {
     let cell = |role: &Role| {
         let flags = matched.playing(*role).map(|one| departures(&one.first().run).0).filter(|flags| !flags.is_empty());
-        Cell::text(role).noting(flags.map(|flags| format!("ours with {}", flags.join(" "))).unwrap_or_default())
+        Cell::text(role)
+            .shown_if(matched.playing(*role).is_some())
+            .noting(flags.map(|flags| format!("ours with {}", flags.join(" "))).unwrap_or_default())
     };
     Column::new("Model", format!("ours: {}", matched.scale()), roles.iter().map(cell))
 }
@@ -39,18 +38,18 @@ fn labels(roles: &[Role], matched: &MatchedRuns) -> Column {
 fn columns(heading: &str, results: &Results) -> Vec<Column> {
     let column = |note: String, results: Vec<Option<&Observed>>| {
         let cell = |one: Option<&Observed>| {
-            let Some(one) = one else { return Cell::text("not run") };
+            let Some(one) = one else { return Cell::text("not run").shown_if(false) };
             let notes = [Some(one.extent()).filter(|extent| !note.contains(extent)), one.search_note()];
-            Cell::score(one.spread()).noting(Vec::from_iter(notes.into_iter().flatten()).join("; "))
+            one.tally.spread_cell().noting(Vec::from_iter(notes.into_iter().flatten()).join("; "))
         };
         Column::new(heading, &note, results.into_iter().map(cell))
     };
     let present: Vec<&Observed> = results.iter().flatten().collect();
-    let fullest = present.iter().max_by_key(|one| one.count());
+    let fullest = present.iter().max_by_key(|one| one.tally.count());
     let mut columns =
         vec![column(fullest.map(|one| one.extent()).unwrap_or_default(), results.iter().map(Option::as_ref).collect())];
-    if let Some(shared) =
-        Observed::on_shared_units(&present).filter(|shared| fullest.is_some_and(|one| one.count() > shared[0].count()))
+    if let Some(shared) = Observed::on_shared_units(&present)
+        .filter(|shared| fullest.is_some_and(|one| one.tally.count() > shared[0].tally.count()))
     {
         let mut next = shared.iter();
         let results = results.iter().map(|one| one.as_ref().and_then(|_| next.next())).collect();
@@ -60,16 +59,22 @@ fn columns(heading: &str, results: &Results) -> Vec<Column> {
 }
 
 /// `None` if no model has a score.
-fn circuits(matched: &MatchedRuns, roles: &[Role], of_all: bool) -> Result<Option<Drawn>> {
-    let whole = results(matched, roles, Metric::SyntaxGym)?;
+fn circuits(matched: &MatchedRuns, roles: &[Role], of_all: bool) -> Option<Drawn> {
+    let whole = results(matched, roles, Metric::SyntaxGym);
     let (roles, whole): (Vec<Role>, Vec<Observed>) =
         roles.iter().zip(whole).filter_map(|(role, one)| Some((*role, one?))).unzip();
-    let mut panels: Vec<Panel> = vec![("SyntaxGym".to_owned(), whole.iter().map(Observed::interval).collect())];
-    for name in SyntaxGym::circuit_names() {
-        let results = results(matched, &roles, Metric::Circuit { name, of_all })?;
-        panels.push((name.to_owned(), results.iter().map(|one| one.as_ref()?.interval()).collect()));
-    }
-    panels.retain(|(_, values)| values.iter().any(Option::is_some));
+    let panel = |(title, metric): (&str, Metric)| {
+        let results = results(matched, &roles, metric);
+        let chance = results.iter().flatten().find_map(|one| one.tally.chance());
+        Panel {
+            title: title.to_owned(),
+            values: results.iter().map(|one| one.as_ref()?.tally.interval()).collect(),
+            chance,
+        }
+    };
+    let of_circuits = SyntaxGym::circuit_names().map(|name| (name, Metric::Circuit { name, of_all }));
+    let mut panels = Vec::from_iter([("SyntaxGym", Metric::SyntaxGym)].into_iter().chain(of_circuits).map(panel));
+    panels.retain(|panel| panel.values.iter().any(Option::is_some));
     let names =
         roles.iter().zip(&whole).map(|(role, one)| format!("{role}{}", one.scoring.sample.map_or("", |_| " (sample)")));
     let (title, detail) =
@@ -77,17 +82,18 @@ fn circuits(matched: &MatchedRuns, roles: &[Role], of_all: bool) -> Result<Optio
     let figure = Figure::new(&title, detail, figures::bars(&Vec::from_iter(names), &panels, Some(100.0)));
     let labels =
         Column::new("Model", detail, roles.iter().zip(&whole).map(|(role, one)| Cell::text(role).noting(one.extent())));
-    let columns =
-        panels.into_iter().map(|(name, values)| Column::new(name, "", values.into_iter().map(Cell::interval)));
-    Ok((!roles.is_empty()).then(|| (Table { title, labels, columns: columns.collect() }, Some(figure))))
+    let column = |Panel { title, values, chance }| {
+        Column::new(title, "", values.into_iter().map(|value| Cell::interval(value).at_chance(chance)))
+    };
+    (!roles.is_empty())
+        .then(|| (Table { title, labels, columns: panels.into_iter().map(column).collect() }, Some(figure)))
 }
 
-pub fn of_tree_planting(matched: &MatchedRuns, roles: &[Role]) -> Result<Vec<Drawn>> {
+pub fn of_tree_planting(matched: &MatchedRuns, roles: &[Role]) -> Vec<Drawn> {
     let [test, dev] = [Split::Test, Split::Dev].map(|split| results(matched, roles, Metric::Perplexity(split)));
-    let (test, dev) = (test?, dev?);
     let perplexities = if test.iter().flatten().count() < dev.iter().flatten().count() { dev } else { test };
     let [quoted_score, quoted_perplexity] = published::planting_columns();
-    let mut all = columns("SyntaxGym", &results(matched, roles, Metric::SyntaxGym)?);
+    let mut all = columns("SyntaxGym", &results(matched, roles, Metric::SyntaxGym));
     let joint = |one: &Option<Observed>| {
         Cell::score(one.as_ref().and_then(|one| one.of_parsing(|parsing| parsing.joint_perplexity)))
     };
@@ -105,11 +111,11 @@ pub fn of_tree_planting(matched: &MatchedRuns, roles: &[Role]) -> Result<Vec<Dra
         labels: labels(roles, matched),
         columns: all,
     };
-    Ok([(table, None)].into_iter().chain(circuits(matched, roles, false)?).collect())
+    [(table, None)].into_iter().chain(circuits(matched, roles, false)).collect()
 }
 
-pub fn of_conversions(matched: &MatchedRuns, roles: &[Role]) -> Result<Vec<Drawn>> {
-    let perplexities = results(matched, roles, Metric::Perplexity(Split::Dev))?;
+pub fn of_conversions(matched: &MatchedRuns, roles: &[Role]) -> Vec<Drawn> {
+    let perplexities = results(matched, roles, Metric::Perplexity(Split::Dev));
     let errors = |one: &Option<Observed>| {
         Cell::score(one.as_ref().and_then(|one| one.of_parsing(|parsing| Some(100.0 * parsing.search_error_share))))
     };
@@ -118,14 +124,18 @@ pub fn of_conversions(matched: &MatchedRuns, roles: &[Role]) -> Result<Vec<Drawn
     // The Penn Treebank's figure says nothing about another language.
     all.extend(matched.language().is_none_or(|code| code == "en").then(|| published::conversion_column(roles)));
     let bar = |(role, one): (&Role, &Option<Observed>)| {
-        Some((role.to_string(), Some(Interval { mean: one.as_ref()?.spread()?.mean, ends: None })))
+        Some((role.to_string(), Some(Interval { mean: one.as_ref()?.tally.spread()?.mean, ends: None })))
     };
     let (names, bars): (Vec<_>, Vec<_>) = roles.iter().zip(&perplexities).filter_map(bar).unzip();
     let title = format!("{}: Perplexity by conversion", matched.corpus());
-    let picture = figures::bars(&names, &[("dev perplexity, an upper bound".to_owned(), bars)], None);
+    let picture = figures::bars(
+        &names,
+        &[Panel { title: "dev perplexity, an upper bound".to_owned(), values: bars, chance: None }],
+        None,
+    );
     let figure = (!names.is_empty()).then(|| Figure::new(&title, "", picture));
     let is_flat_or_native =
         |role: &&Role| matches!(role, Role::Rnng(Structure::Converted(Shape::Flat, _) | Structure::Constituency));
-    let circuits = circuits(matched, &Vec::from_iter(roles.iter().filter(is_flat_or_native).copied()), true)?;
-    Ok([(Table { title, labels: labels(roles, matched), columns: all }, figure)].into_iter().chain(circuits).collect())
+    let circuits = circuits(matched, &Vec::from_iter(roles.iter().filter(is_flat_or_native).copied()), true);
+    [(Table { title, labels: labels(roles, matched), columns: all }, figure)].into_iter().chain(circuits).collect()
 }

@@ -18,7 +18,7 @@ fn split(Column { heading, cells, .. }: &Column) -> Vec<Vec<String>> {
         let is_kept = ending.is_empty() || values.iter().any(|value| !value.is_empty());
         is_kept.then(|| [vec![inert(&heading.with_note()).into_owned() + ending], values].concat())
     };
-    ["", ": sd", ": low", ": high", ": note"].into_iter().filter_map(column).collect()
+    ["", ": sd", ": low", ": high", ": note", ": chance"].into_iter().filter_map(column).collect()
 }
 
 impl Table {

@@ -43,12 +43,13 @@ fn float<'a>(caption: &str, headings: &[&'a Cell], rows: &[Vec<&'a Cell>]) -> St
         notes.extend((number == notes.len()).then_some(&*cell.note));
         letter(number)
     };
-    let stacked = |cell: &Cell| Vec::from_iter(cell.text.split(' ').map(escaped)).join(r"\\");
+    let aside = |cell: &Cell| (!cell.aside.is_empty()).then(|| format!(r"{{\scriptsize {}}}", escaped(&cell.aside)));
+    let stacked = |cell: &Cell| Vec::from_iter(cell.text.split(' ').map(escaped).chain(aside(cell))).join(r"\\");
+    let whole = |cell: &Cell| Vec::from_iter([escaped(&cell.text)].into_iter().chain(aside(cell))).join(" ");
     let head = Vec::from_iter(headings.iter().map(|cell| format!(r"\shortstack{{{}{}}}", stacked(cell), mark(cell))))
         .join(" & ");
-    let mut line = |row: &Vec<&'a Cell>| {
-        Vec::from_iter(row.iter().map(|cell| escaped(&cell.text) + &mark(cell))).join(" & ") + " \\\\\n"
-    };
+    let mut line =
+        |row: &Vec<&'a Cell>| Vec::from_iter(row.iter().map(|cell| whole(cell) + &mark(cell))).join(" & ") + " \\\\\n";
     let body: String = rows.iter().map(&mut line).collect();
     let kind = |column: usize| {
         if column == 0 || rows.iter().any(|row| row[column].is_prose()) {

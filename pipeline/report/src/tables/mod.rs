@@ -2,14 +2,14 @@
 
 mod csv;
 mod latex;
+mod parts;
 
-use std::ops::Range;
+use espalier_formats::bootstrap::Interval;
 
-use crate::{bootstrap::Interval, scores::Spread};
+use crate::scores::Spread;
 
-/// As many as fit a printed page, beside the labels.
-const CHARACTERS_ACROSS: usize = 98;
 const MISSING: &str = "–";
+const CHANCE: &str = ": chance";
 
 /// A heading, a row's label or a value.
 #[derive(Clone, Default)]
@@ -17,6 +17,10 @@ pub struct Cell {
     pub text: String,
     /// Shown small.
     pub note: String,
+    /// Shown small too: an interval or a chance level. A CSV has those as numbers.
+    pub aside: String,
+    /// Whether it counts as empty, though a CSV has its text. A label's whole row then does.
+    is_unshown: bool,
     /// Of a row's curves.
     pub colour: Option<&'static str>,
     /// What `text` shows, unrounded. Each has the ending of its heading in a CSV.
@@ -58,12 +62,39 @@ impl Cell {
     }
 
     pub fn interval(interval: Option<Interval>) -> Self {
-        let mut cell = Self::number(interval.map(|interval| interval.mean), 1);
-        if let Some([low, high]) = interval.and_then(|interval| interval.ends) {
-            cell.text += &format!(" [{low:.1}, {high:.1}]");
-            cell.numbers.extend([(": low", low), (": high", high)]);
+        Self::interval_to(interval, 1)
+    }
+
+    pub fn interval_to(interval: Option<Interval>, decimals: usize) -> Self {
+        let Some(own) = interval else { return Self::missing() };
+        Self {
+            text: format!("{own:.decimals$}"),
+            aside: String::new(),
+            ..Self::number(Some(own.mean), decimals).within(interval)
         }
-        cell
+    }
+
+    /// Adds the ends of an interval to a cell that shows the spread between seeds.
+    pub fn within(mut self, interval: Option<Interval>) -> Self {
+        if let Some([low, high]) = interval.and_then(|interval| interval.ends) {
+            self.aside = format!("[{low:.1}, {high:.1}]");
+            self.numbers.extend([(": low", low), (": high", high)]);
+        }
+        self
+    }
+
+    /// Its column says so.
+    pub fn at_chance(mut self, chance: Option<f64>) -> Self {
+        self.numbers.extend(chance.map(|chance| (CHANCE, chance)));
+        self
+    }
+
+    fn said_of_chance(&self) -> Option<String> {
+        self.numbers.iter().find(|(ending, _)| *ending == CHANCE).map(|(_, chance)| format!("chance {chance:.1}"))
+    }
+
+    pub fn shown_if(self, is_shown: bool) -> Self {
+        Self { is_unshown: !is_shown, ..self }
     }
 
     pub fn noting(self, note: impl ToString) -> Self {
@@ -89,19 +120,16 @@ pub struct Column {
 
 impl Column {
     pub fn new(heading: impl ToString, note: impl ToString, cells: impl IntoIterator<Item = Cell>) -> Self {
-        Self { heading: Cell::text(heading).noting(note), cells: Vec::from_iter(cells), continues: false }
-    }
-
-    /// In characters, with the gap. Headings and prose wrap at their spaces.
-    fn width(&self) -> usize {
-        let wrapping = self
-            .cells
-            .iter()
-            .filter(|cell| cell.is_prose())
-            .chain([&self.heading])
-            .flat_map(|cell| cell.text.split(' '));
-        let whole = self.cells.iter().filter(|cell| !cell.is_prose()).map(|cell| cell.text.as_str());
-        2 + wrapping.chain(whole).map(|text| text.chars().count()).fold(9, usize::max)
+        let (mut heading, mut cells) = (Cell::text(heading).noting(note), Vec::from_iter(cells));
+        let mut chances = Vec::from_iter(cells.iter().filter_map(Cell::said_of_chance));
+        chances.dedup();
+        match &chances[..] {
+            [shared] => heading.aside.clone_from(shared),
+            _ => cells.iter_mut().for_each(|cell| {
+                cell.aside = format!("{} {}", cell.aside, cell.said_of_chance().unwrap_or_default()).trim().to_owned()
+            }),
+        }
+        Self { heading, cells, continues: false }
     }
 
     pub fn continuing(self) -> Self {
@@ -113,38 +141,6 @@ pub struct Table {
     pub title: String,
     pub labels: Column,
     pub columns: Vec<Column>,
-}
-
-/// Some of a table's columns, with the rows that have a value in them. A label comes first in each.
-pub struct Part<'a> {
-    pub headings: Vec<&'a Cell>,
-    pub rows: Vec<Vec<&'a Cell>>,
-}
-
-impl Table {
-    pub fn parts(&self) -> Vec<Part<'_>> {
-        let (mut ranges, mut end) = (Vec::<Range<usize>>::new(), 0);
-        for together in self.columns.chunk_by(|_, next| next.continues) {
-            end += together.len();
-            match ranges.last_mut().filter(|last| {
-                self.columns[last.start..end].iter().map(Column::width).sum::<usize>() <= CHARACTERS_ACROSS
-            }) {
-                Some(last) => last.end = end,
-                None => ranges.push(end - together.len()..end),
-            }
-        }
-        let part = |range: Range<usize>| {
-            let is_first = range.start == 0;
-            let columns: Vec<&Column> = [&self.labels].into_iter().chain(&self.columns[range]).collect();
-            let rows =
-                (0..self.labels.cells.len()).map(|row| Vec::from_iter(columns.iter().map(|column| &column.cells[row])));
-            Part {
-                rows: rows.filter(|row| is_first || !row[1..].iter().all(|cell| cell.is_missing())).collect(),
-                headings: columns.iter().map(|column| &column.heading).collect(),
-            }
-        };
-        ranges.into_iter().map(part).collect()
-    }
 }
 
 #[cfg(test)]

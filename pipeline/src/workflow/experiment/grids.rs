@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, path::Path};
 
 use anyhow::{Context, Result, bail, ensure};
-use espalier_cli::trainer::{PlantingFlags, SearchFlags};
+use espalier_cli::trainer::{PlantingFlags, ScaffoldFlags, SearchFlags};
 use espalier_formats::{dataset::Manifest, run::ModelKind};
 use espalier_syntax::{
     tree::Structure,
@@ -53,7 +53,7 @@ impl<'a> Cell<'a> {
         let shared = given.without(|name| has(&left_out, name) || own.has(name) || name == "device");
         // Scoring with no search is cheap, so it takes in everything, whatever the sample.
         let of_search = flags_of::<SearchFlags>("");
-        let whole = shared.without(|name| has(&of_search, name) || name == "sample");
+        let whole = shared.without(|name| has(&of_search, name) || name.starts_with("sample"));
         let plain = match self.model.generates_trees() {
             true => self.model.reads_words_alone().then(|| whole.and("no-search", 1)),
             false => (whole != shared && grid == Grid::Tpt).then_some(whole),
@@ -64,7 +64,6 @@ impl<'a> Cell<'a> {
 
 /// One seed's runs come before the next's, so that a whole table is ready early.
 pub fn jobs(grid: Grid, given: &Given) -> Result<Vec<Job>> {
-    refuse_unused(grid, given)?;
     let (seeds, corpora) = (super::seeds(grid, given)?, super::corpora(given)?);
     let mut treebanks = Vec::new();
     for corpus in &corpora {
@@ -85,7 +84,7 @@ pub fn jobs(grid: Grid, given: &Given) -> Result<Vec<Job>> {
     let cells = match grid {
         Grid::Tpt => of_tree_planting(having, given),
         Grid::Rnng => of_conversions(having, given),
-        Grid::Sweep => of_sweep(&corpora, given)?,
+        Grid::Sweep | Grid::Scale => of_sweep(&corpora, given)?,
     };
     let mut jobs = Vec::new();
     for job in seeds.iter().flat_map(|&seed| cells.iter().map(move |cell| cell.job(seed, grid, given))) {
@@ -97,14 +96,23 @@ pub fn jobs(grid: Grid, given: &Given) -> Result<Vec<Job>> {
 }
 
 /// A flag that no run would get, or that the grid sets itself, was meant to do something.
-fn refuse_unused(grid: Grid, given: &Given) -> Result<()> {
+pub fn refuse_unused(grid: Grid, given: &Given) -> Result<()> {
     let (of_others, set_by_the_grid): (_, &[_]) = match grid {
         Grid::Tpt => (flags_of::<ConversionFlags>(""), &["structure", "order", "lambdas"]),
         Grid::Rnng => (flags_of::<PlantingFlags>(""), &["structure", "lambdas"]),
         Grid::Sweep => (flags_of::<SearchFlags>(""), if given.has("lambdas") { &["lambda"] } else { &[] }),
+        Grid::Scale => {
+            let mut flags =
+                [flags_of::<ConversionFlags>(""), flags_of::<PlantingFlags>(""), flags_of::<ScaffoldFlags>("")]
+                    .concat();
+            flags.retain(|flag| flag.get_long() != Some("heads"));
+            (flags, &["structure", "order", "corpora", "init", "train-words", "dev-text", "sample"])
+        }
     };
-    let is_unused =
-        |name: &&str| set_by_the_grid.contains(name) || ["no-search", "text"].contains(name) || has(&of_others, name);
+    let is_unused = |name: &&str| {
+        let is_of_the_study = grid != Grid::Scale && ["text", "words"].contains(name);
+        set_by_the_grid.contains(name) || *name == "no-search" || is_of_the_study || has(&of_others, name)
+    };
     match given.flags.iter().map(|(name, _)| name.as_str()).find(is_unused) {
         Some(name) => {
             bail!("this experiment has no use for --{name}. Leave it out; docs/experiments.md has each grid.")

@@ -1,6 +1,9 @@
 //! Experiments: a grid of runs, spread over devices.
 
+mod estimate;
 mod grids;
+mod scale;
+mod study;
 mod workers;
 
 use std::{collections::BTreeSet, env, fmt, path::PathBuf, thread};
@@ -19,7 +22,7 @@ use super::{
 };
 use crate::prepare::{self, DataFolder};
 
-espalier_syntax::choice!(Grid { Tpt, Rnng, Sweep });
+espalier_syntax::choice!(Grid { Tpt, Rnng, Sweep, Scale });
 
 /// Lists have spaces between their items.
 #[derive(Args)]
@@ -27,12 +30,15 @@ pub struct GridFlags {
     /// In place of --corpus. Put quotation marks around a path with a space
     #[arg(long, value_name = "LIST")]
     corpora: Option<String>,
-    /// [default: "0 1" for tpt, else 0]
+    /// [default: "0 1" for tpt, "0 1 2" for scale, else 0]
     #[arg(long, value_name = "LIST")]
     seeds: Option<String>,
-    /// For a sweep, which also takes lists as --layers and --heads
+    /// For a sweep, which also takes lists as --layers and --heads, or for scale to choose among, as it does among --heads
     #[arg(long, value_name = "LIST")]
     lambdas: Option<String>,
+    /// For scale: the sizes of its nested parts, or all [default: "1M 8.7M"]
+    #[arg(long, value_name = "LIST")]
+    words: Option<String>,
     /// One run goes on each at a time
     #[arg(long, value_name = "LIST")]
     devices: Option<String>,
@@ -85,7 +91,11 @@ fn either<'a>(given: &'a Given, several: &str, one: &str) -> Result<Option<&'a s
 }
 
 fn seeds(grid: Grid, given: &Given) -> Result<BTreeSet<u32>> {
-    let text = either(given, "seeds", "seed")?.unwrap_or(if grid == Grid::Tpt { "0 1" } else { "0" });
+    let text = either(given, "seeds", "seed")?.unwrap_or(match grid {
+        Grid::Tpt => "0 1",
+        Grid::Scale => "0 1 2",
+        Grid::Rnng | Grid::Sweep => "0",
+    });
     let seeds = listed(text).map(|seed| seed.parse().ok()).collect::<Option<BTreeSet<_>>>();
     seeds
         .filter(|seeds| !seeds.is_empty())
@@ -120,15 +130,10 @@ fn hardware(given: &Given) -> Result<Vec<Given>> {
     Ok(if devices.is_empty() { vec![none.clone()] } else { devices.iter().map(of).collect() })
 }
 
-pub fn run(grid: Grid, given: &Given, report: impl Fn() -> Result<()>) -> Result<()> {
-    let (hardware, is_listing) = (hardware(given)?, given.parse::<GridFlags>()?.list == Some(true));
-    ensure!(
-        !is_listing || hardware.len() == 1,
-        "with --list the scheduler gives out the devices. Leave out --devices, or give --device cuda."
-    );
-    let jobs = grids::jobs(grid, given)?;
+/// Lists the jobs with their states. Gives those that have work left, and the number that cannot run.
+fn left_to_do(jobs: &[Job]) -> Result<(Vec<(&Job, Plan)>, usize)> {
     let (mut left, mut faults, mut warnings) = (Vec::new(), Vec::new(), BTreeSet::new());
-    for job in &jobs {
+    for job in jobs {
         let ((plan, said), log) = (job.plan(), tempfile::tempfile()?);
         let status = plan.and_then(|plan| Ok((plan.status(Some(&log))?, plan)));
         ensure!(!trainer::is_stopping(), "stopped. Give the same command again to go on.");
@@ -147,18 +152,43 @@ pub fn run(grid: Grid, given: &Given, report: impl Fn() -> Result<()>) -> Result
     info!("{} of {} runs are done.", jobs.len() - left.len() - faults.len(), jobs.len());
     warnings.iter().for_each(|warning| warn!("{warning}"));
     BTreeSet::from_iter(&faults).iter().for_each(|fault| error!("{fault}"));
-    let mut failed = faults.len();
-    if is_listing {
-        // Those that are done are printed too, so that an array's indices stay the same.
-        jobs.iter().filter(|_| failed == 0).try_for_each(|job| console::print(job.shell_line(&hardware[0])))?;
-    } else if failed < jobs.len() {
-        failed += workers::run(&left, &hardware, &given.parse::<Outputs>()?.outputs.join("logs"))?;
-        report()?;
-    }
+    Ok((left, faults.len()))
+}
+
+fn ensure_none_failed(failed: usize, jobs: &[Job]) -> Result<()> {
     ensure!(
         failed == 0,
         "{failed} of {} runs failed. Once the cause is mended, give the same command again.",
         jobs.len()
     );
     Ok(())
+}
+
+/// If any run fails, the others are still reported.
+fn carry_out(jobs: &[Job], given: &Given, report: impl Fn() -> Result<()>) -> Result<()> {
+    let (left, mut failed) = left_to_do(jobs)?;
+    if failed < jobs.len() {
+        failed += workers::run(&left, &hardware(given)?, &given.parse::<Outputs>()?.outputs.join("logs"))?;
+        report()?;
+    }
+    ensure_none_failed(failed, jobs)
+}
+
+pub fn run(grid: Grid, given: &Given, report: impl Fn() -> Result<()>) -> Result<()> {
+    let (hardware, is_listing) = (hardware(given)?, given.parse::<GridFlags>()?.list == Some(true));
+    grids::refuse_unused(grid, given)?;
+    if grid == Grid::Scale {
+        return if is_listing { scale::list(given, &hardware) } else { scale::run(given, &hardware[0], report) };
+    }
+    ensure!(
+        !is_listing || hardware.len() == 1,
+        "with --list the scheduler gives out the devices. Leave out --devices, or give --device cuda."
+    );
+    let jobs = grids::jobs(grid, given)?;
+    if !is_listing {
+        return carry_out(&jobs, given, report);
+    }
+    ensure_none_failed(left_to_do(&jobs)?.1, &jobs)?;
+    // Those that are done are printed too, so that an array's indices stay the same.
+    jobs.iter().try_for_each(|job| console::print(job.shell_line(&hardware[0])))
 }

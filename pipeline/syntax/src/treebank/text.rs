@@ -8,7 +8,9 @@ use espalier_io::encoding::Encoding;
 use super::{
     Format,
     lines::{Lines, without_compression},
+    plain,
 };
+use crate::splitting::Splitting;
 
 pub struct Text {
     /// For messages.
@@ -58,6 +60,18 @@ pub fn read(path: Option<&Path>, encoding: Encoding) -> Result<Text> {
 pub fn has_end(text: &str) -> bool {
     text.trim_end_matches([' ', '"', '\'', ')', ']', '”', '’', '»', '“', '_', '」', '』'])
         .ends_with(['.', '!', '?', '…', '。', '！', '？', '।', '؟'])
+}
+
+/// Cuts running words into sentences, by the rules for plain text.
+pub fn sentences(words: &[String]) -> Vec<Vec<String>> {
+    let starts = plain::sentence_starts(&words.join(" "), &Splitting::penn(None));
+    let (mut sentences, mut offset) = (vec![Vec::new(); starts.len()], 0);
+    for word in words {
+        sentences[starts.partition_point(|&start| start <= offset) - 1].push(word.clone());
+        offset += word.len() + 1;
+    }
+    sentences.retain(|sentence| !sentence.is_empty());
+    sentences
 }
 
 pub fn words(line: &str) -> Vec<String> {

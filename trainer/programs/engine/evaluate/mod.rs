@@ -1,5 +1,6 @@
 //! The command `evaluate`.
 
+mod accuracies;
 mod languages;
 mod parser;
 mod summary;
@@ -16,7 +17,7 @@ use espalier_formats::{
 use espalier_io::hash;
 use espalier_trainer::{
     measures::{
-        Input, Model, attention, pairs, perplexity,
+        Input, Model, attention, chance, pairs, perplexity,
         reader::{self, Reader},
         store::Store,
         syntaxgym,
@@ -27,7 +28,8 @@ use espalier_trainer::{
 use log::warn;
 
 use crate::{context, stored};
-use summary::{Scored, Summary};
+use accuracies::Scored;
+use summary::Summary;
 
 fn dataset(flags: &EvaluateFlags, files: &ModelFiles) -> Result<Option<Dataset>> {
     if let Some(folder) = &flags.data {
@@ -89,10 +91,11 @@ pub fn run(flags: &EvaluateFlags, request: HardwareRequest) -> Result<()> {
             .collect();
     }
     let plain = Scoring { search: None, no_search: kind.generates_trees(), ..scoring.clone() };
-    for (scoring, sample) in
-        [(scoring, flags.sample.map(usize::from))].into_iter().chain(flags.then_plain.then_some((plain, None)))
+    let samples = [flags.sample, flags.sample_sentences.or(flags.sample)].map(|size| size.map(usize::from));
+    for (scoring, [sample, sample_sentences]) in
+        [(scoring, samples)].into_iter().chain(flags.then_plain.then_some((plain, [None; 2])))
     {
-        let evaluation = Evaluation { model: &model, store, scoring, sample };
+        let evaluation = Evaluation { model: &model, store, scoring, sample, sample_sentences };
         for &(split, reader) in &parts {
             let synthetic = files.run.as_ref().is_some_and(|run| run.dataset.synthetic);
             let mut summary = Summary {
@@ -123,6 +126,7 @@ struct Evaluation<'a> {
     store: &'a Store<'a>,
     scoring: Scoring,
     sample: Option<usize>,
+    sample_sentences: Option<usize>,
 }
 
 impl Evaluation<'_> {
@@ -145,7 +149,7 @@ impl Evaluation<'_> {
                 "a context of {tokens} tokens is longer than any that the model trained on ({trained}). --context-tokens shortens it."
             );
         }
-        let sample_of = |reader: &SplitReader| self.sample.filter(|&size| size < reader.sentences());
+        let sample_of = |reader: &SplitReader| self.sample_sentences.filter(|&size| size < reader.sentences());
         summary.scoring = Scoring { context_tokens, sample: sample_of(&reader), ..self.scoring.clone() };
         (summary.split, summary.synthetic) = (Some(split), summary.synthetic || dataset.manifest.synthetic);
         let basis = self.basis(&dataset.manifest.hash, Some(split), summary.scoring.clone())?;
@@ -184,13 +188,16 @@ impl Evaluation<'_> {
             let result =
                 self.store.of_text(suites)?.get_or_compute(&basis, || syntaxgym::measure(score, suites, sample))?;
             summary.synthetic |= result.synthetic;
-            summary.syntaxgym = Some(Scored { result, scoring: basis.scoring });
+            let of_chance = Basis { scoring: Scoring::default(), ..basis.clone() };
+            let chance = self.store.get_or_add(&of_chance, || chance::measure(suites))?;
+            let items = |name: &str| syntaxgym::items_of(name, suites, sample);
+            summary.syntaxgym = Some(Scored::of_suites(result, basis.scoring, &chance, items));
         }
         for set in sets {
             let sample = self.sample.filter(|&size| pairs::sample_leaves_out(set, size));
             let basis = self.basis(&hash::of_value(set)?, None, of_text(sample))?;
             let result = self.store.of_text(set)?.get_or_compute(&basis, || pairs::measure(score, set, sample))?;
-            summary.pairs.insert(set.name.clone(), Scored { result, scoring: basis.scoring });
+            summary.pairs.insert(set.name.clone(), Scored::of_pairs(result, basis.scoring, set));
         }
         Ok(())
     }

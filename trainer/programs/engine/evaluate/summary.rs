@@ -4,10 +4,12 @@ use std::{collections::BTreeMap, fmt};
 
 use espalier_formats::{
     dataset::Split,
-    run::{Accuracy, Attention, Pairs, Parsing, Perplexity, Scoring, SyntaxGym},
+    run::{Attention, Pairs, Parsing, Perplexity, Scoring, SyntaxGym},
 };
 use log::warn;
 use serde::Serialize;
+
+use super::accuracies::Scored;
 
 #[derive(Default, Serialize)]
 pub struct Summary {
@@ -35,15 +37,7 @@ pub struct Summary {
     pub skipped: Vec<String>,
 }
 
-#[derive(Serialize)]
-pub struct Scored<M> {
-    #[serde(flatten)]
-    pub result: M,
-    #[serde(flatten)]
-    pub scoring: Scoring,
-}
-
-fn in_brackets(notes: impl IntoIterator<Item = Option<String>>) -> String {
+pub fn in_brackets(notes: impl IntoIterator<Item = Option<String>>) -> String {
     let notes: Vec<String> = notes.into_iter().flatten().collect();
     if notes.is_empty() { String::new() } else { format!(" ({})", notes.join("; ")) }
 }
@@ -113,54 +107,5 @@ impl fmt::Display for Summary {
         }
         self.syntaxgym.iter().try_for_each(|suites| suites.write(f, synthetic.clone()))?;
         self.pairs.values().try_for_each(|set| set.write(f, synthetic.clone()))
-    }
-}
-
-impl Scored<Pairs> {
-    fn write(&self, f: &mut fmt::Formatter<'_>, synthetic: Option<String>) -> fmt::Result {
-        let Pairs { name, all: Accuracy { accuracy, pairs, ties }, phenomena, paradigms, unknown_share } = &self.result;
-        let notes = in_brackets(
-            [synthetic]
-                .into_iter()
-                .chain(self.scoring.notes(self.scoring.sample.map(|_| *pairs), *unknown_share).map(Some)),
-        );
-        writeln!(
-            f,
-            "Pairs of {name}{notes}: {accuracy:.1}%, the mean of {} paradigm(s), with {ties} tie(s) in {pairs} pairs",
-            paradigms.len()
-        )?;
-        let width = phenomena.keys().chain(paradigms.keys()).map(|name| name.chars().count()).max().unwrap_or(0);
-        for (heading, accuracies) in [("phenomenon", phenomena), ("paradigm", paradigms)] {
-            for (name, Accuracy { accuracy, ties, .. }) in accuracies {
-                writeln!(
-                    f,
-                    "  {heading:<10} {name:<width$} {accuracy:5.1}{}",
-                    if *ties > 0 { format!("  {ties} tie(s)") } else { String::new() }
-                )?;
-            }
-        }
-        Ok(())
-    }
-}
-
-impl Scored<SyntaxGym> {
-    fn write(&self, f: &mut fmt::Formatter<'_>, synthetic: Option<String>) -> fmt::Result {
-        let Self { result, scoring } = self;
-        let notes = in_brackets(
-            [synthetic].into_iter().chain(scoring.notes(result.sampled_items, result.unknown_share).map(Some)),
-        );
-        match result.score {
-            Some(score) => writeln!(f, "SyntaxGym{notes}: {score:.1}%, the mean of {} suites", result.scored_suites)?,
-            None => writeln!(f, "SyntaxGym{notes}: no score, since none of these suites counts in it")?,
-        }
-        for (heading, accuracies) in [("circuit", &result.circuits), ("suite", &result.suites)] {
-            for (name, accuracy) in accuracies {
-                let further = result.further_predictions.get(name).into_iter().flatten();
-                let further: String =
-                    further.map(|accuracy| format!("  (a further prediction: {accuracy:.1})")).collect();
-                writeln!(f, "  {heading:<8} {name:<28} {accuracy:5.1}{further}")?;
-            }
-        }
-        Ok(())
     }
 }

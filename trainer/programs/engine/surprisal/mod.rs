@@ -9,12 +9,12 @@ mod texts;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use espalier_cli::trainer::{SearchFlags, SurprisalFlags};
+use espalier_cli::trainer::{ReadingFlags, SearchFlags, SurprisalFlags};
 use espalier_formats::{
     items::delimited::Delimited,
     run::{Extent, Scoring},
 };
-use espalier_syntax::{language::Spacing, treebank::text};
+use espalier_syntax::treebank::text;
 use espalier_trainer::{
     measures::{Model, reader::Reader},
     models::files::ModelFiles,
@@ -23,8 +23,8 @@ use espalier_trainer::{
 
 use lines::Lines;
 use output::Rows;
-use portions::PortionScorer;
-use texts::Texts;
+pub use portions::PortionScorer;
+pub use texts::{Span, Texts};
 
 /// How a model scores a user's text, which comes from `file` or standard input.
 pub fn scoring(
@@ -39,25 +39,25 @@ pub fn scoring(
     Ok(Scoring { precision: request.precision_of_scores(), ..search.scoring(name, files.architecture.kind())? })
 }
 
-pub fn run(flags: &SurprisalFlags, request: HardwareRequest) -> Result<()> {
-    let name = &flags.revision.of(&flags.model);
-    let files = ModelFiles::open(name)?;
-    let scoring = scoring(name, &files, &flags.search, flags.file.as_deref(), &request)?;
-    let in_documents = flags.context == Extent::Document;
+pub fn reader<'a>(name: &str, files: &'a ModelFiles, flags: &ReadingFlags) -> Result<Reader<'a>> {
     let is_of_words = files.architecture.grammar().is_none();
     ensure!(
         !flags.corrected || is_of_words && files.tokenizer.marks_spaces(),
         "the correction is defined for Transformers of words alone whose tokens mark spaces, as byte-level ones and SentencePiece's do, and {name} is none. Leave out --corrected."
     );
     ensure!(
-        !in_documents || is_of_words,
+        flags.context == Extent::Sentence || is_of_words,
         "{name} reads each sentence alone, with its tree. Leave out --context document."
     );
-    let (model, reader) = (
-        Model::new(&files, request),
-        Reader::new(&files, flags.pre_split)?.with_splitter_of(flags.splitter.as_deref())?,
-    );
-    let scorer = PortionScorer::new(&model, &reader, &scoring, flags.corrected);
+    Reader::new(files, flags.pre_split)?.with_splitter_of(flags.splitter.as_deref())
+}
+
+pub fn run(flags: &SurprisalFlags, request: HardwareRequest) -> Result<()> {
+    let name = &flags.revision.of(&flags.model);
+    let files = ModelFiles::open(name)?;
+    let scoring = scoring(name, &files, &flags.search, flags.file.as_deref(), &request)?;
+    let (model, reader) = (Model::new(&files, request), reader(name, &files, &flags.reading)?);
+    let scorer = PortionScorer::new(&model, &reader, &scoring, flags.reading.corrected);
     match &flags.table.column {
         Some(column) => score_table(flags, column, scorer),
         None => score_lines(flags, scorer),
@@ -66,11 +66,11 @@ pub fn run(flags: &SurprisalFlags, request: HardwareRequest) -> Result<()> {
 
 /// Only one portion is in memory at a time.
 fn score_lines(flags: &SurprisalFlags, mut scorer: PortionScorer) -> Result<()> {
-    let (file, in_documents) = (flags.file.as_deref(), flags.context == Extent::Document);
+    let (file, in_documents) = (flags.file.as_deref(), flags.reading.context == Extent::Document);
     if let Some(table) = file.filter(|file| ["csv", "tsv"].contains(&text::extension(file).as_str())) {
         bail!("{} is a table. Name its column of text with --column.", table.display());
     }
-    let mut lines = Lines::read(file, flags.encoding, in_documents)?;
+    let mut lines = Lines::read(file, flags.reading.encoding, in_documents)?;
     let mut output = output::plan(&flags.output, None, file, scorer.scoring.precision)?.begin(scorer.rank())?;
     scorer.begin(lines.spacing, lines.texts).context(lines.name.clone())?;
     while let Some((first, portion)) = lines.next_portion()? {
@@ -86,12 +86,10 @@ fn score_lines(flags: &SurprisalFlags, mut scorer: PortionScorer) -> Result<()> 
 fn score_table(flags: &SurprisalFlags, column: &str, mut scorer: PortionScorer) -> Result<()> {
     const ROWS_AT_A_TIME: usize = 10_000;
     let file = flags.file.as_deref();
-    let table = Delimited::parse(&text::read(file, flags.encoding)?, flags.quoted)?;
-    let texts = Texts::of_table(&table, column, &flags.table, flags.context == Extent::Document)?;
+    let table = Delimited::parse(&text::read(file, flags.reading.encoding)?, flags.table.quoted)?;
+    let texts = Texts::of_table(&table, column, &flags.table, flags.reading.context == Extent::Document)?;
     let mut output = output::plan(&flags.output, Some(&table), file, scorer.scoring.precision)?.begin(scorer.rank())?;
-    let filled = texts.texts.iter().filter(|text| !text.is_empty()).count();
-    scorer.begin(Spacing::of(texts.texts.iter().flatten()), filled).context(table.name.clone())?;
-    let scored = scorer.score(&texts, |row| table.place(row))?;
+    let scored = scorer.score_table(&texts, &table)?;
     let (column, mut by_row) = (table.column(column)?, texts.by_span(&scored));
     for rows in table.rows.chunks(ROWS_AT_A_TIME) {
         output.add(&Rows::of_table(rows, column, &mut by_row, flags.output.by_word))?;

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use anyhow::Result;
-use espalier_formats::run::Scoring;
+use anyhow::{Context, Result};
+use espalier_formats::{items::delimited::Delimited, run::Scoring};
 use espalier_io::progress::Progress;
 use espalier_syntax::language::Spacing;
 use espalier_trainer::{
@@ -84,6 +84,13 @@ impl<'a> PortionScorer<'a> {
             }
         }
         Ok(all)
+    }
+
+    /// All at once.
+    pub fn score_table(&mut self, texts: &Texts, table: &Delimited) -> Result<Vec<Vec<ScoredWord>>> {
+        let filled = texts.texts.iter().filter(|text| !text.is_empty()).count();
+        self.begin(Spacing::of(texts.texts.iter().flatten()), filled).context(table.name.clone())?;
+        self.score(texts, |row| table.place(row))
     }
 
     pub fn warn(self) {

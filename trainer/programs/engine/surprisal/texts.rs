@@ -54,12 +54,21 @@ impl Texts {
     }
 
     pub fn of_table(table: &Delimited, column: &str, flags: &TableFlags, in_documents: bool) -> Result<Self> {
+        Self::of_rows(table, column, flags, in_documents, in_documents)
+    }
+
+    /// Each text is a document, whether or not a model is to read it `in_documents`.
+    pub fn of_documents(table: &Delimited, column: &str, flags: &TableFlags, in_documents: bool) -> Result<Self> {
+        Self::of_rows(table, column, flags, in_documents, true)
+    }
+
+    fn of_rows(table: &Delimited, column: &str, flags: &TableFlags, in_documents: bool, joins: bool) -> Result<Self> {
         let layout = Layout::new(table, column, flags)?;
         let mut texts = Self { spans: vec![Span { text: 0, words: 0..0 }; table.rows.len()], ..Self::default() };
         let documents = layout.documents(in_documents)?;
         for sentences in &documents {
             for (index, (parts, words)) in sentences.iter().zip(layout.words(sentences)?).enumerate() {
-                if !in_documents || index == 0 {
+                if !joins || index == 0 {
                     texts.begin_text();
                 }
                 // Before each part come the words that no row has.

@@ -1,4 +1,4 @@
-//! The defaults: the papers', and those that learn fastest. `docs/results.md` has the experiments behind them.
+//! The defaults: the papers', and those that learn fastest. `docs/defaults.md` has the experiments behind them.
 
 use espalier_formats::{
     dataset::SplitSummary,

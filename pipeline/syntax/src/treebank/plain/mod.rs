@@ -17,6 +17,7 @@ use crate::{
 };
 pub use layout::Layout;
 use records::Line;
+pub use sentences::starts as sentence_starts;
 
 pub(super) const EXTENSIONS: [&str; 12] =
     ["txt", "text", "tokens", "raw", "train", "dev", "valid", "test", "jsonl", "ndjson", "json", "parquet"];

@@ -1,0 +1,109 @@
+//! Stored scores on suites and minimal pairs.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{ITEMS_FILE, Measure, PAIRS_FILE, REGIONS_FILE};
+
+/// In percent.
+pub const CHANCE_OF_A_PAIR: f64 = 50.0;
+
+/// Accuracies are in percent.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SyntaxGym {
+    /// Null if only suites that the score leaves out were given.
+    pub score: Option<f64>,
+    pub scored_suites: usize,
+    pub circuits: BTreeMap<String, f64>,
+    pub suites: BTreeMap<String, f64>,
+    /// For suites with several predictions, the accuracy of each after the first.
+    pub further_predictions: BTreeMap<String, Vec<f64>>,
+    pub synthetic: bool,
+    /// From 0 to 1: the words that have an unknown token.
+    #[serde(default)]
+    pub unknown_share: f64,
+    /// Given for a sample, which has as many items from each suite and so seldom the size that was asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sampled_items: Option<usize>,
+}
+
+/// Each circuit, with how its suites' names start.
+const CIRCUITS: [(&str, &[&str]); 6] = [
+    ("Agreement", &["number"]),
+    ("Licensing", &["npi", "reflexive"]),
+    ("Garden-Path Effects", &["npz", "mvrr"]),
+    ("Gross Syntactic State", &["subordination"]),
+    ("Center Embedding", &["center"]),
+    ("Long-Distance Dependencies", &["fgd", "cleft"]),
+];
+
+impl SyntaxGym {
+    pub fn circuit_names() -> [&'static str; 6] {
+        CIRCUITS.map(|(name, _)| name)
+    }
+
+    pub fn circuit_of(suite: &str) -> Option<&'static str> {
+        CIRCUITS
+            .into_iter()
+            .find(|(_, starts)| starts.iter().any(|start| suite.starts_with(start)))
+            .map(|(circuit, _)| circuit)
+    }
+
+    /// Hu et al.'s score, like the tree-planting paper's, is the mean without three suites.
+    pub fn counts(suite: &str) -> bool {
+        !["fgd-embed3", "fgd-embed4", "nn-nv-rpl"].contains(&suite)
+    }
+}
+
+/// A set of minimal pairs.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Pairs {
+    pub name: String,
+    #[serde(flatten)]
+    pub all: Accuracy,
+    pub phenomena: BTreeMap<String, Accuracy>,
+    pub paradigms: BTreeMap<String, Accuracy>,
+    /// From 0 to 1: the words that have an unknown token.
+    pub unknown_share: f64,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Accuracy {
+    /// In percent: the mean over paradigms.
+    pub accuracy: f64,
+    pub pairs: usize,
+    /// They count as wrong.
+    pub ties: usize,
+}
+
+impl Measure for Pairs {
+    const NAME: &str = "pairs";
+
+    fn tables(&self) -> &'static [&'static str] {
+        &[PAIRS_FILE]
+    }
+}
+
+impl Measure for SyntaxGym {
+    const NAME: &str = "syntaxgym";
+
+    fn tables(&self) -> &'static [&'static str] {
+        &[ITEMS_FILE, REGIONS_FILE]
+    }
+}
+
+/// What random surprisals score on a set of suites. It lies beside each model's results on them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Chance {
+    /// In percent, for each suite's first prediction.
+    pub suites: BTreeMap<String, f64>,
+}
+
+impl Measure for Chance {
+    const NAME: &str = "chance";
+
+    fn tables(&self) -> &'static [&'static str] {
+        &[]
+    }
+}
