@@ -67,6 +67,13 @@ impl Tally {
         (shared.first()?.count() > 0).then_some(shared)
     }
 
+    /// `None` if no group belongs.
+    pub fn of_groups(&self, belongs: impl Fn(&str) -> bool) -> Option<Self> {
+        let mut own = self.clone();
+        own.seeds.iter_mut().for_each(|(_, units)| units.retain(|(group, _), _| belongs(group)));
+        (own.count() > 0).then_some(own)
+    }
+
     fn as_score(&self, mean: f64) -> f64 {
         if self.kind == Kind::Perplexity { mean.exp2() } else { mean }
     }
@@ -80,9 +87,13 @@ impl Tally {
         self.seeds.iter().map(mean).collect()
     }
 
+    pub fn scores_of_seeds(&self) -> Vec<f64> {
+        self.means_of_seeds().into_iter().map(|mean| self.as_score(mean)).collect()
+    }
+
     /// Over the seeds.
     pub fn spread(&self) -> Option<Spread> {
-        Spread::of(&Vec::from_iter(self.means_of_seeds().into_iter().map(|mean| self.as_score(mean))))
+        Spread::of(&self.scores_of_seeds())
     }
 
     /// More is better.

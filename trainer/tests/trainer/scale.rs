@@ -1,8 +1,8 @@
 //! The study of scale, and the report's opening.
 
-use std::fs;
+use std::{fs, path::Path};
 
-use crate::{experiments::exported, make::make, parser::with_treebank};
+use crate::{experiments::exported, make::make, parser::with_treebank, support::Scratch};
 
 const TINY: [&str; 4] = ["STEPS=2", "WIDTH=64", "DEPTH=1", "TOKENIZER=bpe:300"];
 
@@ -78,4 +78,20 @@ fn a_listed_study_has_every_run_and_a_time() {
     make(&scratch, &["experiment-scale", "CORPUS=t", "HEADS=0 most"]).fails_with("numbers with commas");
     make(&scratch, &["experiment-scale", "CORPUS=t", "LAMBDA=1"]).fails_with("no use for LAMBDA");
     make(&scratch, &["experiment-tpt", "CORPUS=t", "WORDS=1M"]).fails_with("no use for WORDS");
+}
+
+#[test]
+fn the_docs_show_the_plot_and_the_numbers_of_the_kept_scores() {
+    let (scratch, docs) = (Scratch::new(), Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs"));
+    fs::copy(docs.join("scores.parquet"), scratch.path("scores.parquet")).unwrap();
+    let page = scratch.read(&scratch.run("pipeline report o --scores scores.parquet").ok().out);
+    let plot = fs::read(docs.join("syntaxgym.svg")).unwrap();
+    assert!(scratch.contents("o/redrawn/exports").iter().any(|(_, bytes)| *bytes == plot));
+    let results = fs::read_to_string(docs.join("results.md")).unwrap();
+    let cells = results.lines().filter(|line| line.starts_with('|')).flat_map(|line| line.split('|'));
+    let scores = Vec::from_iter(
+        cells.map(|cell| cell.trim_matches([' ', '*', '+'])).filter(|cell| cell.ends_with(']') || cell.contains('±')),
+    );
+    assert!(scores.len() > 40);
+    scores.iter().for_each(|score| assert!(page.contains(&format!("<td>{score}<")), "{score}"));
 }

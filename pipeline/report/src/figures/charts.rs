@@ -65,7 +65,9 @@ pub fn bars(rows: &[String], panels: &[Panel], full: Option<f64>) -> Picture {
             svg.rectangle((x, y - BAR / 2.0 + 1.5), (at(mean) - x, BAR - 3.0), "#88ccee", name);
             let [low, high] = ends.unwrap_or([mean; 2]).map(at);
             svg.line(&[(low, y), (high, y)], "thin", "#222");
-            svg.text((high + 4.0, y), "start", &format!("{mean:.1}"));
+            // The line of chance would cross the number.
+            let clear = chance.map(at).filter(|line| (high..high + 30.0).contains(line)).unwrap_or(high);
+            svg.text((clear + 4.0, y), "start", &format!("{mean:.1}"));
         }
         chance
             .iter()

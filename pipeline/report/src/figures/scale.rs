@@ -10,7 +10,7 @@ use crate::groups::group_by;
 
 const WIDTH: f64 = 400.0;
 /// Between the points of one size, which would else hide each other's intervals.
-const ASIDE: f64 = 8.0;
+const ASIDE: f64 = 12.0;
 const LINE: f64 = 14.0;
 
 /// One model at one size. A line joins those of one name.
@@ -19,6 +19,7 @@ pub struct Scaled<'a> {
     pub colour: &'static str,
     pub words: usize,
     pub score: Interval,
+    pub seeds: Vec<f64>,
 }
 
 /// The points of the smallest size have their names on the left, if there is a larger, and all others on the right.
@@ -37,9 +38,10 @@ pub fn against_words(points: &[Scaled], chance: Option<f64>, unit: &str) -> Opti
         own.map(|point| text_width(point.name) + 20.0).fold(0.0, f64::max)
     };
 
-    let (mut svg, top, bottom) = (Svg::default(), 22.0, 280.0);
+    let (mut svg, top, bottom) = (Svg::default(), 22.0, 320.0);
     let ends = |point: &Scaled| point.score.ends.unwrap_or([point.score.mean; 2]);
-    let scores = Axis::new(points.iter().flat_map(|point| ends(point)).chain(chance), (bottom, top));
+    let values = points.iter().flat_map(|point| point.seeds.iter().copied().chain(ends(point)));
+    let scores = Axis::new(values.chain(chance), (bottom, top));
     let left = widest(true) + scores.margin(unit);
     let right = left + WIDTH;
     scores.draw_upward(&mut svg, (left, right), unit);
@@ -48,7 +50,7 @@ pub fn against_words(points: &[Scaled], chance: Option<f64>, unit: &str) -> Opti
     let (mut placed, mut last_tick) = (Vec::new(), f64::MIN);
     for alike in &sizes {
         let share = ((alike[0].words as f64).log10() - powers[0]) / (powers[1] - powers[0]);
-        let x = left + WIDTH * if sizes.len() > 1 { 0.18 + 0.64 * share } else { 0.5 };
+        let x = left + WIDTH * if sizes.len() > 1 { 0.2 + 0.64 * share } else { 0.5 };
         if x > last_tick + 36.0 {
             svg.line(&[(x, top), (x, bottom)], "thin", GRID);
             svg.text((x, bottom + 11.0), "middle", &roughly(alike[0].words));
@@ -67,11 +69,18 @@ pub fn against_words(points: &[Scaled], chance: Option<f64>, unit: &str) -> Opti
     for &(point, (x, y)) in &placed {
         svg.line(&ends(point).map(|end| (x, scores.at(end))), "thin", point.colour);
         svg.rectangle((x - 3.0, y - 3.0), (6.0, 6.0), point.colour, &format!("{}: {}", point.name, point.score));
+        // Two more digits make a colour pale.
+        for &seed in point.seeds.iter().filter(|_| point.seeds.len() > 1) {
+            svg.dot((x, scores.at(seed)), &format!("{}55", point.colour));
+        }
         if is_named(point) {
             let side = usize::from(!is_on_the_left(point));
-            let (edge, start, class) = [(left, widest(true) - 6.0, "end"), (right, right + 20.0, "start")][side];
+            // On the left, the line to a name leaves a gap for the axis's numbers.
+            let sides = [([left, left - 22.0], widest(true) - 6.0, "end"), ([right; 2], right + 20.0, "start")];
+            let ([edge, beyond], start, class) = sides[side];
             name_at[side] = y.max(name_at[side] + LINE);
-            svg.line(&[(x, y), (edge, y), (start + [4.0, -4.0][side], name_at[side])], "thin dotted", point.colour);
+            svg.line(&[(x, y), (edge, y)], "thin dotted", point.colour);
+            svg.line(&[(beyond, y), (start + [4.0, -4.0][side], name_at[side])], "thin dotted", point.colour);
             svg.text((start, name_at[side]), class, point.name);
         }
     }

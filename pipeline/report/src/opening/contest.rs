@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use espalier_formats::bootstrap::Interval;
+use espalier_formats::{bootstrap::Interval, run::SyntaxGym};
 
 use super::models::{Family, Measure, Model, Score, Standing};
 use crate::{
@@ -46,7 +46,9 @@ fn score_cell(Score { tally, note, .. }: &Score) -> Cell {
     let errors = tally.search_errors.map(|share| format!("; {:.0}% search errors", 100.0 * share));
     let cell = match tally.kind {
         Kind::Perplexity => tally.spread_cell(),
-        kind => Cell::interval_to(tally.interval(), kind.decimals()).at_chance(tally.chance()),
+        kind => Cell::interval_to(tally.interval(), kind.decimals())
+            .over_seeds(tally.spread(), kind.decimals())
+            .at_chance(tally.chance()),
     };
     cell.noting(note.clone() + &errors.unwrap_or_default())
 }
@@ -92,7 +94,7 @@ impl<'a> Contest<'a> {
         let mut all = Vec::from_iter(
             group_by(scores, |score| &score.measure).iter().map(|alike| (&alike[0].measure, alike[0].tally.kind)),
         );
-        all.sort_by_key(|(measure, kind)| (*kind, !measure.title.starts_with("SyntaxGym")));
+        all.sort_by_key(|(measure, kind)| (*kind, !measure.is_of_suites()));
         all
     }
 
@@ -205,6 +207,24 @@ impl<'a> Contest<'a> {
         let (labels, columns) =
             (self.labels(&stages, String::new()), self.measures(false).into_iter().map(column).collect());
         (!stages.is_empty()).then(|| Table { title: format!("{}: Second stages", self.title), labels, columns })
+    }
+
+    pub fn circuit_table(&self) -> Option<Table> {
+        let (suites, _) = self.measures(false).into_iter().find(|(measure, _)| measure.is_of_suites())?;
+        let shown = self.shown();
+        let column = |name| {
+            let own = |model: &Model| {
+                model.score(suites)?.tally.of_groups(|suite| SyntaxGym::circuit_of(suite) == Some(name))
+            };
+            let cell = |model: &&Model| {
+                own(model).map_or(Cell::missing(), |own| Cell::interval(own.interval()).at_chance(own.chance()))
+            };
+            Column::new(name, "", shown.iter().map(cell))
+        };
+        let (labels, columns) =
+            (self.labels(&shown, suites.title.clone()), SyntaxGym::circuit_names().map(column).into());
+        Some(Table { title: format!("{}: By circuit", self.title), labels, columns })
+            .filter(|table| !table.parts().is_empty())
     }
 
     /// What the choice of a planting went by.

@@ -23,6 +23,7 @@ pub struct Opening {
     pub findings: Vec<(String, Vec<Finding>)>,
     pub plots: Vec<Figure>,
     pub tables: Vec<Table>,
+    pub circuits: Vec<Table>,
     pub tuning: Vec<Table>,
 }
 
@@ -39,16 +40,18 @@ fn plot(contests: &[Contest], measure: &Measure) -> Option<Figure> {
         .map(|model| if has_corpora { format!("{}: {}", model.corpus, model.name) } else { model.name.clone() });
     let (names, tally) = (Vec::from_iter(names), &models.first()?.score(measure)?.tally);
     let points = models.iter().zip(&names).filter_map(|(model, name)| {
+        let tally = &model.score(measure)?.tally;
         Some(Scaled {
             name,
             colour: colour(model.family),
             words: model.words?,
-            score: model.score(measure)?.tally.interval()?,
+            score: tally.interval()?,
+            seeds: tally.scores_of_seeds(),
         })
     });
     let unit = if tally.kind == Kind::Accuracy { "%" } else { "" };
     let picture = figures::against_words(&Vec::from_iter(points), tally.chance(), unit)?;
-    Some(Figure::new(&measure.title, "means over seeds, with 95% intervals", picture))
+    Some(Figure::new(&measure.title, "means with their 95% intervals over items, and a dot for each seed", picture))
 }
 
 impl Opening {
@@ -79,6 +82,7 @@ impl Opening {
                 .flat_map(|contest| [Some(contest.table()), contest.second_stage_table()])
                 .flatten()
                 .collect(),
+            circuits: contests.iter().filter_map(Contest::circuit_table).collect(),
             tuning: contests.iter().filter_map(Contest::tuning_table).collect(),
         })
     }

@@ -25,6 +25,12 @@ pub struct Measure {
     pub is_for_tuning: bool,
 }
 
+impl Measure {
+    pub fn is_of_suites(&self) -> bool {
+        self.title.starts_with("SyntaxGym")
+    }
+}
+
 pub struct Score {
     pub measure: Measure,
     /// Of a search or a sample.

@@ -17,7 +17,7 @@ pub struct Cell {
     pub text: String,
     /// Shown small.
     pub note: String,
-    /// Shown small too: an interval or a chance level. A CSV has those as numbers.
+    /// Shown small too: an interval, a spread or a chance level. A CSV has those as numbers.
     pub aside: String,
     /// Whether it counts as empty, though a CSV has its text. A label's whole row then does.
     is_unshown: bool,
@@ -79,6 +79,15 @@ impl Cell {
         if let Some([low, high]) = interval.and_then(|interval| interval.ends) {
             self.aside = format!("[{low:.1}, {high:.1}]");
             self.numbers.extend([(": low", low), (": high", high)]);
+        }
+        self
+    }
+
+    /// Adds the spread between seeds to a cell that shows an interval.
+    pub fn over_seeds(mut self, spread: Option<Spread>, decimals: usize) -> Self {
+        if let Some(deviation) = spread.and_then(|spread| spread.deviation) {
+            self.aside = format!("± {deviation:.decimals$}");
+            self.numbers.push((": sd", deviation));
         }
         self
     }

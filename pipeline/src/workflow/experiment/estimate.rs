@@ -28,7 +28,7 @@ const USUAL_EPOCHS: f64 = 5.0;
 /// Of the default parser on a CPU, as `make bench-parsing` has measured it.
 const PARSED_IN_A_SECOND_ON_A_CORE: f64 = 5000.0;
 /// Searching SyntaxGym, BLiMP's sample and 400 sentences takes as long as training on this many words, for each place in the beam.
-const WORDS_OF_A_SEARCH: f64 = 100_000.0;
+const WORDS_OF_A_SEARCH: f64 = 60_000.0;
 
 #[derive(Deserialize)]
 struct Logged {

@@ -15,6 +15,7 @@ use espalier_formats::{
     run::{Basis, Extent, GAINS_FILE, ReadingTimes, Scoring, Table},
 };
 use espalier_io::hash;
+use espalier_syntax::splitting::NormalForm;
 use espalier_trainer::{
     measures::{
         Model,
@@ -48,7 +49,7 @@ fn predictors(readings: &Readings, flags: &ReadingTimesFlags) -> Result<Vec<Word
     // The corpus's size would shift every word alike, which changes no prediction.
     let word = |((position, word), count): ((usize, &String), Option<f64>)| Word {
         position,
-        letters: word.chars().count(),
+        letters: NormalForm::default().of(word).chars().count(),
         log_frequency: count.map_or(f64::NAN, f64::ln_1p),
     };
     Ok(placed.zip(counts).map(word).collect())
