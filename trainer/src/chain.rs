@@ -34,6 +34,15 @@ impl<T> Chain<T> {
     }
 }
 
+impl<T: Copy> Chain<T> {
+    /// From the bottom up.
+    pub fn to_vec(&self) -> Vec<T> {
+        let mut values = Vec::from_iter(self.iter().copied());
+        values.reverse();
+        values
+    }
+}
+
 impl<T> Default for Chain<T> {
     fn default() -> Self {
         Self(None)

@@ -1,7 +1,10 @@
 //! What a measure asks of a model: surprisals, and of some models trees.
 
 use anyhow::Result;
-use espalier_formats::tokenize::{Tokenizer, Tokens};
+use espalier_formats::{
+    run::Bounds,
+    tokenize::{Tokenizer, Tokens},
+};
 use serde::{Deserialize, Serialize};
 
 use crate::grammar::Grammar;
@@ -11,6 +14,18 @@ pub struct ScoredWord {
     pub bits: f64,
     pub subwords: usize,
     pub unknown: bool,
+    /// From a search.
+    pub parser: Option<ParserMeasures>,
+}
+
+/// Over the hypotheses that have reached a word, each weighed by its share of their probability.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct ParserMeasures {
+    /// Since the word before. The word itself is one.
+    pub actions: f64,
+    pub open_phrases: f64,
+    /// Of those shares, in bits.
+    pub entropy: f64,
 }
 
 impl ScoredWord {
@@ -20,13 +35,18 @@ impl ScoredWord {
             bits: a.bits + b.bits,
             subwords: a.subwords + b.subwords,
             unknown: a.unknown || b.unknown,
+            parser: b.parser.map(|last| ParserMeasures {
+                actions: last.actions + a.parser.map_or(0.0, |earlier| earlier.actions),
+                ..last
+            }),
         };
         parts.into_iter().fold(Self::default(), add)
     }
 
     pub fn new(bits: f64, tokenizer: &Tokenizer, tokens: &Tokens, position: usize) -> Self {
         let ids = &tokens.ids[tokens.span(position)];
-        Self { bits, subwords: ids.len(), unknown: tokenizer.unknown_id.is_some_and(|unknown| ids.contains(&unknown)) }
+        let unknown = tokenizer.unknown_id.is_some_and(|unknown| ids.contains(&unknown));
+        Self { bits, subwords: ids.len(), unknown, parser: None }
     }
 }
 
@@ -41,8 +61,10 @@ pub struct Scored {
 pub struct Parse {
     /// The best tree, as a dataset's actions with the model's labels.
     pub tree: Vec<i32>,
-    /// Of all the hypotheses that the search finished with.
+    /// Of all the whole trees that were found.
     pub log_probability: f64,
+    /// In bits, for the words together.
+    pub bounds: Bounds,
 }
 
 /// The log probability of a sentence and one tree together.
@@ -76,4 +98,13 @@ pub trait Parser {
 
     /// Each sentence comes with a tree that has the model's labels.
     fn joint(&self, sentences: &[(&[String], Vec<i32>)]) -> Result<Vec<Joint>>;
+}
+
+/// Another model, which suggests trees.
+pub trait Proposer {
+    /// The most for a sentence.
+    fn count(&self) -> usize;
+
+    /// For each sentence, distinct trees with the grammar's structure and labels, the likeliest first.
+    fn propose(&self, sentences: &[&[String]], grammar: &Grammar) -> Result<Vec<Vec<Vec<i32>>>>;
 }

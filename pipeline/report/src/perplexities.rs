@@ -29,10 +29,13 @@ impl Measurement {
         let mut all = Vec::from_iter(
             group_by(ways, |way| *way).iter().map(|alike| Self { split: alike[0].0, scoring: alike[0].1.clone() }),
         );
-        all.sort_by_key(|Self { split, scoring }| {
-            (*split, scoring.sample, scoring.search, scoring.no_search, scoring.context_tokens, scoring.precision)
-        });
+        all.sort_by(|a, b| a.rank().cmp(&b.rank()));
         all
+    }
+
+    fn rank(&self) -> impl Ord {
+        let Self { split, scoring } = self;
+        (*split, scoring.sample, scoring.estimate(), scoring.no_search, scoring.context_tokens, scoring.precision)
     }
 
     pub fn heading(&self, measure: &str) -> String {
@@ -85,6 +88,11 @@ impl Measurement {
                 self.detail(),
                 experiments.iter().map(|one| self.perplexity(one)),
             )),
+            further("Halved".to_owned(), "% more with half the proposals or particles", &|one| {
+                self.cell(one, 1, |Stored { result, .. }| {
+                    Some(100.0 * (result.bounds?.halved? / result.perplexity - 1.0))
+                })
+            }),
             further("Search errors".to_owned(), "% of those sentences", &|one| self.search_errors(one)),
             further(self.heading("F1"), "of that search", &|one| self.of_parsing(one, |parsing| Some(parsing.f1))),
             further(self.heading("joint perplexity"), together, &|one| {

@@ -34,7 +34,7 @@ pub fn tables(entries: &[Entry]) -> Vec<Table> {
         let title = format!("Reading times: {}", described(&alike[0].1.1.result));
         let row = |own: Vec<(&String, _)>| {
             let seeds: Vec<(_, &Stored<_>)> = own.iter().map(|(_, seed)| *seed).collect();
-            let notes = Vec::from_iter(seeds[0].1.basis.scoring.search.map(|search| search.to_string()));
+            let notes = Vec::from_iter(seeds[0].1.basis.scoring.estimate_note());
             Some((Cell::text(own[0].0).noting(notes.concat()), sentences::of_reading_times(&seeds)?))
         };
         let rows = group_by(alike, |(label, (_, stored))| (*label, &stored.basis.scoring)).into_iter().filter_map(row);

@@ -12,18 +12,18 @@ use espalier_cli::{
     wording,
 };
 use espalier_formats::{
-    dataset::{Manifest, Split},
-    run::{ModelKind, ParserScores, Run},
+    dataset::Manifest,
+    run::{ModelKind, Run},
 };
-use espalier_io::{files, hash};
+use espalier_io::files;
 use espalier_syntax::{
     tree::Structure,
     treebank::{self, Layout, Plain, Provenance},
 };
 
 use super::{
-    Outputs, encoder,
     given::{Given, flags_of, has},
+    parsers::best_trained,
     run::{Plan, Status},
     trainer,
 };
@@ -34,8 +34,19 @@ use crate::{
 
 pub const OF_THE_TEXT: [&str; 4] = ["text", "layout", "encoding", "pre-split"];
 /// Flags of training and of its data that mean nothing to a parser.
-pub const UNSUITED: [&str; 10] =
-    ["dev-text", "size", "preset", "init", "order", "tokenizer", "optimizer", "muon-lr", "embedding-lr", "cuda-graphs"];
+pub const UNSUITED: [&str; 11] = [
+    "composition",
+    "dev-text",
+    "size",
+    "preset",
+    "init",
+    "order",
+    "tokenizer",
+    "optimizer",
+    "muon-lr",
+    "embedding-lr",
+    "cuda-graphs",
+];
 
 #[derive(Args)]
 struct NameFlag {
@@ -69,28 +80,6 @@ fn shapes_a_parser(name: &str) -> bool {
         || has(&flags_of::<prepare::Arguments>(""), name)
         || name.ends_with("-flags");
     is_of_a_step && !has(&flags_of::<HardwareFlags>(""), name) && !OF_THE_TEXT.contains(&name) && name != "data-folder"
-}
-
-/// Of the parsers that have read this treebank's training files at least once, the one with the best dev score.
-fn best_trained(given: &Given) -> Result<Option<PathBuf>> {
-    let treebank = encoder::treebank(given, Structure::None)?;
-    let contents =
-        treebank.splits[&Split::Train].iter().map(|source| hash::of_file(&source.path)).collect::<Result<Vec<_>>>()?;
-    let scored = |folder: PathBuf| {
-        let run = Run::read(&folder).ok().filter(|run| run.settings.model == ModelKind::Parser)?;
-        let (Manifest { sources, settings, .. }, sentences) =
-            (run.dataset.open()?.manifest, run.dataset.train?.sentences);
-        let is_its_own = contents
-            .iter()
-            .all(|own| sources.iter().any(|source| (source.split, &source.sha256) == (Split::Train, own)));
-        let is_trained =
-            settings.train_words.is_none() && run.finished.as_ref()?.steps * run.settings.batch_size >= sentences;
-        let scores =
-            ParserScores::of_run(&folder, &run, Split::Dev).filter(|_| is_its_own && is_trained)?.with_treebank_words;
-        Some((scores.las.or(scores.bracket_f1)?, folder))
-    };
-    let runs = files::list(&given.parse::<Outputs>()?.outputs.join("runs")).unwrap_or_default();
-    Ok(runs.into_iter().filter_map(scored).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, folder)| folder))
 }
 
 /// So that no mistake waits for the end of training.

@@ -70,7 +70,8 @@ fn refuse(name: &str, goals: &[Task]) -> Result<()> {
     };
     ensure!(is_taken || name != "RUN", "RUN is for `make continue`. Others take MODEL or INIT");
     ensure!(
-        !["PARSER", "NAME", "OUT", "FORMAT", "PROJECTIVE", "SHARE"].contains(&name)
+        is_taken && name == "PARSER"
+            || !["PARSER", "NAME", "OUT", "FORMAT", "PROJECTIVE", "SHARE"].contains(&name)
             || goals.iter().any(|goal| matches!(goal, Task::Annotate { .. })),
         "{name} is for `make annotate`"
     );
@@ -164,6 +165,11 @@ impl Call {
             let Some(value) = value else { continue };
             ensure!(name != "STATUS" || given::is_on(&value), "STATUS is 1 or 0");
             refuse(name, &goals)?;
+            // Unless proposals are asked for, it is for `annotate` alone.
+            let annotates = goals.iter().any(|goal| matches!(goal, Task::Annotate { .. }));
+            if name == "PARSER" && annotates && !typed.contains_key("PROPOSALS") {
+                continue;
+            }
             given.flags.extend(flags.get(name).map(|flag| (flag.to_string(), value)));
         }
         // A checkout's own targets only have their variables checked.

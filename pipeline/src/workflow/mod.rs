@@ -5,6 +5,7 @@ mod encoder;
 mod experiment;
 pub mod given;
 pub mod make;
+mod parsers;
 mod run;
 pub mod trainer;
 

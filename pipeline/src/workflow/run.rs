@@ -14,14 +14,14 @@ use espalier_cli::{
 };
 use espalier_formats::{
     dataset::Manifest,
-    run::{ModelKind, Run},
+    run::{ModelKind, Preset, Run},
 };
 use log::{info, warn};
 
 use super::{
     Outputs, encoder,
     given::{Given, flags_of, has},
-    trainer,
+    parsers, trainer,
 };
 use crate::prepare::{self, DataFolder};
 
@@ -102,6 +102,7 @@ pub fn evaluate(model: &str, given: Given) -> Result<()> {
         Ok(run) if run.settings.model == ModelKind::Parser => given,
         run => with_suites_and_pairs(given, run.is_ok_and(|run| run.dataset.synthetic))?,
     };
+    let given = if given.has("corpus") { parsers::with_one(&given)? } else { given };
     trainer::show(&evaluate_words(&given, data.as_deref(), model)?, None)
 }
 
@@ -129,9 +130,14 @@ impl Plan {
     pub fn new(model: ModelKind, given: Given) -> Result<Self> {
         let is_parser = model == ModelKind::Parser;
         let given = if is_parser { encoder::with_an_encoder(given)? } else { given };
+        let given = if model.generates_trees() { parsers::with_one_at_hand(&given)? } else { given };
         let plan = Self { model, given, dataset: ".".into(), then_plain: false, typed: wording::typed().clone() };
         wording::parse::<TrainFlags>(&plan.train_words()?[1..])?;
-        wording::parse::<EvaluateFlags>(&plan.evaluate_words("")?[1..])?.scoring("the model to train", model)?;
+        wording::parse::<EvaluateFlags>(&plan.evaluate_words("")?[1..])?.scoring(
+            "the model to train",
+            model,
+            Preset::default(),
+        )?;
         let dataset = dataset(&plan.given, &format!("--model={model}"))?;
         if is_parser {
             return Ok(Self { dataset, ..plan });
@@ -140,7 +146,9 @@ impl Plan {
     }
 
     fn train_words(&self) -> Result<Vec<String>> {
-        let mut words = trainer_words::<TrainFlags>("train", &self.given, "runs", Some(&self.dataset))?;
+        // Beside a language model, the encoder is that of the parser which proposes its trees.
+        let given = self.given.without(|name| name == "encoder" && self.given.has("proposals"));
+        let mut words = trainer_words::<TrainFlags>("train", &given, "runs", Some(&self.dataset))?;
         words.insert(1, self.model.to_string());
         Ok(words)
     }
@@ -155,6 +163,9 @@ impl Plan {
     /// The trainer's messages go to `log`, or else to the console.
     pub fn status(&self, log: Option<&File>) -> Result<Status> {
         let Some(run) = self.finished_run(log)? else { return Ok(Status::ToTrain) };
+        if parsers::is_wanted(&self.given)? {
+            return Ok(Status::ToScore);
+        }
         Ok(trainer::check(self.anywhere().evaluate_words(&run)?, log)?.map_or(Status::ToScore, |_| Status::Done))
     }
 
@@ -187,8 +198,9 @@ impl Plan {
     }
 
     pub fn carry_out(&self, log: Option<&File>) -> Result<()> {
-        let run = self.trained(log)?;
-        trainer::show(&self.evaluate_words(&run)?, log)?;
+        let plan = Self { given: parsers::with_one(&self.given)?, ..self.clone() };
+        let run = plan.trained(log)?;
+        trainer::show(&plan.evaluate_words(&run)?, log)?;
         log.map_or_else(|| console::print(&run), |mut log| Ok(writeln!(log, "{run}")?))
     }
 }

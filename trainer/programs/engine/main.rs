@@ -7,6 +7,7 @@ mod evaluate;
 mod launch;
 mod parse;
 mod probe;
+mod proposals;
 mod reading_times;
 mod signals;
 mod stored;

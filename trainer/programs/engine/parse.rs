@@ -2,17 +2,17 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use espalier_cli::{console, trainer::ParseFlags};
-use espalier_io::progress::Progress;
+use espalier_formats::run::Scoring;
 use espalier_syntax::{language::Spacing, treebank::text};
 use espalier_trainer::{
-    measures::{Input, Model, parsing::written, reader::Reader, scoring},
+    measures::{Forecast, Input, Model, parsing::written, reader::Reader, scoring},
     models::files::ModelFiles,
     scorer::Scorer,
     torch::HardwareRequest,
 };
 use log::info;
 
-use crate::surprisal;
+use crate::{proposals, surprisal};
 
 /// Enough to keep the search's batches full. Trees are printed after each portion.
 const LINES_AT_A_TIME: usize = 1024;
@@ -27,6 +27,8 @@ pub fn run(flags: &ParseFlags, request: HardwareRequest) -> Result<()> {
     };
     let scoring = surprisal::scoring(&flags.model, &files, &flags.search, flags.file.as_deref(), &request)?;
     ensure!(!scoring.no_search, "a parse is what the search finds. Leave out --no-search.");
+    let (proposals, parser) = proposals::parser(&flags.search, &files)?;
+    let scoring = Scoring { proposals, ..scoring }.of_whole_sentences();
     let input = text::read(flags.file.as_deref(), flags.encoding)?;
     let (reader, lines) = (
         Reader::new(&files, flags.pre_split)?.with_splitter_of(flags.splitter.as_deref())?,
@@ -34,9 +36,9 @@ pub fn run(flags: &ParseFlags, request: HardwareRequest) -> Result<()> {
     );
     reader.ensure_spaces(Spacing::of(&lines))?;
     let lines: Vec<Vec<String>> = lines.iter().map(|words| reader.parts(words).concat()).collect();
-    let model = Model::new(&files, request);
+    let model = Model::new(&files, request).with_parser(parser.as_ref());
     let scorer = model.scorer(&scoring, Input::Text { corrected: false })?;
-    let progress = Progress::new("sentence", lines.iter().filter(|words| !words.is_empty()).count());
+    let progress = Forecast::new("sentence", lines.iter().filter(|words| !words.is_empty()).count(), &scoring);
     let mut unknown = 0;
     for (first, lines) in (1..).step_by(LINES_AT_A_TIME).zip(lines.chunks(LINES_AT_A_TIME)) {
         let sentences: Vec<&[String]> = lines.iter().map(Vec::as_slice).filter(|words| !words.is_empty()).collect();

@@ -5,6 +5,7 @@ pub mod attention;
 mod brackets;
 pub mod chance;
 mod drawn;
+mod forecast;
 mod model;
 pub mod pairs;
 pub mod parser;
@@ -17,4 +18,5 @@ pub mod scoring;
 pub mod store;
 pub mod syntaxgym;
 
+pub use forecast::Forecast;
 pub use model::{Input, Model};

@@ -3,7 +3,10 @@
 use std::cell::OnceCell;
 
 use anyhow::{Result, bail};
-use espalier_formats::run::{Cost, Planting, Scoring, Search};
+use espalier_formats::{
+    run::{Cost, Planting, Scoring, Search},
+    tokenize::Tokenizer,
+};
 use espalier_syntax::treebank::text;
 use tch::Device;
 
@@ -12,17 +15,18 @@ use super::{
     scoring::{Meter, SharedScorer},
 };
 use crate::{
-    grammar::Vocabulary,
+    grammar::{Grammar, Vocabulary},
     models::{
         Mode,
         action_lm::{ActionLm, ActionStepper},
         files::{Architecture, ModelFiles},
+        parser::{Parser, ParserProposer},
         rnng::{Rnng, RnngStepper},
         tpt::{Teacher, Tpt},
         transformer::{Transformer, WordScorer},
     },
     scorer::{ScoredWord, Scorer},
-    search::{SearchScorer, ThreadedScorer},
+    search::{SearchScorer, Stepper, ThreadedScorer},
     torch::{Hardware, HardwareRequest, ReadOnly, Work},
 };
 
@@ -45,20 +49,31 @@ pub struct Model<'a> {
     pub files: &'a ModelFiles,
     pub request: HardwareRequest,
     pub work: Work,
+    /// For a scoring with proposals.
+    parser_files: Option<&'a ModelFiles>,
+    parser: OnceCell<Parser>,
     loaded: OnceCell<(Loaded, Hardware)>,
     meter: Meter,
 }
 
 impl<'a> Model<'a> {
     pub fn new(files: &'a ModelFiles, request: HardwareRequest) -> Self {
-        Self { files, request, work: Work::Scoring, loaded: OnceCell::new(), meter: Meter::default() }
+        let (parser_files, parser, loaded, meter) = Default::default();
+        Self { files, request, work: Work::Scoring, parser_files, parser, loaded, meter }
+    }
+
+    pub fn with_parser(self, parser_files: Option<&'a ModelFiles>) -> Self {
+        Self { parser_files, ..self }
     }
 
     /// For each sentence, the surprisal of each word that spaces set apart. A model of trees uses its usual search.
     pub fn surprisals(&self, sentences: &[&str]) -> Result<Vec<Vec<ScoredWord>>> {
         let (kind, sentences) =
             (self.files.architecture.kind(), Vec::from_iter(sentences.iter().copied().map(text::words)));
-        let scoring = Scoring { search: kind.generates_trees().then(|| Search::usual(kind)), ..Scoring::default() };
+        let scoring = Scoring {
+            search: kind.generates_trees().then(|| Search::usual(kind, self.files.preset())),
+            ..Scoring::default()
+        };
         Reader::new(self.files, false)?.score(self, &scoring, false, &Vec::from_iter(sentences.chunks(1)))
     }
 
@@ -90,8 +105,21 @@ impl<'a> Model<'a> {
 
     pub fn scorer<'s>(&'s self, scoring: &'s Scoring, input: Input) -> Result<impl Scorer + 's> {
         let (model, hardware) = self.get()?;
-        let own_scorer = move |limit| self.own_scorer(model, Mode::Score(hardware.kernels), scoring, input, limit);
+        let proposer = scoring.proposals.as_ref().map(|own| self.proposer(own.trees, hardware.device)).transpose()?;
+        let own_scorer =
+            move |limit| self.own_scorer(model, Mode::Score(hardware.kernels), scoring, proposer, input, limit);
         Ok(SharedScorer::new(hardware, &self.meter, own_scorer))
+    }
+
+    fn proposer(&self, count: usize, device: Device) -> Result<ParserProposer<'_>> {
+        let Some(files @ ModelFiles { architecture: Architecture::Parser(config), .. }) = self.parser_files else {
+            bail!("proposals need a parser")
+        };
+        let parser = match self.parser.get() {
+            Some(parser) => parser,
+            None => Parser::for_proposals(config, &files.weights, device).map(|own| self.parser.get_or_init(|| own))?,
+        };
+        Ok(ParserProposer::new(parser, &files.tokenizer, count))
     }
 
     /// Of the words that were scored since the last call.
@@ -105,6 +133,7 @@ impl<'a> Model<'a> {
         model: &'s Loaded,
         mode: Mode,
         scoring: &Scoring,
+        proposer: Option<ParserProposer<'s>>,
         input: Input,
         limit: usize,
     ) -> Box<dyn Scorer + 's> {
@@ -120,33 +149,62 @@ impl<'a> Model<'a> {
                 mode,
             })
         };
+        let of_trees =
+            TreeScoring { tokenizer, search: scoring.search, proposer, halves: input == Input::Dataset, limit };
         match model {
             Loaded::Words(model) => of_words(model),
             Loaded::Actions(model) if scoring.no_search => of_words(&model.transformer),
             Loaded::Actions(model) => {
-                let (search, shared) = (scoring.search.unwrap_or_default(), ReadOnly(&**model));
-                let holding = move |hypotheses_at_a_time| SearchScorer {
-                    model: ActionStepper::new(shared.get(), tokenizer.start_id, mode),
-                    grammar: &shared.get().config.grammar,
-                    tokenizer,
-                    vocabulary: Vocabulary::whole(tokenizer),
-                    search,
-                    hypotheses_at_a_time,
-                };
-                if model.transformer.device() != Device::Cpu {
-                    return Box::new(holding(limit));
-                }
-                // Most of its passes serve a few hypotheses of each word, and each pass reads all the weights.
-                Box::new(ThreadedScorer::new(move |threads| holding(limit.saturating_mul(4).div_ceil(threads))))
+                let shared = ReadOnly(&**model);
+                let stepper = move || ActionStepper::new(shared.get(), tokenizer.start_id, mode);
+                of_trees.scorer(
+                    stepper,
+                    &model.config.grammar,
+                    Vocabulary::whole(tokenizer),
+                    model.transformer.device(),
+                )
             }
-            Loaded::Rnng(model) => Box::new(SearchScorer {
-                model: RnngStepper::new(model, mode),
-                vocabulary: Vocabulary::new(tokenizer),
-                grammar: &model.config.grammar,
-                tokenizer,
-                search: scoring.search.unwrap_or_default(),
-                hypotheses_at_a_time: limit,
-            }),
+            Loaded::Rnng(model) => {
+                let shared = ReadOnly(&**model);
+                let stepper = move || RnngStepper::new(shared.get(), mode);
+                of_trees.scorer(stepper, &model.config.grammar, Vocabulary::new(tokenizer), model.parameters.device())
+            }
         }
+    }
+}
+
+/// What the scorers of all models of words and trees share.
+struct TreeScoring<'a> {
+    tokenizer: &'a Tokenizer,
+    search: Option<Search>,
+    proposer: Option<ParserProposer<'a>>,
+    halves: bool,
+    limit: usize,
+}
+
+impl<'a> TreeScoring<'a> {
+    fn scorer<M: Stepper + 'a>(
+        self,
+        stepper: impl Fn() -> M + Sync + 'a,
+        grammar: &'a Grammar,
+        vocabulary: Vocabulary,
+        device: Device,
+    ) -> Box<dyn Scorer + 'a> {
+        let Self { tokenizer, search, proposer, halves, limit } = self;
+        let holding = move |hypotheses_at_a_time| SearchScorer {
+            model: stepper(),
+            grammar,
+            tokenizer,
+            vocabulary: vocabulary.clone(),
+            search,
+            proposer: proposer.map(|own| Box::new(own) as _),
+            halves,
+            hypotheses_at_a_time,
+        };
+        if device != Device::Cpu {
+            return Box::new(holding(limit));
+        }
+        // Most of its passes serve a few hypotheses of each word, and each pass reads all the weights.
+        Box::new(ThreadedScorer::new(move |threads| holding(limit.saturating_mul(4).div_ceil(threads))))
     }
 }

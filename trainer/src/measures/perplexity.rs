@@ -5,12 +5,13 @@ use std::rc::Rc;
 use anyhow::{Result, ensure};
 use espalier_formats::{
     dataset::{Columns, Manifest, Row, SplitReader},
-    run::{Perplexity, Scoring, Table, WORDS_FILE},
+    run::{Bounds, Perplexity, Scoring, Table, WORDS_FILE},
     tokenize::Encoder,
 };
-use espalier_io::{hash::WordsHash, progress::Progress};
+use espalier_io::hash::WordsHash;
 
 use super::{
+    Forecast,
     parsing::ParseJudge,
     scoring::{LEAVE_IT_OUT, outgrown, sampled},
 };
@@ -37,7 +38,7 @@ fn score(
     scorer: &dyn Scorer,
     sequences: Vec<Sampled>,
     has_boundaries: bool,
-    progress: &Progress,
+    progress: &Forecast,
 ) -> Result<(Vec<Row>, Vec<Option<Scored>>)> {
     let boundary = Vec::from_iter(has_boundaries.then(|| SENTENCE_BREAK.to_owned()));
     let text = |(rows, _): &Sampled| Vec::from_iter(rows.iter().map(|row| &row.words[..])).join(&boundary[..]);
@@ -59,6 +60,17 @@ fn score(
     Ok(sentences)
 }
 
+/// From each sentence's bits to perplexities. A part that some sentence lacks has none.
+fn of_all(sentences: &[Bounds], words: usize) -> Option<Bounds> {
+    let of_part = |bits: fn(&Bounds) -> Option<f64>| {
+        sentences.first()?;
+        Some((sentences.iter().map(bits).sum::<Option<f64>>()? / words as f64).exp2())
+    };
+    let [search, proposals, halved] =
+        [of_part(|own| own.search), of_part(|own| own.proposals), of_part(|own| own.halved)];
+    search.or(proposals).or(halved).map(|_| Bounds { search, proposals, halved })
+}
+
 pub fn measure(
     scorer: &dyn Scorer,
     manifest: &Manifest,
@@ -69,14 +81,14 @@ pub fn measure(
     let (mut words, mut words_hash, mut seen, mut sentences) = (Vec::new(), WordsHash::default(), 0, 0);
     // Without a start token a first word has no probability, and counting it as free would flatter the model.
     let unscored = usize::from(!scoring.start_token);
-    let progress = Progress::new("sentence", scoring.sample.unwrap_or(reader.sentences()));
+    let progress = Forecast::new("sentence", scoring.sample.unwrap_or(reader.sentences()), scoring);
     let mut judge = scorer
         .parser()
         .filter(|parser| parser.grammar().has_trees_of(manifest))
         .map(|parser| ParseJudge::new(parser, &manifest.labels));
     let (mut chosen, mut groups) =
         (sampled(reader.sentences(), scoring.sample).into_iter(), reader.groups(Columns::All).peekable());
-    let mut encoder = Encoder::new(scorer.tokenizer());
+    let (mut encoder, mut bounds) = (Encoder::new(scorer.tokenizer()), Vec::new());
     while groups.peek().is_some() {
         let mut sequences = Vec::<Sampled>::new();
         while sequences.len() < SENTENCES_AT_A_TIME
@@ -102,6 +114,7 @@ pub fn measure(
         seen += rows.len();
         for (row, scored) in rows.into_iter().zip(scored).filter_map(|(row, scored)| Some((row, scored?))) {
             sentences += 1;
+            bounds.extend(scored.parse.map(|parse| parse.bounds));
             words_hash.add(&row.words[unscored..]);
             let id: Rc<str> = row.sentence_id.into();
             let numbered = (1..).zip(row.words).zip(scored.words).skip(unscored);
@@ -126,6 +139,7 @@ pub fn measure(
         sentences,
         skipped_sentences: seen - sentences,
         parsing: judge.as_ref().map(ParseJudge::result),
+        bounds: of_all(&bounds, words.len()),
     };
     ensure!(
         result.perplexity.is_finite(),

@@ -4,7 +4,6 @@ use std::{cell::Cell, fmt, path::Path};
 
 use anyhow::{Result, ensure};
 use espalier_formats::run::Scoring;
-use espalier_io::progress::Progress;
 use espalier_syntax::{
     language::{self, Spacing},
     splitter::Splitter,
@@ -14,7 +13,7 @@ use espalier_syntax::{
 use log::warn;
 
 use super::{
-    Model,
+    Forecast, Model,
     model::Input,
     scoring::{SPLIT_IT, outgrown},
 };
@@ -124,7 +123,8 @@ impl<'a> Reader<'a> {
         if self.splits() {
             self.ensure_spaces(Spacing::of(texts.iter().copied().flatten()))?;
         }
-        let scored = self.score_portion(model, scoring, corrected, texts, &Progress::new("text", texts.len()))?;
+        let scored =
+            self.score_portion(model, scoring, corrected, texts, &Forecast::new("text", texts.len(), scoring))?;
         self.warn_of_length();
         Ok(scored)
     }
@@ -136,7 +136,7 @@ impl<'a> Reader<'a> {
         scoring: &Scoring,
         corrected: bool,
         texts: &[Text],
-        progress: &Progress,
+        progress: &Forecast,
     ) -> Result<Vec<Vec<ScoredWord>>> {
         let scorer = model.scorer(scoring, Input::Text { corrected })?;
         let (words, part_counts): (Vec<_>, Vec<_>) = texts.iter().map(|text| self.models_words(text)).unzip();

@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 use espalier_fetch::hub::Location;
 use espalier_formats::{
     dataset::Row,
-    run::{ModelClass, ModelKind, Run},
+    run::{ModelClass, ModelKind, Preset, Run},
     tokenize::Tokenizer,
 };
 use espalier_io::{files, hash};
@@ -151,6 +151,10 @@ impl ModelFiles {
         );
         let weights = weights_files(location)?;
         Ok(Self { architecture, tokenizer, run, commit: location.commit(), weights, weights_hash: OnceLock::new() })
+    }
+
+    pub fn preset(&self) -> Preset {
+        self.run.as_ref().map(|run| run.settings.preset).unwrap_or_default()
     }
 
     pub fn longest_context(&self) -> Option<usize> {

@@ -53,6 +53,12 @@ impl Mode {
     fn of_the_vocabulary(self) -> Self {
         if matches!(self, Self::Score(_)) { Self::Measure } else { self }
     }
+
+    /// Packed weights give logits in f32 from operands in bf16.
+    fn of_a_searchs_vocabulary(self, device: Device) -> Kernels {
+        let kernels = self.kernels(device);
+        if kernels.can_pack(device) { kernels } else { self.of_the_vocabulary().kernels(device) }
+    }
 }
 
 /// All that the training loop knows of a model.

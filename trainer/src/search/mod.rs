@@ -1,6 +1,10 @@
-//! Word-synchronous beam search (Stern et al. 2017), for any model of words and trees.
+//! The probability of words under any model of words and trees: by word-synchronous beam search (Stern et al. 2017), by
+//! a particle filter, or summed over a parser's proposals.
 
+mod beam;
+mod follow;
 mod hypothesis;
+mod particles;
 mod rules;
 mod scorer;
 mod sentences;
@@ -8,6 +12,7 @@ mod slots;
 #[cfg(test)]
 mod tests;
 mod threads;
+mod union;
 mod word;
 
 use espalier_syntax::transitions::Action;

@@ -5,7 +5,7 @@ use tch::{Device, Kind, Tensor};
 
 use super::{
     precision::Support,
-    shim::{self, VocabularyPlan},
+    shim::{self, PackedWeights, VocabularyPlan},
 };
 
 /// Bounds the logits that are held at once. A GPU needs large chunks to stay busy.
@@ -49,6 +49,15 @@ impl Kernels {
     /// Of a product's operands and of its result.
     pub fn kind(self) -> Kind {
         if matches!(self, Self::Default | Self::OneDnn) { Kind::Float } else { Kind::BFloat16 }
+    }
+
+    pub fn can_pack(self, device: Device) -> bool {
+        device == Device::Cpu && self != Self::RoundedToBf16
+    }
+
+    /// For a weight [out, in] in f32 that serves many products. Their results are in f32.
+    pub fn packed(self, weight: &Tensor) -> Option<PackedWeights> {
+        self.can_pack(weight.device()).then(|| PackedWeights::new(weight, self.kind()))
     }
 
     /// Converts parameters together, which spares each product a launch.
@@ -151,6 +160,21 @@ mod tests {
             found.allclose(&expected, 1e-6, 1e-7, false)
                 && gradient(&found).allclose(&gradient(&expected), 1e-5, 1e-6, false)
         );
+    }
+
+    #[test]
+    fn packed_weights_equal_plain_products_of_operands_that_are_rounded_alike() {
+        for [rows, inner, columns] in [[0, 4, 3], [1, 1, 1], [7, 33, 64], [101, 300, 1030]] {
+            let [x, weight, bias] = [&[rows, inner][..], &[columns, inner], &[columns]]
+                .map(|shape| Tensor::randn(shape, (Kind::Float, Device::Cpu)) * 2.0);
+            for kernels in [Precision::F32, Precision::Bf16].map(|precision| Kernels::fastest(Device::Cpu, precision)) {
+                let Some(packed) = kernels.packed(&weight) else { continue };
+                let [left, right] = [&x, &weight].map(|operand| operand.to_kind(kernels.kind()).to_kind(Kind::Float));
+                let expected = bias.addmm(&left, &right.tr());
+                assert!(packed.linear(&x, &bias).allclose(&expected, 1e-4, 1e-3, false), "{kernels:?}");
+                assert!(packed.log_normalizers(&x, &bias).allclose(&expected.logsumexp(1, true), 1e-4, 1e-3, false));
+            }
+        }
     }
 
     #[test]

@@ -102,6 +102,7 @@ void* mapped(size_t bytes) { return mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
 
 // oneDNN crashes if it cannot map memory for a new shape's kernel, as under a `ulimit` that the heap has used up.
 // A portion of an untouched reserve is then given back first.
+template <typename Operand>
 void ensure_room_to_compile(int64_t rows, int64_t depth, bool adds) {
   constexpr size_t PORTION = 1 << 20, PORTIONS = 32;
   static void* const reserve = mapped(PORTIONS * PORTION);
@@ -119,31 +120,47 @@ void ensure_room_to_compile(int64_t rows, int64_t depth, bool adds) {
   is_compiled = true;
 }
 
-// Gives `visit` each stretch of a row of the product, while it is in the cache: its row, first column, length and values.
-template <typename Visit>
-void for_each_stretch(const Tensor& left, const Tensor& right, int64_t columns, Visit visit) {
-  const Tensor blocks = column_blocks(left, DEPTH, ROW_STEP);
-  const int64_t rows = left.size(0), height = blocks.size(1), inner = right.size(1), panel = right.size(2);
-  TORCH_CHECK(inner == padded(left.size(1), DEPTH_STEP) && right.size(0) == divup(columns, panel));
-  const float *a = blocks.const_data_ptr<float>(), *b = right.const_data_ptr<float>();
-  const int64_t stretches = divup(columns, WIDTH);
-  at::parallel_for(0, divup(height, ROWS) * stretches, 1, [&](int64_t begin, int64_t end) {
+// Gives `visit` each tile of the product, while it is in the cache: its first row and column, its height and width, and its
+// values. Under `whole_rows`, one thread has all of a row's tiles.
+template <typename Operand, typename Visit>
+void for_each_tile_of(const Tensor& blocks, int64_t rows, const Tensor& right, int64_t columns, bool whole_rows, Visit visit) {
+  const int64_t height = blocks.size(1), depth = blocks.size(2), inner = right.size(1), panel = right.size(2);
+  const Operand *a = blocks.const_data_ptr<Operand>(), *b = right.const_data_ptr<Operand>();
+  const int64_t across = divup(columns, WIDTH), in_a_task = whole_rows ? across : 1;
+  at::parallel_for(0, divup(height, ROWS) * across / in_a_task, 1, [&](int64_t begin, int64_t end) {
     alignas(64) float tile[ROWS * WIDTH];
     if (inner == 0) std::fill_n(tile, ROWS * WIDTH, 0.0f);
-    for (int64_t task = begin; task < end; ++task) {
-      const int64_t top = task / stretches * ROWS, first = task % stretches * WIDTH;
-      const int64_t high = std::min(ROWS, rows - top), wide = std::min(WIDTH, columns - first);
-      for (int64_t k = 0; k < inner; k += DEPTH) {
-        const int64_t padded_high = std::min(ROWS, height - top), deep = std::min(DEPTH, inner - k);
-        ensure_room_to_compile(padded_high, deep, k > 0);
+    for (int64_t at = begin * in_a_task; at < end * in_a_task; ++at) {
+      const int64_t top = at / across * ROWS, first = at % across * WIDTH, wide = std::min(WIDTH, columns - first);
+      for (int64_t k = 0; k < inner; k += depth) {
+        const int64_t padded_high = std::min(ROWS, height - top), deep = std::min(depth, inner - k);
+        ensure_room_to_compile<Operand>(padded_high, deep, k > 0);
         for (int64_t column = 0; column < wide; column += panel) {
-          at::native::cpublas::brgemm(padded_high, panel, deep, DEPTH, panel, WIDTH, /*add_C=*/k > 0, a + k * height + top * DEPTH,
-                                      b + (first + column) * inner + k * panel, tile + column, /*is_vnni=*/false);
+          at::native::cpublas::brgemm(padded_high, panel, deep, depth, panel, WIDTH, /*add_C=*/k > 0, a + k * height + top * depth,
+                                      b + (first + column) * inner + k * panel, tile + column,
+                                      /*is_vnni=*/!std::is_same_v<Operand, float>);
         }
       }
-      for (int64_t row = 0; row < high; ++row) visit(top + row, first, wide, tile + row * WIDTH);
+      visit(top, first, std::min(ROWS, rows - top), wide, tile);
     }
   });
+}
+
+template <typename Visit>
+void for_each_tile(const Tensor& left, const Tensor& right, int64_t columns, bool whole_rows, Visit visit) {
+  TORCH_CHECK(right.size(1) == padded(left.size(1), DEPTH_STEP) && right.size(0) == divup(columns, right.size(2)));
+  const int64_t depth = std::clamp(right.size(1), DEPTH_STEP, DEPTH);
+  const Tensor blocks = column_blocks(left, depth, ROW_STEP).to(right.scalar_type());
+  if (right.scalar_type() == at::kFloat) return for_each_tile_of<float>(blocks, left.size(0), right, columns, whole_rows, visit);
+  for_each_tile_of<at::BFloat16>(blocks, left.size(0), right, columns, whole_rows, visit);
+}
+
+CLONED_FOR("avx512f", "fma")
+void add_rows(int64_t high, int64_t wide, const float* tile, const float* added, int64_t added_stride, float* to, int64_t stride) {
+  for (int64_t row = 0; row < high; ++row) {
+#pragma omp simd
+    for (int64_t i = 0; i < wide; ++i) to[row * stride + i] = tile[row * WIDTH + i] + added[row * added_stride + i];
+  }
 }
 
 // Sets `result` to the product plus `addend`, whose rows are `addend_stride` apart and may be the result's own.
@@ -151,20 +168,42 @@ void multiply(const Tensor& result, const Tensor& left, const Tensor& right, con
   TORCH_CHECK(result.is_contiguous() && result.size(0) == left.size(0));
   const int64_t columns = result.size(1);
   float* c = result.data_ptr<float>();
-  for_each_stretch(left, right, columns, [&](int64_t row, int64_t first, int64_t wide, const float* values) {
-    float* to = c + row * columns + first;
-    const float* added = addend ? addend + row * addend_stride + first : ZEROS;
-#pragma omp simd
-    for (int64_t i = 0; i < wide; ++i) to[i] = values[i] + added[i];
+  for_each_tile(left, right, columns, false, [&](int64_t top, int64_t first, int64_t high, int64_t wide, const float* tile) {
+    const float* added = addend ? addend + top * addend_stride + first : ZEROS;
+    add_rows(high, wide, tile, added, addend_stride, c + top * columns + first, columns);
   });
 }
 
-CLONED_FOR("avx512f", "fma") float log_sum_exp(const float* values, int64_t count) {
-  float largest = -INFINITY, sum = 0;
-#pragma omp simd reduction(max : largest)
-  for (int64_t i = 0; i < count; ++i) largest = values[i] > largest ? values[i] : largest;
+// A row's sum of exponentials so far, over its largest value. Each lane keeps its own, so that none waits for another.
+constexpr int64_t LANES = 16;
+struct Normalizer {
+  float largest[LANES], sum[LANES];
+};
+constexpr float ABSENT = -1e30f;
+
+CLONED_FOR("avx512f", "fma")
+void add_exponentials(int64_t high, const float* __restrict tile, const float* __restrict bias, Normalizer* __restrict rows) {
+  static_assert(WIDTH == 4 * LANES);
+  for (int64_t row = 0; row < high; ++row, tile += WIDTH) {
+    Normalizer& own = rows[row];
+#pragma omp simd
+    for (int64_t i = 0; i < LANES; ++i) {
+      const float a = tile[i] + bias[i], b = tile[i + LANES] + bias[i + LANES];
+      const float c = tile[i + 2 * LANES] + bias[i + 2 * LANES], d = tile[i + 3 * LANES] + bias[i + 3 * LANES];
+      const float left = a > b ? a : b, right = c > d ? c : d, new_one = left > right ? left : right;
+      const float largest = new_one > own.largest[i] ? new_one : own.largest[i];
+      own.sum[i] = own.sum[i] * exponential(own.largest[i] - largest) + exponential(a - largest) + exponential(b - largest) +
+                   exponential(c - largest) + exponential(d - largest);
+      own.largest[i] = largest;
+    }
+  }
+}
+
+CLONED_FOR("avx512f", "fma") float logarithm(const Normalizer& own) {
+  const float largest = *std::max_element(own.largest, own.largest + LANES);
+  float sum = 0;
 #pragma omp simd reduction(+ : sum)
-  for (int64_t i = 0; i < count; ++i) sum += exponential(values[i] - largest);
+  for (int64_t i = 0; i < LANES; ++i) sum += own.sum[i] * exponential(own.largest[i] - largest);
   return largest + std::log(sum);
 }
 
@@ -196,15 +235,19 @@ extern "C" const char* espalier_cpu_linear(const Tensor* const* in, Tensor** out
 
 extern "C" const char* espalier_cpu_log_normalizers(const Tensor* const* in, Tensor** out) {
   return guarded([&] {
-    const Tensor &left = *in[0], &weight = *in[1], &onward = *in[2];
-    const int64_t rows = left.size(0), stretches = divup(weight.size(0), WIDTH);
-    Tensor result = at::empty({rows, 1}, left.options());
-    std::vector<float> parts(rows * stretches);
-    for_each_stretch(left, onward, weight.size(0), [&](int64_t row, int64_t first, int64_t wide, const float* values) {
-      parts[row * stretches + first / WIDTH] = log_sum_exp(values, wide);
+    const Tensor &left = *in[0], bias = in[1]->contiguous(), &onward = *in[2];
+    const int64_t rows = left.size(0), columns = bias.numel();
+    std::vector<float> biases(padded(columns, WIDTH), ABSENT);
+    std::copy_n(bias.const_data_ptr<float>(), columns, biases.begin());
+    Normalizer empty{};
+    std::fill_n(empty.largest, LANES, ABSENT);
+    std::vector<Normalizer> normalizers(rows, empty);
+    for_each_tile(left, onward, columns, true, [&](int64_t top, int64_t first, int64_t high, int64_t wide, float* tile) {
+      for (int64_t row = 0; row < high && wide < WIDTH; ++row) std::fill_n(tile + row * WIDTH + wide, WIDTH - wide, 0.0f);
+      add_exponentials(high, tile, biases.data() + first, normalizers.data() + top);
     });
-    float* to = result.data_ptr<float>();
-    for (int64_t row = 0; row < rows; ++row) to[row] = log_sum_exp(parts.data() + row * stretches, stretches);
+    Tensor result = at::empty({rows, 1}, left.options());
+    std::transform(normalizers.begin(), normalizers.end(), result.data_ptr<float>(), [](auto& own) { return logarithm(own); });
     *out = new Tensor(result);
   });
 }

@@ -1,5 +1,5 @@
-// Matrix products in f32 on a CPU, by oneDNN's kernels. libtorch's default, MKL, has half their speed on AMD
-// processors with AVX-512, and libtorch's own way to oneDNN lays a weight out again on every call.
+// Matrix products on a CPU, by oneDNN's kernels. libtorch's default, MKL, has half their speed on AMD processors with
+// AVX-512, and libtorch's own way to oneDNN lays a weight out again on every call. Sums and results are always in f32.
 
 #pragma once
 

@@ -14,3 +14,11 @@ impl<'a, T> ReadOnly<'a, T> {
         self.0
     }
 }
+
+impl<T> Clone for ReadOnly<'_, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for ReadOnly<'_, T> {}

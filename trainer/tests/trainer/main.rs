@@ -8,6 +8,7 @@ mod cluster;
 mod damage;
 mod documents;
 mod driver;
+mod estimates;
 mod evaluate;
 mod experiments;
 mod families;

@@ -38,6 +38,8 @@ fn the_kept_models_dev_loss_is_the_lowest_and_is_what_its_actions_give_one_at_a_
     for (structure, tokenizer, order) in [
         ("flat-pos", "words", "top-down"),
         ("right-x", "bpe:280", "in-order"),
+        ("flat-x", "bpe:280", "top-down --composition attention --width 32"),
+        ("left-pos", "bpe:280", "in-order --composition attention --width 32"),
         ("constituency", "bpe:280", "top-down"),
         ("binary", "words", "in-order"),
     ] {

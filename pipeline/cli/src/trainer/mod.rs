@@ -3,6 +3,7 @@
 mod annotate;
 mod evaluate;
 mod reading_times;
+mod search;
 mod shared;
 mod text;
 mod train;
@@ -15,6 +16,7 @@ use crate::completions;
 pub use annotate::*;
 pub use evaluate::*;
 pub use reading_times::*;
+pub use search::*;
 pub use shared::*;
 pub use text::*;
 pub use train::*;

@@ -2,11 +2,10 @@
 
 use std::{num::NonZeroUsize, path::PathBuf};
 
-use anyhow::{Result, ensure};
 use clap::Args;
-use espalier_formats::run::{DeviceChoice, Extent, ModelKind, Precision, Scoring, Search};
+use espalier_formats::run::{DeviceChoice, Extent, Precision};
 
-use crate::values::{Switch, choice};
+use crate::values::choice;
 
 #[derive(Args)]
 #[command(next_help_heading = "Hardware")]
@@ -59,67 +58,4 @@ pub struct StoreFlags {
     /// Keep those of a model that is no run's in a folder inside this one. The report reads OUTPUTS/models
     #[arg(long, value_name = "FOLDER")]
     pub out_in: Option<PathBuf>,
-}
-
-#[derive(Args, Default, PartialEq)]
-#[command(next_help_heading = "Search")]
-pub struct SearchFlags {
-    /// Hypotheses kept after each action [default: 100]
-    #[arg(long, value_name = "N")]
-    beam: Option<NonZeroUsize>,
-    /// Hypotheses kept after each word [default: 10]
-    #[arg(long, value_name = "N")]
-    word_beam: Option<NonZeroUsize>,
-    /// The least number that generate the word in each round, from outside the beam if need be [default: 1 for an RNNG, else 5]
-    #[arg(long, value_name = "N")]
-    fast_track: Option<usize>,
-    /// Phrases open at once [default: as many as training had]
-    #[arg(long, value_name = "N")]
-    max_open: Option<NonZeroUsize>,
-    /// Opens in a row [default: as many as training had]
-    #[arg(long, value_name = "N")]
-    max_opens_in_a_row: Option<NonZeroUsize>,
-    /// Take the softmax over the legal actions alone. Only for comparing with rnng-pytorch
-    #[arg(long, switch())]
-    renormalize: Option<bool>,
-    /// Score PLM or PLM-mask as a plain Transformer, on the words alone
-    #[arg(long, switch())]
-    no_search: Option<bool>,
-}
-
-impl SearchFlags {
-    /// How the model `name` of this kind is scored.
-    pub fn scoring(&self, name: &str, kind: ModelKind) -> Result<Scoring> {
-        let (no_search, has_trees) = (self.no_search == Some(true), kind.generates_trees());
-        let has_settings = *self
-            != Self {
-                no_search: self.no_search,
-                renormalize: self.renormalize.filter(|is_on| !is_on),
-                ..Self::default()
-            };
-        ensure!(
-            has_trees || !(has_settings || no_search),
-            "{name} is a model of words alone, which needs no search. Leave out {}.",
-            if no_search { "--no-search" } else { "--beam and the search's other flags" }
-        );
-        ensure!(
-            !no_search || kind.reads_words_alone(),
-            "--no-search is for PLM and PLM-mask. {} cannot read words without a tree. Leave it out.",
-            kind.title()
-        );
-        ensure!(
-            !(no_search && has_settings),
-            "--no-search takes none of the search's other flags. Leave out one or the other."
-        );
-        let usual = Search::usual(kind);
-        let search = Search {
-            beam: self.beam.map_or(usual.beam, usize::from),
-            word_beam: self.word_beam.map_or(usual.word_beam, usize::from),
-            fast_track: self.fast_track.unwrap_or(usual.fast_track),
-            max_open: self.max_open.map(usize::from),
-            max_opens_in_a_row: self.max_opens_in_a_row.map(usize::from),
-            renormalize: self.renormalize == Some(true),
-        };
-        Ok(Scoring { search: (has_trees && !no_search).then_some(search), no_search, ..Scoring::default() })
-    }
 }

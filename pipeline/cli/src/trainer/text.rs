@@ -93,6 +93,9 @@ pub struct OutputFlags {
     /// Repeat each of the table's rows for each of its words, and not once with their sum
     #[arg(long, requires = "column")]
     pub by_word: bool,
+    /// For a model of trees, add each word's actions, open phrases, and entropy over the search's hypotheses
+    #[arg(long)]
+    pub parser_measures: bool,
     /// Put this before the names of the added columns, such as gpt2_
     #[arg(long, value_name = "TEXT", default_value = "")]
     pub prefix: String,

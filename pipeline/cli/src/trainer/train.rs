@@ -4,7 +4,7 @@ use std::{num::NonZeroUsize, path::PathBuf};
 
 use clap::{ArgGroup, Args};
 use espalier_formats::run::{
-    BackboneKind, Distances, ModelKind, OptimizerKind, Preset, Reduce, Rows, Scaffold, Schedule, Size,
+    BackboneKind, Composition, Distances, ModelKind, OptimizerKind, Preset, Reduce, Rows, Scaffold, Schedule, Size,
 };
 use espalier_syntax::transitions::Order;
 
@@ -43,6 +43,9 @@ pub struct TrainFlags {
     /// Whether an RNNG opens a phrase before its first child or after it [default: top-down]
     #[arg(long, value_parser = choice::<Order>())]
     pub order: Option<Order>,
+    /// How an RNNG makes one vector of a phrase: by a bidirectional LSTM, or by gated attention [default: lstm]
+    #[arg(long, value_parser = choice::<Composition>())]
+    pub composition: Option<Composition>,
     /// Passes over the train split
     #[arg(long, value_name = "N", conflicts_with = "steps")]
     pub epochs: Option<NonZeroUsize>,

@@ -5,6 +5,7 @@ mod hardware;
 mod parser_scores;
 mod reading_times;
 mod results;
+mod scoring;
 mod settings;
 mod table;
 
@@ -28,6 +29,7 @@ pub use hardware::*;
 pub use parser_scores::*;
 pub use reading_times::*;
 pub use results::*;
+pub use scoring::*;
 pub use settings::*;
 pub use table::Table;
 

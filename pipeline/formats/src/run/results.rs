@@ -1,7 +1,6 @@
 //! Stored scores. Each has a folder under `eval/`, with a `result.json` and Parquet tables.
 
 use std::{
-    fmt,
     fs::File,
     path::{Path, PathBuf},
 };
@@ -11,7 +10,7 @@ use espalier_io::{checksums::Checksums, files};
 use parquet::file::metadata::ParquetMetaDataReader;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::{ModelKind, Planting};
+use super::{Planting, Scoring};
 use crate::dataset::Split;
 
 pub const EVAL_FOLDER: &str = "eval";
@@ -25,7 +24,7 @@ pub const DRAWN_TREES_FILE: &str = "trees.parquet";
 const RESULT_FILE: &str = "result.json";
 
 /// Raise it when a change to scoring can change a number: stored scores are then computed again.
-pub const SCORER_VERSION: u32 = 2;
+pub const SCORER_VERSION: u32 = 3;
 
 pub trait Measure: Serialize + DeserializeOwned {
     /// How the names of its folders start.
@@ -43,136 +42,6 @@ pub struct Basis {
     pub data_hash: String,
     pub split: Option<Split>,
     pub scoring: Scoring,
-}
-
-/// A field added later must be skipped when it has the earlier behaviour's value, so that stored scores stay found.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Scoring {
-    pub start_token: bool,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub search: Option<Search>,
-    /// The size of the seeded sample that was asked for, unless it takes in everything.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub sample: Option<usize>,
-    /// Whether the words of suites or pairs were split as the model's treebank splits them.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub split_words: bool,
-    /// Whether a model of words and trees read the words alone.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub no_search: bool,
-    /// Given where a document's sentences shared a context: the most tokens in one.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub context_tokens: Option<usize>,
-    /// Given where the layers' products were not in f32.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub precision: Option<ReducedPrecision>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum ReducedPrecision {
-    Bf16,
-}
-
-impl fmt::Display for ReducedPrecision {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("bf16")
-    }
-}
-
-/// The settings of a word-synchronous beam search.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Search {
-    pub beam: usize,
-    pub word_beam: usize,
-    pub fast_track: usize,
-    /// Null for the model's own limit, as is the next.
-    pub max_open: Option<usize>,
-    pub max_opens_in_a_row: Option<usize>,
-    pub renormalize: bool,
-}
-
-/// Kando et al.'s.
-impl Search {
-    /// Each model has its paper's: Kando et al.'s, or Qian et al.'s.
-    pub fn usual(model: ModelKind) -> Self {
-        Self { fast_track: if model == ModelKind::Rnng { 1 } else { 5 }, ..Self::default() }
-    }
-}
-
-impl Default for Search {
-    fn default() -> Self {
-        Self { beam: 100, word_beam: 10, fast_track: 1, max_open: None, max_opens_in_a_row: None, renormalize: false }
-    }
-}
-
-impl fmt::Display for Search {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "beam {} / {} / {}", self.beam, self.word_beam, self.fast_track)?;
-        self.max_open.iter().try_for_each(|limit| write!(f, ", at most {limit} open"))?;
-        self.max_opens_in_a_row.iter().try_for_each(|limit| write!(f, ", at most {limit} opened in a row"))?;
-        f.write_str(if self.renormalize { ", renormalized" } else { "" })
-    }
-}
-
-impl Search {
-    /// What a perplexity from it is. Renormalizing tells the model that a word follows, so that bounds nothing.
-    pub fn perplexity_label(&self) -> String {
-        format!("{}, {self}", if self.renormalize { "searched" } else { "upper bound" })
-    }
-}
-
-impl Scoring {
-    /// Whether it is as the papers score: single sentences from their start, in f32, and with no renormalizing.
-    pub fn is_plain(&self) -> bool {
-        let is_renormalized = self.search.is_some_and(|search| search.renormalize);
-        self.start_token && self.context_tokens.is_none() && self.precision.is_none() && !is_renormalized
-    }
-
-    /// How a perplexity was found, unless it is the exact one of single sentences under a model of words.
-    pub fn perplexity_label(&self) -> Option<String> {
-        let in_documents = self.context_tokens.map(|tokens| format!("in documents, up to {tokens} tokens at a time"));
-        let way =
-            self.search.map(|search| search.perplexity_label()).or_else(|| self.no_search_note()).or(in_documents);
-        way.into_iter().chain(self.precision_note()).reduce(|way, precision| format!("{way}; {precision}"))
-    }
-
-    pub fn precision_note(&self) -> Option<String> {
-        self.precision.map(|precision| format!("in {precision}"))
-    }
-
-    fn no_search_note(&self) -> Option<String> {
-        self.no_search.then(|| "no search".to_owned())
-    }
-
-    /// What must be said beside a score on suites or pairs.
-    pub fn notes(&self, sampled_items: Option<usize>, unknown_share: f64) -> impl Iterator<Item = String> + use<> {
-        let unknown = 100.0 * unknown_share;
-        [
-            self.search.map(|search| search.to_string()),
-            self.no_search_note(),
-            self.precision_note(),
-            sampled_items.map(|items| format!("a sample of {items} items")),
-            self.split_words.then(|| "words split as in treebanks".to_owned()),
-            (unknown > 0.0).then(|| format!("{unknown:.1}% of the words unknown")),
-        ]
-        .into_iter()
-        .flatten()
-    }
-}
-
-impl Default for Scoring {
-    fn default() -> Self {
-        Self {
-            start_token: true,
-            search: None,
-            sample: None,
-            split_words: false,
-            no_search: false,
-            context_tokens: None,
-            precision: None,
-        }
-    }
 }
 
 /// The time that the words' surprisals took, without loading the model or reading the data.
@@ -221,9 +90,11 @@ impl<M: Measure> Stored<M> {
         }
     }
 
-    /// Whether this scorer would give the same. Version 2 changed only how text is split into words.
+    /// Whether this scorer would give the same. Version 2 changed only how text is split into words, and 3 only searches in bf16.
     pub fn is_current(&self) -> bool {
-        self.scorer_version == SCORER_VERSION || self.scorer_version == 1 && !self.basis.scoring.split_words
+        let Scoring { split_words, search, precision, .. } = &self.basis.scoring;
+        let last_change = if search.is_some() && precision.is_some() { 3 } else { 1 + u32::from(*split_words) };
+        (last_change..=SCORER_VERSION).contains(&self.scorer_version)
     }
 
     pub fn read(folder: &Path) -> Result<Self> {
@@ -266,6 +137,19 @@ pub struct Perplexity {
     /// Given where the words were searched, and the dataset has the model's kind of tree.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parsing: Option<Parsing>,
+    /// Given with proposals or particles.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bounds: Option<Bounds>,
+}
+
+/// What parts of the trees that were found give for the same words.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Bounds {
+    /// The search's trees alone, and the proposals alone, where there are both.
+    pub search: Option<f64>,
+    pub proposals: Option<f64>,
+    /// All, with half as many proposals and particles.
+    pub halved: Option<f64>,
 }
 
 /// The search's trees against the treebank's.

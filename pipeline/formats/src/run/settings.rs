@@ -16,6 +16,14 @@ choice!(
         Modern
     }
 );
+choice!(
+    #[derive(Default)]
+    Composition {
+        #[default]
+        Lstm,
+        Attention
+    }
+);
 choice!(BackboneKind { Gpt2, Llama });
 choice!(OptimizerKind { Adamw, Muon });
 choice!(Schedule { Constant, Linear, Cosine, Plateau });
@@ -149,6 +157,8 @@ pub struct Settings {
     /// Given for a new RNNG, unless it is its size's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rnng_width: Option<usize>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub composition: Composition,
     /// Given where Muon updates the matrices, and AdamW only the rest.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub muon: Option<Muon>,
@@ -160,7 +170,7 @@ pub struct Settings {
     pub budget: Option<Budget>,
 }
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
@@ -363,6 +373,7 @@ impl Settings {
             );
         }
         flags.extend(self.rnng_width.map(|width| ("width", width.to_string())));
+        flags.extend((!is_default(&self.composition)).then(|| ("composition", self.composition.to_string())));
         flags.extend(self.order.map(|order| ("order", order.to_string())));
         flags.extend(self.init.iter().map(|init| (if is_parser { "encoder" } else { "init" }, init.name.clone())));
         flags.extend([

@@ -74,8 +74,8 @@ fn family(settings: &Settings) -> Family {
 
 /// Of several ways of scoring, a search counts before none, and then the plain, the fuller and the wider.
 fn fullest<'a>(ways: impl Iterator<Item = (&'a Scoring, Score)>) -> Option<Score> {
-    let rank = |(way, Score { tally, .. }): &(&Scoring, Score)| {
-        (way.search.is_some(), way.is_plain(), tally.seeds.len(), tally.count(), way.search, way.split_words)
+    let rank = |&(way, Score { ref tally, .. }): &(&'a Scoring, Score)| {
+        (way.estimate().is_some(), way.is_plain(), tally.seeds.len(), tally.count(), way.estimate(), way.split_words)
     };
     ways.max_by_key(rank).map(|(_, score)| score)
 }
@@ -137,7 +137,7 @@ fn gains(experiment: &Experiment) -> impl Iterator<Item = Score> {
         let measure = Measure { title, of: hash::short(&alike[0].1.basis.data_hash).to_owned(), is_for_tuning: false };
         fullest(group_by(alike, |(_, stored)| &stored.basis.scoring).into_iter().filter_map(|seeds| {
             let way = &seeds[0].1.basis.scoring;
-            let note = String::from_iter(way.search.map(|search| search.to_string()));
+            let note = way.estimate_note().unwrap_or_default();
             Some((way, Score { measure: measure.clone(), note, tally: sentences::of_reading_times(&seeds)? }))
         }))
     })

@@ -4,7 +4,7 @@ use std::fmt;
 
 use espalier_formats::{
     dataset::Split,
-    run::{Design, Distances, Length, ModelKind, Preset, Run, Settings, Size, TrainSize},
+    run::{Composition, Design, Distances, Length, ModelKind, Preset, Run, Settings, Size, TrainSize},
 };
 use espalier_syntax::{transitions::Order, tree::Structure};
 
@@ -142,6 +142,7 @@ impl<'a> MatchedRuns<'a> {
                 ", in another shape",
             ),
             (settings.order == Some(Order::InOrder), ", in-order"),
+            (settings.composition == Composition::Attention, ", with attention composition"),
             (dataset.conversion.leaf_phrases, ", with leaf phrases"),
         ];
         variants.into_iter().filter_map(|(holds, text)| holds.then_some(text)).collect()

@@ -50,7 +50,7 @@ pub struct Observed<'a> {
 impl<'a> Observed<'a> {
     /// Every way of scoring that the papers would take, with the fullest first.
     pub fn all(experiment: &Experiment<'a>, is_searched: bool, metric: Metric) -> Vec<Self> {
-        let suits = |scoring: &Scoring| scoring.is_plain() && scoring.search.is_some() == is_searched;
+        let suits = |scoring: &Scoring| scoring.is_plain() && scoring.estimate().is_some() == is_searched;
         let observed = |data_hash, scoring, tally: Tally| {
             let is_in = |folder: &&RunFolder| tally.seeds.iter().any(|(seed, _)| *seed == folder.run.settings.seed);
             Self { metric, data_hash, scoring, runs: experiment.runs.iter().copied().filter(is_in).collect(), tally }
@@ -72,7 +72,7 @@ impl<'a> Observed<'a> {
             .collect()
         };
         all.sort_by_key(|one| {
-            std::cmp::Reverse((one.runs.len(), one.tally.count(), one.scoring.search, one.scoring.split_words))
+            std::cmp::Reverse((one.runs.len(), one.tally.count(), one.scoring.estimate(), one.scoring.split_words))
         });
         all
     }
@@ -92,7 +92,7 @@ impl<'a> Observed<'a> {
     /// Each on the units that all have. `None` if they were scored on other data, or by different searches.
     pub fn on_shared_units(all: &[&Self]) -> Option<Vec<Self>> {
         let ways = group_by(all, |one| (one.data_hash, one.scoring.split_words)).len();
-        let searches = group_by(all.iter().filter_map(|one| one.scoring.search), |search| *search).len();
+        let searches = group_by(all.iter().filter_map(|one| one.scoring.estimate()), |search| *search).len();
         (ways == 1 && searches <= 1).then_some(())?;
         let tallies = Tally::on_shared_units(&Vec::from_iter(all.iter().map(|one| &one.tally)))?;
         Some(all.iter().zip(tallies).map(|(&one, tally)| Self { runs: one.runs.clone(), tally, ..*one }).collect())
@@ -111,7 +111,7 @@ impl<'a> Observed<'a> {
 
     /// Its search, if it had one.
     pub fn search_note(&self) -> Option<String> {
-        let search = self.scoring.search?;
+        let search = self.scoring.estimate()?;
         Some(if let Metric::Perplexity(_) = self.metric { search.perplexity_label() } else { search.to_string() })
     }
 }

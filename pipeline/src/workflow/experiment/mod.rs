@@ -2,6 +2,7 @@
 
 mod estimate;
 mod grids;
+mod proposals;
 mod scale;
 mod study;
 mod workers;
@@ -184,7 +185,8 @@ pub fn run(grid: Grid, given: &Given, report: impl Fn() -> Result<()>) -> Result
         !is_listing || hardware.len() == 1,
         "with --list the scheduler gives out the devices. Leave out --devices, or give --device cuda."
     );
-    let jobs = grids::jobs(grid, given)?;
+    let mut jobs = grids::jobs(grid, given)?;
+    proposals::provide(grid, &mut jobs, (!is_listing).then_some(&hardware[0]))?;
     if !is_listing {
         return carry_out(&jobs, given, report);
     }

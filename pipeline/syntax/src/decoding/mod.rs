@@ -1,13 +1,16 @@
-//! From a parser's scores to the best tree.
+//! From a parser's scores to the best tree, or to many good ones.
 
 mod arborescence;
+mod choices;
 mod eisner;
+mod proposals;
 mod spans;
 #[cfg(test)]
 mod tests;
 
 pub use arborescence::best_heads;
 pub use eisner::best_projective_heads;
+pub use proposals::Proposing;
 pub use spans::{Chain, best_spans, chains_of, tree_of};
 
 /// A square table for a sentence, with a row and a column more than it has words. For arcs a row is a dependent and a
@@ -20,13 +23,20 @@ pub struct Scores<'a> {
     pub words: usize,
 }
 
+/// Whatever a model gives, there is then a best tree.
+fn finite(score: f32) -> f64 {
+    const BOUND: f32 = 1e4;
+    if score.is_nan() { 0.0 } else { score.clamp(-BOUND, BOUND).into() }
+}
+
 impl Scores<'_> {
-    /// Finite whatever a model gives, so that there is always a best tree.
     fn at(&self, row: usize, column: usize) -> f64 {
-        const BOUND: f32 = 1e4;
-        let value = self.values[row * self.stride + column];
-        if value.is_nan() { 0.0 } else { value.clamp(-BOUND, BOUND).into() }
+        finite(self.values[row * self.stride + column])
     }
+}
+
+fn highest<T>(options: impl Iterator<Item = (T, f64)>) -> f64 {
+    options.map(|(_, score)| score).fold(f64::NEG_INFINITY, f64::max)
 }
 
 /// The first of the best choices, with its score.

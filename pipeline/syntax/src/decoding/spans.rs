@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Scores, best};
+use super::{Scores, choices::Chooser, highest};
 use crate::tree::{
     Item, PhraseTree,
     actions::{CLOSE, WORD},
@@ -28,26 +28,54 @@ pub fn chains_of(actions: &[i32], labels: &[String]) -> Vec<(Range<usize>, Chain
     chains.map(|chain| (chain[0].0.clone(), chain.iter().map(|phrase| phrase.1.clone()).collect())).collect()
 }
 
-/// The whole sentence and the spans of the highest sum that do not cross, in the order in which they open. A score is the
-/// log odds against the empty label.
+/// Of the sets of spans that do not cross. A score is the log odds against the empty label.
+pub struct SpanChart<'a> {
+    scores: Scores<'a>,
+    /// By two boundaries: the best score of all that lies between them, without a phrase over the whole.
+    inside: Vec<Vec<f64>>,
+}
+
+impl<'a> SpanChart<'a> {
+    pub fn new(scores: Scores<'a>) -> Self {
+        let mut chart = Self { scores, inside: vec![vec![0.0; scores.words + 1]; scores.words + 1] };
+        for width in 2..=scores.words {
+            for (start, end) in (0..).zip(width..=scores.words) {
+                chart.inside[start][end] = highest(chart.first_children(start, end));
+            }
+        }
+        chart
+    }
+
+    /// Whether there is a phrase over exactly these words.
+    fn covers(&self, start: usize, end: usize) -> impl Iterator<Item = (bool, f64)> {
+        [(false, 0.0), (true, self.scores.at(start, end))].into_iter()
+    }
+
+    /// Where the first of two or more children can end. A child of several words is a phrase, so no set is made twice.
+    fn first_children(&self, start: usize, end: usize) -> impl Iterator<Item = (usize, f64)> {
+        (start + 1..end).map(move |split| {
+            let first =
+                if split == start + 1 { highest(self.covers(start, split)) } else { self.scores.at(start, split) };
+            (split, first + self.inside[start][split] + highest(self.covers(split, end)) + self.inside[split][end])
+        })
+    }
+
+    /// The whole sentence and its phrases, in the order in which they open.
+    pub fn spans(&self, chooser: &mut Chooser) -> Option<Vec<Range<usize>>> {
+        let (mut spans, mut waiting) = (Vec::new(), vec![(0, self.scores.words, true)]);
+        while let Some((start, end, is_a_phrase)) = waiting.pop() {
+            spans.extend((is_a_phrase || chooser.pick(self.covers(start, end))?).then_some(start..end));
+            if end - start > 1 {
+                let split = chooser.pick(self.first_children(start, end))?;
+                waiting.extend([(split, end, false), (start, split, split > start + 1)]);
+            }
+        }
+        Some(spans)
+    }
+}
+
 pub fn best_spans(scores: Scores) -> Vec<Range<usize>> {
-    let words = scores.words;
-    let mut chart = vec![vec![(0, 0.0); words + 1]; words + 1];
-    for width in 1..=words {
-        for (start, end) in (0..).zip(width..=words) {
-            let (split, inside) = best(start + 1..end, |split| chart[start][split].1 + chart[split][end].1);
-            chart[start][end] = (split, inside.max(0.0) + scores.at(start, end).max(0.0));
-        }
-    }
-    let (mut spans, mut waiting) = (Vec::new(), vec![(0, words)]);
-    while let Some((start, end)) = waiting.pop() {
-        spans.extend((scores.at(start, end) > 0.0 || end - start == words).then_some(start..end));
-        if end - start > 1 {
-            let split = chart[start][end].0;
-            waiting.extend([(split, end), (start, split)]);
-        }
-    }
-    spans
+    SpanChart::new(scores).spans(&mut Chooser::default()).unwrap_or_default()
 }
 
 /// The spans come in the order in which they open. A word with an empty tag has no preterminal.

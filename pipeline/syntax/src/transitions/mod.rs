@@ -16,7 +16,7 @@ impl Order {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Action {
     /// `token` is a row of the model's embedding.
     Generate {
@@ -48,6 +48,10 @@ pub struct ParserState {
 }
 
 impl ParserState {
+    pub fn open_phrases(&self) -> usize {
+        self.open
+    }
+
     fn just_opened(&self) -> bool {
         matches!(self.last, Some(Action::Open { .. }))
     }

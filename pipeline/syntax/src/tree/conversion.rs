@@ -33,12 +33,17 @@ impl Labelling {
         ["x", "pos", "dep"][self as usize]
     }
 
-    fn of(self, tree: &DependencyTree, word: usize) -> String {
+    /// The label for a word with this tag or relation.
+    pub(crate) fn named(self, name: &str) -> String {
         match self {
             Self::X => "X".to_owned(),
-            Self::Pos => format!("{}P", tree.tags[word]),
-            Self::Dep => tree.relations[word].clone(),
+            Self::Pos => format!("{name}P"),
+            Self::Dep => name.to_owned(),
         }
+    }
+
+    fn of(self, tree: &DependencyTree, word: usize) -> String {
+        self.named(if self == Self::Pos { &tree.tags[word] } else { &tree.relations[word] })
     }
 }
 

@@ -27,7 +27,7 @@ use espalier_trainer::{
 };
 use log::warn;
 
-use crate::{context, stored};
+use crate::{context, proposals, stored};
 use accuracies::Scored;
 use summary::Summary;
 
@@ -68,14 +68,17 @@ pub fn run(flags: &EvaluateFlags, request: HardwareRequest) -> Result<()> {
     if let Architecture::Parser(_) = files.architecture {
         return parser::run(flags, name, &files, request);
     }
-    let (dataset, model, kind) = (dataset(flags, &files)?, Model::new(&files, request), files.architecture.kind());
+    let (dataset, kind) = (dataset(flags, &files)?, files.architecture.kind());
     let trained_context = files.run.as_ref().and_then(|run| run.settings.context_tokens);
     let context_tokens = context::tokens(&flags.context, &files.architecture, trained_context)?;
     ensure!(
         context_tokens.is_none() || dataset.is_none() || !flags.no_start_token,
         "in a document every sentence has a start. Leave out --no-start-token, or give --context sentence."
     );
-    let scoring = Scoring { precision: request.precision_of_scores(), ..flags.scoring(name, kind)? };
+    let (scoring, (proposals, parser)) =
+        (flags.scoring(name, kind, files.preset())?, proposals::parser(&flags.search, &files)?);
+    let scoring = Scoring { precision: request.precision_of_scores(), proposals, ..scoring };
+    let model = Model::new(&files, request).with_parser(parser.as_ref());
     let store = &stored::store(&flags.store, name, &model)?.only_checking(flags.check);
     let reader = (!flags.targeted.is_empty()).then(|| Reader::new(&files, flags.pre_split)).transpose()?;
     let skipped = reader.as_ref().map(|reader| languages::keep_own(&flags.targeted.language, &mut targeted, reader));
@@ -90,7 +93,7 @@ pub fn run(flags: &EvaluateFlags, request: HardwareRequest) -> Result<()> {
             .chain(reader.iter().map(|reader| (None, Some(reader))))
             .collect();
     }
-    let plain = Scoring { search: None, no_search: kind.generates_trees(), ..scoring.clone() };
+    let plain = Scoring { search: None, no_search: kind.generates_trees(), ..scoring.word_by_word() };
     let samples = [flags.sample, flags.sample_sentences.or(flags.sample)].map(|size| size.map(usize::from));
     for (scoring, [sample, sample_sentences]) in
         [(scoring, samples)].into_iter().chain(flags.then_plain.then_some((plain, [None; 2])))
@@ -180,11 +183,11 @@ impl Evaluation<'_> {
     }
 
     fn add_targeted(&self, Targeted { suites, sets }: &Targeted, reader: &Reader, summary: &mut Summary) -> Result<()> {
-        let score = |texts: &[reader::Text]| reader.score(self.model, &self.scoring, false, texts);
-        let of_text = |sample| Scoring { sample, split_words: reader.splits(), ..self.scoring.clone() };
+        let of_text = |sample, scoring| Scoring { sample, split_words: reader.splits(), ..scoring };
         if !suites.is_empty() {
             let sample = self.sample.filter(|&size| syntaxgym::sample_leaves_out(suites, size));
-            let basis = self.basis(&hash::of_value(suites)?, None, of_text(sample))?;
+            let basis = self.basis(&hash::of_value(suites)?, None, of_text(sample, self.scoring.word_by_word()))?;
+            let score = |texts: &[reader::Text]| reader.score(self.model, &basis.scoring, false, texts);
             let result =
                 self.store.of_text(suites)?.get_or_compute(&basis, || syntaxgym::measure(score, suites, sample))?;
             summary.synthetic |= result.synthetic;
@@ -195,7 +198,8 @@ impl Evaluation<'_> {
         }
         for set in sets {
             let sample = self.sample.filter(|&size| pairs::sample_leaves_out(set, size));
-            let basis = self.basis(&hash::of_value(set)?, None, of_text(sample))?;
+            let basis = self.basis(&hash::of_value(set)?, None, of_text(sample, self.scoring.of_whole_sentences()))?;
+            let score = |texts: &[reader::Text]| reader.score(self.model, &basis.scoring, false, texts);
             let result = self.store.of_text(set)?.get_or_compute(&basis, || pairs::measure(score, set, sample))?;
             summary.pairs.insert(set.name.clone(), Scored::of_pairs(result, basis.scoring, set));
         }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt};
 
 use espalier_formats::{
     dataset::Split,
-    run::{Attention, Pairs, Parsing, Perplexity, Scoring, SyntaxGym},
+    run::{Attention, Bounds, Pairs, Parsing, Perplexity, Scoring, SyntaxGym},
 };
 use log::warn;
 use serde::Serialize;
@@ -46,6 +46,20 @@ fn sample_note(size: usize) -> String {
     format!("a sample of {size} sentences")
 }
 
+fn write_bounds(f: &mut fmt::Formatter<'_>, bounds: &Bounds, perplexity: f64, scoring: &Scoring) -> fmt::Result {
+    for (source, bound) in [("proposals", bounds.proposals), ("search", bounds.search)] {
+        bound.iter().try_for_each(|bound| writeln!(f, "  from the {source} alone: {bound:.2}"))?;
+    }
+    let halved = [
+        scoring.proposals.as_ref().map(|_| "proposals"),
+        scoring.search.and_then(|own| own.particles.map(|_| "particles")),
+    ];
+    let halved = Vec::from_iter(halved.into_iter().flatten()).join(" and ");
+    bounds.halved.iter().try_for_each(|bound| {
+        writeln!(f, "  with half the {halved}: {bound:.2}, which is {:+.2}%", 100.0 * (bound / perplexity - 1.0))
+    })
+}
+
 impl Summary {
     pub fn warn(&self) {
         if let Some(Perplexity { skipped_sentences: skipped @ 1.., .. }) = self.perplexity {
@@ -65,7 +79,7 @@ impl fmt::Display for Summary {
         if !self.scoring.start_token {
             writeln!(f, "Scored with no start token.")?;
         }
-        if let Some(Perplexity { perplexity, words, unknown_share, parsing, .. }) = &self.perplexity {
+        if let Some(Perplexity { perplexity, words, unknown_share, parsing, bounds, .. }) = &self.perplexity {
             let Scoring { search, sample, .. } = &self.scoring;
             let sample = sample.map(sample_note);
             let notes = in_brackets([synthetic.clone(), self.scoring.perplexity_label(), sample.clone()]);
@@ -79,7 +93,8 @@ impl fmt::Display for Summary {
                 "{}",
                 errors.map(|share| format!(", with search errors in {share:.1}% of the sentences")).unwrap_or_default()
             )?;
-            let (search_note, precision) = (search.map(|search| search.to_string()), self.scoring.precision_note());
+            bounds.iter().try_for_each(|bounds| write_bounds(f, bounds, *perplexity, &self.scoring))?;
+            let (search_note, precision) = (self.scoring.estimate_note(), self.scoring.precision_note());
             let searched = in_brackets([synthetic.clone(), search_note, precision.clone(), sample.clone()]);
             let notes = in_brackets([synthetic.clone(), precision, sample]);
             match parsing {

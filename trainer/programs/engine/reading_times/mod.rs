@@ -110,6 +110,7 @@ fn title(flags: &ReadingTimesFlags) -> String {
 }
 
 pub fn run(flags: &ReadingTimesFlags, request: HardwareRequest) -> Result<()> {
+    surprisal::refuse_proposals(&flags.search)?;
     let readings = Readings::read(flags)?;
     let (responses, words) = (responses(&readings, flags)?, predictors(&readings, flags)?);
     let has_a_frequency = |word: usize| words[word].log_frequency.is_finite();

@@ -36,7 +36,18 @@ pub fn scoring(
 ) -> Result<Scoring> {
     let is_file = file.is_some_and(|file| file != "-");
     ensure!(is_file || request.group.size() == 1, "several processes cannot share standard input. Give a FILE.");
-    Ok(Scoring { precision: request.precision_of_scores(), ..search.scoring(name, files.architecture.kind())? })
+    Ok(Scoring {
+        precision: request.precision_of_scores(),
+        ..search.scoring(name, files.architecture.kind(), files.preset())?
+    })
+}
+
+pub fn refuse_proposals(search: &SearchFlags) -> Result<()> {
+    ensure!(
+        search.proposals().is_none(),
+        "a parser has seen the later words, so its proposals would hide a word's surprisal. Give --particles 1000 in their place."
+    );
+    Ok(())
 }
 
 pub fn reader<'a>(name: &str, files: &'a ModelFiles, flags: &ReadingFlags) -> Result<Reader<'a>> {
@@ -56,6 +67,11 @@ pub fn run(flags: &SurprisalFlags, request: HardwareRequest) -> Result<()> {
     let name = &flags.revision.of(&flags.model);
     let files = ModelFiles::open(name)?;
     let scoring = scoring(name, &files, &flags.search, flags.file.as_deref(), &request)?;
+    refuse_proposals(&flags.search)?;
+    ensure!(
+        !flags.output.parser_measures || scoring.search.is_some(),
+        "--parser-measures come from a search over trees, and {name} is scored with none. Leave it out."
+    );
     let (model, reader) = (Model::new(&files, request), reader(name, &files, &flags.reading)?);
     let scorer = PortionScorer::new(&model, &reader, &scoring, flags.reading.corrected);
     match &flags.table.column {

@@ -16,13 +16,18 @@ use espalier_formats::{
 };
 use espalier_io::{files, spreadsheet::inert};
 use espalier_syntax::treebank::text;
-use espalier_trainer::scorer::ScoredWord;
+use espalier_trainer::scorer::{ParserMeasures, ScoredWord};
 use parquet::arrow::ArrowWriter;
 
 use super::lines::no_temporary_file;
 
 const SCORES: [&str; 3] = ["surprisal", "pieces", "unknown"];
 const OF_A_WORD: [&str; 2] = ["token_id", "token"];
+const OF_THE_PARSER: [&str; 3] = ["actions", "open_phrases", "entropy"];
+
+fn of_the_parser(word: &ScoredWord) -> Option<[f64; 3]> {
+    word.parser.map(|ParserMeasures { actions, open_phrases, entropy }| [actions, open_phrases, entropy])
+}
 
 pub struct Row<'a> {
     /// The table's own cells.
@@ -113,7 +118,8 @@ pub fn plan<'a>(
     let mut added = Vec::from_iter(table.is_none().then(|| "sentence_id".to_owned()));
     added.extend(OF_A_WORD.iter().filter(|_| table.is_none() || flags.by_word).map(|name| name.to_string()));
     let unprefixed = if table.is_none() { added.len() } else { 0 };
-    added.extend(SCORES.into_iter().chain(precision.map(|_| "precision")).map(str::to_owned));
+    let measures = OF_THE_PARSER.into_iter().filter(|_| flags.parser_measures);
+    added.extend(SCORES.into_iter().chain(measures).chain(precision.map(|_| "precision")).map(str::to_owned));
     added[unprefixed..].iter_mut().for_each(|name| name.insert_str(0, &flags.prefix));
     if let Some(table) = table {
         if let Some(taken) = added.iter().find(|name| table.find(name).is_some()) {
@@ -216,10 +222,13 @@ impl<'a> Output<'a> {
         }
         for Row { given, line, word: (number, word), scored } in rows {
             let mut added = Vec::from_iter(self.given.is_none().then(|| line.to_string()));
-            if let Some(ScoredWord { bits, subwords, unknown }) = scored {
+            if let Some(scored @ ScoredWord { bits, subwords, unknown, .. }) = scored {
                 added.extend([number.to_string(), word.clone()].into_iter().filter(|_| self.has_words()));
-                let bits = format!("{bits:.4}").replace('.', self.decimal_mark);
-                added.extend([bits, subwords.to_string(), unknown.to_string()]);
+                let written = |number: f64| format!("{number:.4}").replace('.', self.decimal_mark);
+                added.extend([written(*bits), subwords.to_string(), unknown.to_string()]);
+                added.extend(
+                    of_the_parser(scored).filter(|_| self.flags.parser_measures).into_iter().flatten().map(written),
+                );
                 added.extend(self.precision.map(|precision| precision.to_string()));
             }
             added.resize(self.added.len(), String::new());
@@ -247,6 +256,9 @@ impl<'a> Output<'a> {
             .numbers(name(), rows.iter().map(|row| row.scored.map(|word| word.bits)))
             .integers(name(), scored().map(|word| word.subwords))
             .flags(name(), scored().map(|word| word.unknown));
+        for measure in (0..OF_THE_PARSER.len()).filter(|_| self.flags.parser_measures) {
+            table = table.numbers(name(), scored().map(|word| Some(of_the_parser(&word)?[measure])));
+        }
         if let Some(precision) = self.precision {
             table = table.texts(name(), rows.iter().map(|_| precision.to_string()));
         }

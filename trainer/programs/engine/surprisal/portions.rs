@@ -4,11 +4,10 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result};
 use espalier_formats::{items::delimited::Delimited, run::Scoring};
-use espalier_io::progress::Progress;
 use espalier_syntax::language::Spacing;
 use espalier_trainer::{
     measures::{
-        Model,
+        Forecast, Model,
         reader::{Reader, Text, Unscored},
     },
     scorer::ScoredWord,
@@ -27,7 +26,7 @@ pub struct PortionScorer<'a> {
     reader: &'a Reader<'a>,
     pub scoring: &'a Scoring,
     corrected: bool,
-    progress: Option<Progress>,
+    progress: Option<Forecast>,
     words: usize,
     unknown_words: usize,
 }
@@ -44,13 +43,13 @@ impl<'a> PortionScorer<'a> {
     /// Both describe the whole input.
     pub fn begin(&mut self, spacing: Spacing, texts: usize) -> Result<()> {
         self.reader.ensure_spaces(spacing)?;
-        self.progress = Some(Progress::new("text", texts));
+        self.progress = Some(Forecast::new("text", texts, self.scoring));
         Ok(())
     }
 
     /// For each text, its words' scores. One that repeats is scored once. `place` names a span in an error.
     pub fn score(&mut self, texts: &Texts, place: impl Fn(usize) -> String) -> Result<Vec<Vec<ScoredWord>>> {
-        let progress = self.progress.get_or_insert_with(|| Progress::new("text", texts.texts.len()));
+        let progress = self.progress.get_or_insert_with(|| Forecast::new("text", texts.texts.len(), self.scoring));
         let (mut firsts, mut distinct) = (HashMap::<Text, usize>::new(), Vec::new());
         for (index, text) in texts.texts.iter().enumerate().filter(|(_, text)| !text.is_empty()) {
             if *firsts.entry(text).or_insert(index) == index { distinct.push(index) } else { progress.advance(1) }

@@ -29,6 +29,11 @@ pub fn paper(size: Size, structure: Structure, architecture: &Architecture) -> S
         preset: Preset::Paper,
         design: None,
         rnng_width: None,
+        composition: if let Architecture::Rnng(config) = architecture {
+            config.composition
+        } else {
+            Default::default()
+        },
         muon: None,
         keep_best: false,
         budget: None,

@@ -65,6 +65,10 @@ pub fn architecture(
         start.is_none() || is_undesigned,
         "the model has the shape and the backbone of {init}. Leave out --init, or --backbone, --width and their like."
     );
+    ensure!(
+        flags.composition.is_none() || flags.model == ModelKind::Rnng,
+        "--composition is for an RNNG. Leave it out."
+    );
     let grammar = |usual| Grammar::of_dataset(&dataset.manifest, flags.order.unwrap_or(usual));
     let after =
         |earlier: &Grammar| grammar(earlier.order)?.after(earlier).with_context(|| format!("cannot start from {init}"));
@@ -86,13 +90,19 @@ pub fn architecture(
             let config = rnng::Config::new(
                 width.map_or(rnng::Config::width_of(size), |width| width.get() as i64),
                 Vocabulary::new(tokenizer).size,
+                flags.composition.unwrap_or_default(),
                 grammar(Order::TopDown)?,
             );
             (Architecture::Rnng(config), size)
         }
         (ModelClass::Rnng, Some(Architecture::Rnng(earlier))) => {
-            let grammar = after(&earlier.grammar)?;
-            (Architecture::Rnng(rnng::Config::new(earlier.width, earlier.vocab_size, grammar)), earlier.nearest_size())
+            let (grammar, composition) = (after(&earlier.grammar)?, earlier.composition);
+            ensure!(
+                flags.composition.is_none_or(|given| given == composition),
+                "the composition of {init} is {composition}. Leave out --composition."
+            );
+            let config = rnng::Config::new(earlier.width, earlier.vocab_size, composition, grammar);
+            (Architecture::Rnng(config), earlier.nearest_size())
         }
         (ModelClass::Actions(model), None) => {
             let title = flags.model.title();
@@ -214,6 +224,7 @@ pub fn chosen(
         seed: flags.seed.into(),
         planting,
         order: defaults.order,
+        composition: defaults.composition,
         scaffolding: stage.map(|stage| stage.scaffolding.clone()),
         context_tokens: context::tokens(&flags.context, architecture, None)?,
         init,

@@ -42,8 +42,8 @@ pub struct ActionStepper<'a> {
     symbols: Symbols,
     mode: Mode,
     start_id: u32,
-    /// On a CPU, the tokens' rows of the embedding, laid out once.
-    packed_tokens: Option<PackedWeights>,
+    /// On a CPU, the tokens' rows of the embedding, laid out once, and a bias of zeros.
+    packed_tokens: Option<(PackedWeights, Tensor)>,
     store: RefCell<Store>,
     slots: Slots,
     downloads: Downloads,
@@ -58,18 +58,15 @@ impl<'a> ActionStepper<'a> {
         let (spec, device) = (model.transformer.spec, model.transformer.device());
         let empty = |width| Tensor::zeros([0, width], (Kind::Float, device));
         let keys_and_values = (0..spec.layers).map(|_| empty(2 * spec.width)).collect();
+        let tokens = model.transformer.backbone.head().detach().narrow(0, 0, model.config.symbols().tokens as i64);
+        let packed_tokens = mode.of_a_searchs_vocabulary(device).packed(&tokens);
         Self {
             model,
             symbols: model.config.symbols(),
-            mode,
+            // Packed layers round their own operands, so nothing between them need be converted.
+            mode: if mode.kernels(device).can_pack(device) { Mode::Measure } else { mode },
             start_id,
-            packed_tokens: (device == Device::Cpu).then(|| {
-                PackedWeights::new(&model.transformer.backbone.head().detach().narrow(
-                    0,
-                    0,
-                    model.config.symbols().tokens as i64,
-                ))
-            }),
+            packed_tokens: packed_tokens.map(|packed| (packed, tokens.select(1, 0).zeros_like())),
             store: RefCell::new(Store { keys_and_values, hidden: empty(spec.width), token_normalizers: empty(1) }),
             slots: Slots::default(),
             downloads: Downloads::default(),
@@ -118,7 +115,7 @@ impl<'a> ActionStepper<'a> {
         let (head, tokens) = (self.model.transformer.backbone.head(), self.symbols.tokens as i64);
         let of_portion = |hidden: &Tensor| logits(hidden, &head.narrow(0, 0, tokens)).logsumexp(1, true);
         let of_tokens = match &self.packed_tokens {
-            Some(packed) => packed.log_normalizers(hidden),
+            Some((packed, zeros)) => packed.log_normalizers(hidden, zeros),
             None => Tensor::cat(
                 &Vec::from_iter(
                     hidden.split(LOGITS_AT_A_TIME.div_ceil(self.symbols.tokens) as i64, 0).iter().map(of_portion),

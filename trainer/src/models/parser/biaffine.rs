@@ -65,6 +65,12 @@ impl Biaffine {
         x.bmm(&y.transpose(1, 2))
     }
 
+    /// [first, second, label], for one sentence's [position, width].
+    pub fn of_every_pair(&self, states: &Tensor, pass: Pass) -> Tensor {
+        let [x, y] = self.factors([states; 2], pass);
+        y.matmul(&x.view([y.size()[0], -1, self.width + 1]).transpose(1, 2))
+    }
+
     /// [pair, label], for pairs of positions.
     pub fn of_pairs(&self, states: &Tensor, pairs: &[Tensor; 2], pass: Pass) -> Tensor {
         let [x, y] = self.factors(pairs.each_ref().map(|positions| states.index_select(0, positions)).each_ref(), pass);

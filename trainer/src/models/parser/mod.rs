@@ -4,6 +4,7 @@ mod biaffine;
 mod config;
 mod encoder;
 mod prediction;
+mod proposals;
 mod sentences;
 #[cfg(test)]
 mod tests;
@@ -21,6 +22,7 @@ pub use config::Config;
 use encoder::Encoder;
 pub use encoder::EncoderConfig;
 pub use prediction::LoadedParser;
+pub use proposals::ParserProposer;
 use sentences::{SHAPES, Sentences};
 pub use training::ParserTraining;
 

@@ -29,19 +29,19 @@ pub struct LoadedParser<'a> {
 }
 
 /// Scores on the host, with one row for each choice.
-struct Choices {
+pub(super) struct Choices {
     scores: Vec<f32>,
     width: usize,
 }
 
 impl Choices {
-    fn of(scores: &Tensor) -> Self {
+    pub fn of(scores: &Tensor) -> Self {
         Self { scores: numbers(scores), width: scores.size()[scores.dim() - 1] as usize }
     }
 
     /// The best of those that are preferred, if any is.
     fn best<'a, T>(&self, row: usize, labels: &'a [T], is_preferred: impl Fn(&T) -> bool) -> &'a T {
-        let scored = labels.iter().zip(&self.scores[row * self.width..]);
+        let scored = labels.iter().zip(self.row(row));
         let best = scored.max_by(|a, b| is_preferred(a.0).cmp(&is_preferred(b.0)).then(a.1.total_cmp(b.1)));
         best.map_or(&labels[0], |(label, _)| label)
     }
@@ -50,7 +50,11 @@ impl Choices {
         (1..=words).map(|word| self.best(start + word, known, |_| true).clone()).collect()
     }
 
-    fn of_sentence(&self, index: usize, words: usize) -> Scores<'_> {
+    pub fn row(&self, row: usize) -> &[f32] {
+        &self.scores[row * self.width..][..self.width]
+    }
+
+    pub fn of_sentence(&self, index: usize, words: usize) -> Scores<'_> {
         Scores { values: &self.scores[index * self.width * self.width..], stride: self.width, words }
     }
 }

@@ -1,4 +1,4 @@
-//! Composing many phrases at once, each into one vector.
+//! Composing many phrases at once by a bidirectional LSTM, each into one vector.
 
 use tch::{Device, Tensor};
 
@@ -39,12 +39,12 @@ impl Phrases {
     }
 }
 
-pub struct Composer {
+pub struct LstmComposer {
     pub directions: LstmPair,
     pub join: Linear,
 }
 
-impl Composer {
+impl LstmComposer {
     /// [phrase, width]
     pub fn compose(&self, phrases: &Phrases, vectors: &Tensor, dropout: f64) -> Tensor {
         let read = |direction: usize| vectors.index_select(0, &phrases.reads[direction]);

@@ -4,6 +4,7 @@ use tch::{Device, Kind, Tensor};
 
 use crate::{
     models::{ParameterRole, Parameters, Start},
+    search::LOGITS_AT_A_TIME,
     torch::{
         self, Kernels, PackedWeights,
         cuda::{self, Level},
@@ -27,8 +28,7 @@ impl Affine {
 
     /// For the parameters as they are now.
     pub fn ready(&self, kernels: Kernels) -> Linear {
-        let is_fused = self.weight.device() == Device::Cpu && kernels.kind() == Kind::Float;
-        let packed = is_fused.then(|| PackedWeights::new(&self.weight));
+        let packed = kernels.packed(&self.weight);
         Linear { weight: self.weight.shallow_clone(), bias: self.bias.shallow_clone(), packed, kernels }
     }
 }
@@ -46,6 +46,15 @@ impl Linear {
             Some(packed) => packed.linear(x, &self.bias),
             None => self.kernels.conv1d(x, &self.weight.tr(), &self.bias).to_kind(Kind::Float),
         }
+    }
+
+    /// [row, 1]: the logarithm of the sum of each row's exponentiated outputs.
+    pub fn log_normalizers(&self, x: &Tensor) -> Tensor {
+        if let Some(packed) = &self.packed {
+            return packed.log_normalizers(x, &self.bias);
+        }
+        let portions = x.split(LOGITS_AT_A_TIME.div_ceil(self.bias.numel()) as i64, 0);
+        Tensor::cat(&Vec::from_iter(portions.iter().map(|x| self.forward(x).logsumexp(1, true))), 0)
     }
 }
 
@@ -150,6 +159,11 @@ impl Lstm {
             start += level.nodes;
         }
         Tensor::cat(&states, 0)
+    }
+
+    /// One step of each row.
+    pub fn after(&self, states: &Tensor, memories: &Tensor, x: &Tensor) -> [Tensor; 2] {
+        cells(&(self.input.forward(x) + self.recurrent.forward(states)), Some(memories.shallow_clone()))
     }
 
     /// One step with no gradient. Node i reads row `input_rows[i]` of `inputs`, which are shares of the gates, and

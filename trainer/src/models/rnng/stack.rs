@@ -8,7 +8,8 @@ use crate::chain::Chain;
 pub type Stack<T> = Chain<(Option<Action>, T)>;
 
 pub struct Closed<'a, T> {
-    pub label: &'a T,
+    /// Its index, and its item.
+    pub label: (usize, &'a T),
     pub children: Vec<&'a T>,
     pub rest: &'a Stack<T>,
 }
@@ -19,7 +20,7 @@ pub fn close<'a, T>(stack: &'a Stack<T>, system: &dyn TransitionSystem) -> Close
     for _ in 0..system.reduced(&mut stack.iter().map_while(|(action, _)| *action)) {
         let ((action, item), below) = rest.split().expect("the start is never popped");
         match action {
-            Some(Action::Open { .. }) if label.is_none() => label = Some(item),
+            Some(Action::Open { label: index }) if label.is_none() => label = Some((*index, item)),
             _ => children.push(item),
         }
         rest = below;

@@ -6,14 +6,15 @@ use espalier_syntax::transitions::{Action, TransitionSystem};
 use tch::{Device, Kind, Tensor};
 
 use super::{
-    Layers, Rnng,
+    Composer, Layers, Rnng,
+    attention::{Closing, Closings},
     composition::Phrases,
     layers::{Affine, Linear},
     stack::{self, Stack},
 };
 use crate::{
     models::Mode,
-    search::{LOGITS_AT_A_TIME, Slot, Slots, Stepper, distinct},
+    search::{Slot, Slots, Stepper, distinct},
     torch::{Download, Downloads, Kernels, indices},
 };
 
@@ -102,13 +103,30 @@ impl RnngStepper {
         slots.into_iter().zip(log_probabilities).map(|(slot, actions)| Item { slot, actions }).collect()
     }
 
-    /// The hidden states [query, width], and the tokens.
-    fn gather(&self, queries: &[(&Stack<Item>, usize)]) -> (Tensor, Tensor) {
+    /// Each phrase comes with the slot of its label.
+    fn compose(&self, phrases: Vec<(usize, Closing)>) -> Tensor {
+        let Store { vectors, cells, .. } = &*self.store.borrow();
+        match &self.layers.composer {
+            Composer::Lstm(composer) => {
+                let chains = phrases.into_iter().map(|(label, phrase)| [vec![label], phrase.children].concat());
+                composer.compose(&Phrases::new(&Vec::from_iter(chains), self.device), vectors, 0.0)
+            }
+            Composer::Attention(attention) => {
+                let phrases = Vec::from_iter(phrases.into_iter().map(|(_, phrase)| phrase));
+                attention.compose(&Closings::new(&phrases, self.device), vectors, &cells[1][0])
+            }
+        }
+    }
+
+    /// [query]: each token's logit, less the logarithm of the sum over the tokens that `among` has.
+    fn log_shares(&self, queries: &[(&Stack<Item>, usize)], among: &Linear) -> Download {
         let slots = indices(queries.iter().map(|(state, _)| stack::top(state).slot.row), self.device);
-        (
-            self.store.borrow().hidden.index_select(0, &slots),
-            indices(queries.iter().map(|&(_, token)| token), self.device),
-        )
+        let tokens = indices(queries.iter().map(|&(_, token)| token), self.device);
+        let (hidden, Linear { weight, bias, .. }) =
+            (self.store.borrow().hidden.index_select(0, &slots), &self.layers.vocabulary);
+        let logits =
+            (&hidden * weight.index_select(0, &tokens)).sum_dim_intlist(1, false, None) + bias.index_select(0, &tokens);
+        self.downloads.of_all(&(logits - among.log_normalizers(&hidden).squeeze_dim(1)).clamp_max(0.0))
     }
 }
 
@@ -132,8 +150,9 @@ impl Stepper for RnngStepper {
             let (rest, row) = match action {
                 Action::Open { label } => (state, label),
                 Action::Close => {
-                    let stack::Closed { label, children, rest } = stack::close(state, self.system);
-                    phrases.push([label].into_iter().chain(children).map(|item| item.slot.row).collect());
+                    let stack::Closed { label: (label, opened), children, rest } = stack::close(state, self.system);
+                    let children = children.iter().map(|item| item.slot.row).collect();
+                    phrases.push((opened.slot.row, Closing { label, children, top: stack::top(state).slot.row }));
                     (rest, first_token + tokens.len() + phrases.len() - 1)
                 }
                 _ => (state, first_token + token_places.next().expect("nothing follows the final action")),
@@ -142,13 +161,7 @@ impl Stepper for RnngStepper {
             rows.push(row);
         }
         let mut new = vec![self.layers.vocabulary.weight.index_select(0, &indices(tokens, self.device))];
-        if !phrases.is_empty() {
-            new.push(self.layers.composer.compose(
-                &Phrases::new(&phrases, self.device),
-                &self.store.borrow().vectors,
-                0.0,
-            ));
-        }
+        new.extend((!phrases.is_empty()).then(|| self.compose(phrases)));
         let items =
             self.items(rests.iter().map(|rest| stack::top(rest).slot.row).collect(), rows, &Tensor::cat(&new, 0));
         rests
@@ -164,20 +177,11 @@ impl Stepper for RnngStepper {
     }
 
     fn tokens(&self, queries: &[(&Self::State, usize)]) -> Download {
-        let ((hidden, tokens), vocabulary) = (self.gather(queries), &self.layers.vocabulary);
-        let rows = LOGITS_AT_A_TIME.div_ceil(vocabulary.bias.numel()) as i64;
-        let portion = |(hidden, tokens): (Tensor, Tensor)| {
-            vocabulary.forward(&hidden).log_softmax(1, None).gather(1, &tokens.unsqueeze(1), false)
-        };
-        let portions = hidden.split(rows, 0).into_iter().zip(tokens.split(rows, 0)).map(portion);
-        self.downloads.of_all(&Tensor::cat(&portions.collect::<Vec<_>>(), 0))
+        self.log_shares(queries, &self.layers.vocabulary)
     }
 
     fn token_bounds(&self, queries: &[(&Self::State, usize)]) -> Download {
-        let ((hidden, tokens), Linear { weight, bias, .. }) = (self.gather(queries), &self.layers.vocabulary);
-        let logits =
-            (&hidden * weight.index_select(0, &tokens)).sum_dim_intlist(1, false, None) + bias.index_select(0, &tokens);
-        self.downloads.of_all(&(logits - self.common_tokens.forward(&hidden).logsumexp(1, false)).clamp_max(0.0))
+        self.log_shares(queries, &self.common_tokens)
     }
 
     fn downloads(&self) -> &Downloads {

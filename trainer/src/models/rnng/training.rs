@@ -1,18 +1,22 @@
-//! The RNNG's losses. The trees are known, so no action is replayed: all phrases of one height are composed together,
-//! then all stack states of one depth are computed together, and each softmax is taken once.
+//! The RNNG's losses. The trees are known, so with LSTMs no action is replayed: all phrases of one height are composed
+//! together, then all stack states of one depth are computed together, and each softmax is taken once.
 
 use std::path::Path;
 
 use anyhow::Result;
-use espalier_formats::dataset::{Columns, Row};
-use espalier_syntax::transitions::{Action, TransitionSystem};
+use espalier_formats::{
+    dataset::{Columns, Row},
+    run::Composition,
+};
+use espalier_syntax::transitions::Action;
 use tch::{Device, Reduction, Tensor};
 
 use super::{
-    Rnng,
+    Composer, Layers, Rnng,
     composition::Phrases,
     layers::{Forest, placed},
-    stack::{self, Stack},
+    plan::{LABELS, Plan},
+    turns::Turns,
 };
 use crate::{
     data::{Batcher, Totals},
@@ -29,19 +33,27 @@ pub struct RnngTraining {
 
 pub struct RnngBatcher {
     oracle: Oracle,
+    composition: Composition,
     device: Device,
 }
 
-/// Each item that is ever on a stack is a node. It has a vector, and a state from which the next action is predicted.
+/// In which order the nodes' states are computed.
+enum Schedule {
+    ByHeight {
+        phrases: Vec<Phrases>,
+        stacks: Forest,
+        /// For each node, its row in the table.
+        vectors: Tensor,
+    },
+    InTurns(Turns),
+}
+
 /// The table of vectors has the sentences' starts, the tokens, the labels, and then the phrases by height.
 pub struct RnngBatch {
     sentences: i64,
     tokens: Tensor,
     labels: Tensor,
-    phrases: Vec<Phrases>,
-    stacks: Forest,
-    /// For each node, its row in the table.
-    vectors: Tensor,
+    schedule: Schedule,
     /// The nodes that predict an action, and those actions.
     acting: Tensor,
     actions: Tensor,
@@ -50,45 +62,39 @@ pub struct RnngBatch {
     totals: Totals,
 }
 
-struct Node {
-    below: Option<usize>,
-    /// The part of the table that its vector is in.
-    part: usize,
-    /// For a phrase, the nodes of its label and children.
-    composed: Vec<usize>,
-}
+impl Schedule {
+    /// Also gives each node's place among the states.
+    fn new(plan: &Plan, composition: Composition, device: Device) -> (Self, Vec<usize>) {
+        if composition == Composition::Attention {
+            let (turns, places) = Turns::new(plan, device);
+            return (Self::InTurns(turns), places);
+        }
+        let (nodes, (table, rows)) = (&plan.nodes, plan.table());
+        let phrases = table.chunk_by(|&a, &b| nodes[a].part == nodes[b].part).skip(LABELS + 1).map(|height| {
+            let composed = height.iter().filter_map(|&node| nodes[node].phrase.as_ref());
+            Phrases::new(
+                &Vec::from_iter(composed.map(|(_, read)| read.iter().map(|&node| rows[node]).collect())),
+                device,
+            )
+        });
+        let (stacks, places) = Forest::new(&nodes.iter().map(|node| node.below).collect::<Vec<_>>(), device);
+        let vectors = placed(rows.iter().copied(), &places, device);
+        (Self::ByHeight { phrases: phrases.collect(), stacks, vectors }, places)
+    }
 
-const STARTS: usize = 0;
-const TOKENS: usize = 1;
-const LABELS: usize = 2;
-
-#[derive(Default)]
-struct Plan {
-    nodes: Vec<Node>,
-    /// Each action, with the node that predicts it.
-    actions: Vec<(usize, Action)>,
-}
-
-impl Plan {
-    fn add_sentence(&mut self, system: &dyn TransitionSystem, actions: Vec<Action>) {
-        let mut stack = Stack::default().pushed((None, self.nodes.len()));
-        self.nodes.push(Node { below: None, part: STARTS, composed: Vec::new() });
-        let last = actions.len() - 1;
-        for (at, action) in actions.into_iter().enumerate() {
-            self.actions.push((*stack::top(&stack), action));
-            let (rest, part, composed) = match action {
-                _ if at == last => break,
-                Action::Close => {
-                    let stack::Closed { label, children, rest } = stack::close(&stack, system);
-                    let composed: Vec<usize> = [label].into_iter().chain(children).copied().collect();
-                    let highest = composed.iter().map(|&node| self.nodes[node].part).fold(LABELS, usize::max);
-                    (rest, highest + 1, composed)
+    /// [node, width], from the table's embeddings.
+    fn states(&self, mut table: Tensor, Layers { stack, composer, .. }: &Layers, dropout: f64) -> Tensor {
+        match (self, composer) {
+            (Self::ByHeight { phrases, stacks, vectors }, Composer::Lstm(composer)) => {
+                for phrases in phrases {
+                    table = Tensor::cat(&[&table, &composer.compose(phrases, &table, dropout)], 0);
                 }
-                Action::Open { .. } => (&stack, LABELS, Vec::new()),
-                _ => (&stack, TOKENS, Vec::new()),
-            };
-            self.nodes.push(Node { below: Some(*stack::top(rest)), part, composed });
-            stack = rest.pushed((Some(action), self.nodes.len() - 1));
+                stack
+                    .iter()
+                    .fold(table.index_select(0, vectors), |x, layer| layer.over(stacks, &x).dropout(dropout, true))
+            }
+            (Self::InTurns(turns), Composer::Attention(attention)) => turns.states(&table, stack, attention, dropout),
+            _ => unreachable!("a model's batcher has its composition"),
         }
     }
 }
@@ -112,18 +118,9 @@ impl Batcher for RnngBatcher {
         let rows: Vec<&Row> = sequences.iter().copied().flatten().collect();
         let (system, device, mut plan) = (self.oracle.system, self.device, Plan::default());
         rows.iter().filter_map(|row| self.oracle.actions(row)).for_each(|actions| plan.add_sentence(system, actions));
-        let Plan { nodes, actions } = plan;
-        let mut table: Vec<usize> = (0..nodes.len()).collect();
-        table.sort_by_key(|&node| nodes[node].part);
-        let mut table_rows = vec![0; nodes.len()];
-        table.iter().enumerate().for_each(|(row, &node)| table_rows[node] = row);
-        let phrases = table.chunk_by(|&a, &b| nodes[a].part == nodes[b].part).skip(LABELS + 1).map(|height| {
-            let phrase = |&node: &usize| nodes[node].composed.iter().map(|&read| table_rows[read]).collect();
-            Phrases::new(&height.iter().map(phrase).collect::<Vec<_>>(), device)
-        });
-
+        let (schedule, places) = Schedule::new(&plan, self.composition, device);
         let (mut tokens, mut labels, mut generating) = (Vec::new(), Vec::new(), Vec::new());
-        for (at, (_, action)) in actions.iter().enumerate() {
+        for (at, action) in plan.actions.iter().enumerate() {
             match *action {
                 Action::Generate { token, .. } => {
                     tokens.push(token);
@@ -133,16 +130,13 @@ impl Batcher for RnngBatcher {
                 Action::Close | Action::Final => {}
             }
         }
-        let (stacks, places) = Forest::new(&nodes.iter().map(|node| node.below).collect::<Vec<_>>(), device);
         RnngBatch {
             sentences: rows.len() as i64,
             tokens: indices(tokens, device),
             labels: indices(labels, device),
-            phrases: phrases.collect(),
-            stacks,
-            vectors: placed(table_rows.iter().copied(), &places, device),
-            acting: indices(actions.iter().map(|&(node, _)| places[node]), device),
-            actions: indices(actions.iter().map(|(_, action)| system.index(*action)), device),
+            schedule,
+            acting: indices(places, device),
+            actions: indices(plan.actions.iter().map(|action| system.index(*action)), device),
             generating: indices(generating, device),
             totals: *totals,
         }
@@ -161,7 +155,11 @@ impl Trainable for RnngTraining {
     }
 
     fn batcher(&self, _: Mode) -> RnngBatcher {
-        RnngBatcher { oracle: self.oracle.clone(), device: self.parameters().device() }
+        RnngBatcher {
+            oracle: self.oracle.clone(),
+            composition: self.rnng.config.composition,
+            device: self.parameters().device(),
+        }
     }
 
     fn losses(&self, batch: &RnngBatch, mode: Mode) -> Losses {
@@ -172,14 +170,7 @@ impl Trainable for RnngTraining {
             rnng.vocabulary.weight.index_select(0, &batch.tokens),
             rnng.labels.index_select(0, &batch.labels),
         ];
-        let mut vectors = Tensor::cat(&embedded, 0).dropout(dropout, true);
-        for phrases in &batch.phrases {
-            vectors = Tensor::cat(&[&vectors, &layers.composer.compose(phrases, &vectors, dropout)], 0);
-        }
-        let mut states = vectors.index_select(0, &batch.vectors); // [node, width]
-        for layer in &layers.stack {
-            states = layer.over(&batch.stacks, &states).dropout(dropout, true);
-        }
+        let states = batch.schedule.states(Tensor::cat(&embedded, 0).dropout(dropout, true), &layers, dropout);
         let hidden = layers.top.forward(&states.index_select(0, &batch.acting)).relu(); // [action, width]
         let nats =
             |logits: Tensor, targets| logits.cross_entropy_loss::<Tensor>(targets, None, Reduction::Sum, -100, 0.0);

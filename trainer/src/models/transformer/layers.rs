@@ -1,6 +1,6 @@
 //! The layers that several backbones share.
 
-use tch::{Device, Kind, Tensor};
+use tch::{Device, Tensor};
 
 use crate::{
     models::{ParameterRole::*, Parameters, Start},
@@ -39,7 +39,7 @@ pub struct Projection {
     weights: Vec<Tensor>,
     /// One for each weight, or none.
     biases: Vec<Tensor>,
-    /// Given for a search: the weight and the bias, joined and converted, and on a CPU in f32 packed too.
+    /// Given for a search: the weight and the bias, joined and converted, and on a CPU packed too.
     fixed: Option<([Tensor; 2], Option<PackedWeights>)>,
 }
 
@@ -76,11 +76,9 @@ impl Projection {
     }
 
     pub fn pack_weights(&mut self, kernels: Kernels) {
-        let weight = self.weight().detach().to_kind(kernels.kind());
+        let weight = self.weight().detach();
         let bias = joined(&self.biases).map_or_else(|| weight.select(1, 0).zeros_like(), |bias| bias.detach());
-        let packed =
-            (weight.device() == Device::Cpu && kernels.kind() == Kind::Float).then(|| PackedWeights::new(&weight));
-        self.fixed = Some(([weight, bias], packed));
+        self.fixed = Some(([weight.to_kind(kernels.kind()), bias], kernels.packed(&weight)));
     }
 
     pub fn forward(&self, x: &Tensor, kernels: Kernels) -> Tensor {

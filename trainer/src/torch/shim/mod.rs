@@ -9,7 +9,7 @@ use std::{
     ptr,
 };
 
-use tch::{Device, Tensor};
+use tch::{Device, Kind, Tensor};
 use torch_sys::C_tensor;
 
 use super::Kernels;
@@ -341,19 +341,24 @@ pub struct PackedWeights {
 }
 
 impl PackedWeights {
-    pub fn new(weight: &Tensor) -> Self {
-        let [onward, back] = call(espalier_cpu_packed_weights, [weight]);
+    /// The products onward round their operands to the `kind`.
+    pub fn new(weight: &Tensor, kind: Kind) -> Self {
+        let [mut onward, back] = call(espalier_cpu_packed_weights, [weight]);
+        if kind == Kind::BFloat16 {
+            // The instructions for bf16 take two neighbouring rows of a panel at once.
+            onward = onward.to_kind(kind).unflatten(1, [-1, 2]).transpose(2, 3).contiguous().view_as(&onward);
+        }
         Self { weight: weight.shallow_clone(), onward, back }
     }
 
     pub fn linear(&self, x: &Tensor, bias: &Tensor) -> Tensor {
-        let [out] = call(espalier_cpu_linear, [x, &self.weight, bias, &self.onward, &self.back]);
+        let [out] = call(espalier_cpu_linear, [&x.to_kind(Kind::Float), &self.weight, bias, &self.onward, &self.back]);
         out
     }
 
-    /// [row, 1], with no gradient: the logarithm of the sum of each row's exponentiated products, which are never held.
-    pub fn log_normalizers(&self, x: &Tensor) -> Tensor {
-        let [out] = call(espalier_cpu_log_normalizers, [x, &self.weight, &self.onward]);
+    /// [row, 1], with no gradient: the logarithm of the sum of each row's exponentiated outputs, which are never held.
+    pub fn log_normalizers(&self, x: &Tensor, bias: &Tensor) -> Tensor {
+        let [out] = call(espalier_cpu_log_normalizers, [x, bias, &self.onward]);
         out
     }
 

@@ -2,7 +2,7 @@
 
 mod config;
 
-use tch::{Device, Kind, Tensor};
+use tch::Tensor;
 
 use super::{
     Attend, Backbone, Output,
@@ -24,7 +24,7 @@ struct Linear {
     bias: Tensor,
     /// Given once the weight is laid out for a search.
     packed: Option<PackedWeights>,
-    /// Given in their place for a search in bf16: the weight and the bias, converted.
+    /// Given for a search: the weight and the bias, as its products take them.
     converted: Option<Vec<Tensor>>,
 }
 
@@ -117,11 +117,9 @@ impl Backbone for Gpt2 {
         let _no_gradients = tch::no_grad_guard();
         for block in &mut self.blocks {
             for linear in [&mut block.c_attn, &mut block.attn_proj, &mut block.c_fc, &mut block.mlp_proj] {
-                if kernels.kind() != Kind::Float {
-                    linear.converted = Some(kernels.operands(&[&linear.weight, &linear.bias]));
-                } else if self.wte.device() == Device::Cpu {
-                    linear.packed = Some(PackedWeights::new(&linear.weight.tr()));
-                }
+                linear.packed = kernels.packed(&linear.weight.tr());
+                let of_operands = if linear.packed.is_some() { Kernels::Default } else { kernels };
+                linear.converted = Some(of_operands.operands(&[&linear.weight, &linear.bias]));
             }
         }
     }
