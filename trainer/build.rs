@@ -5,7 +5,7 @@ use std::{env, path::Path};
 use anyhow::{Context, Result};
 use espalier_libtorch::Libtorch;
 
-const SOURCES: [&str; 11] = [
+const SOURCES: [&str; 12] = [
     "src/torch/shim.cpp",
     "src/torch/cuda.cpp",
     "src/torch/cuda_lstm.cpp",
@@ -16,6 +16,7 @@ const SOURCES: [&str; 11] = [
     "src/torch/gelu.cpp",
     "src/torch/llama.cpp",
     "src/torch/lstm.cpp",
+    "src/torch/slots.cpp",
     "src/torch/vocabulary.cpp",
 ];
 const HEADERS: [&str; 5] =

@@ -240,7 +240,7 @@ struct StoredQuery {
   }
 };
 
-CLONED_FOR("fma") void mix_stored(const StoredQuery query, float* mixed) {
+CLONED_FOR("avx512f", "fma") void mix_stored(const StoredQuery query, float* mixed) {
   const int64_t size = query.width / query.heads;
   std::vector<float> room(query.keys + size);
   float sum[USUAL];

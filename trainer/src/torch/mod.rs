@@ -29,7 +29,8 @@ pub use shim::{
     AdamwStep, HeadLayout, PackedWeights, adamw_step, copy_each, cpu_attention, cpu_lstm_cells, cpu_rotary,
     cpu_stored_attention,
     cuda::{self, GradientWatch},
-    free_gradients, gradient_norm, gradients, set_gradient, shrink_and_add, tune_process, written_attention, zero_each,
+    free_gradients, gradient_norm, gradients, put_rows, set_gradient, shrink_and_add, tune_process, written_attention,
+    zero_each,
 };
 pub use trace::Trace;
 pub use transfers::{Download, Downloads, indices, numbers, upload, uploading_aside};

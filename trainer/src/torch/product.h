@@ -16,5 +16,7 @@ void add_product(const at::Tensor& sum, const at::Tensor& left, const at::Tensor
 
 // Of a weight [out, in], from the gradient [row, out] of its product with `in`.
 inline at::Tensor weight_gradient(const at::Tensor& d_out, const at::Tensor& in) {
+  // The left side is transposed as it is laid out, which is slow for one as wide as a vocabulary.
+  if (d_out.size(1) > 8 * in.size(1)) return product(in.t(), packed_weight(d_out), d_out.size(1)).t();
   return product(d_out.t(), packed_weight(in), in.size(1));
 }

@@ -32,8 +32,10 @@ pub use training::ActionTraining;
 const PLAIN: usize = 0;
 const HIDDEN: usize = 1;
 
-/// From a layer and its [slot, 3 * width] to the same, and to [head, slot, relation]: what is added to a score.
-type AttentionBias = Box<dyn Fn(usize, Tensor) -> (Tensor, Tensor) + Send + std::panic::RefUnwindSafe>;
+/// From a layer's [slot, 3 * width] to the same, and to [head, slot, relation]: what is added to a score.
+type LayerBias = Box<dyn Fn(Tensor) -> (Tensor, Tensor)>;
+/// Gives a layer's, for the parameters as they are now.
+type AttentionBias = Box<dyn Fn(usize) -> LayerBias + Send + std::panic::RefUnwindSafe>;
 
 trait Family: Sync {
     /// Whether each label has a close of its own.
@@ -125,11 +127,28 @@ impl ActionLm {
         Self { attention_bias: family.attention_bias(&mut transformer), transformer, config }
     }
 
+    /// For the parameters as they are now.
+    fn biases(&self) -> Biases {
+        let spec = &self.transformer.spec;
+        Biases {
+            layers: self.attention_bias.iter().flat_map(|of_layer| (0..spec.layers).map(of_layer)).collect(),
+            heads: spec.heads,
+        }
+    }
+}
+
+struct Biases {
+    /// Empty where attention is plain.
+    layers: Vec<LayerBias>,
+    heads: i64,
+}
+
+impl Biases {
     /// A layer's queries, keys and values, and its bias as [head, pair]. `cells` has each pair's place in
     /// [slot * relation].
-    fn biased(&self, layer: usize, qkv: Tensor, cells: &Tensor) -> (Tensor, Option<Tensor>) {
-        let Some(attention_bias) = &self.attention_bias else { return (qkv, None) };
-        let ((qkv, table), heads) = (attention_bias(layer, qkv), self.transformer.spec.heads);
+    fn applied(&self, layer: usize, qkv: Tensor, cells: &Tensor) -> (Tensor, Option<Tensor>) {
+        let Some(bias) = self.layers.get(layer) else { return (qkv, None) };
+        let ((qkv, table), heads) = (bias(qkv), self.heads);
         (qkv, Some(table.reshape([heads, -1]).gather(1, &cells.expand([heads, -1], false), false)))
     }
 }

@@ -26,9 +26,12 @@ impl Family for PlmMask {
         let sees = (0..heads).flat_map(|head| (0..relations).map(move |relation| !hides(head, relation)));
         let table = Tensor::from_slice(&sees.collect::<Vec<_>>()).to_kind(Kind::Float).log();
         let table = table.view([heads, 1, -1]).to_device(transformer.device());
-        Some(Box::new(move |_, qkv| {
-            let table = table.expand([-1, qkv.size()[0], -1], false);
-            (qkv, table)
+        Some(Box::new(move |_| {
+            let table = table.shallow_clone();
+            Box::new(move |qkv| {
+                let table = table.expand([-1, qkv.size()[0], -1], false);
+                (qkv, table)
+            })
         }))
     }
 }

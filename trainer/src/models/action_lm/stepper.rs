@@ -6,7 +6,7 @@ use espalier_syntax::transitions::Action;
 use tch::{Device, Kind, Tensor};
 
 use super::{
-    ActionLm,
+    ActionLm, Biases,
     cache::Keys,
     context::{Context, Read, Symbols},
 };
@@ -16,7 +16,7 @@ use crate::{
         transformer::{Output, logits},
     },
     search::{LOGITS_AT_A_TIME, Slot, Slots, Stepper},
-    torch::{Download, Downloads, PackedWeights, indices},
+    torch::{Download, Downloads, PackedWeights, indices, put_rows},
 };
 
 /// What passes between two layers then stays in the cache.
@@ -40,6 +40,7 @@ struct Store {
 pub struct ActionStepper<'a> {
     model: &'a ActionLm,
     symbols: Symbols,
+    biases: Biases,
     mode: Mode,
     start_id: u32,
     /// On a CPU, the tokens' rows of the embedding, laid out once, and a bias of zeros.
@@ -63,6 +64,7 @@ impl<'a> ActionStepper<'a> {
         Self {
             model,
             symbols: model.config.symbols(),
+            biases: tch::no_grad(|| model.biases()),
             // Packed layers round their own operands, so nothing between them need be converted.
             mode: if mode.kernels(device).can_pack(device) { Mode::Measure } else { mode },
             start_id,
@@ -102,11 +104,12 @@ impl<'a> ActionStepper<'a> {
         let (store, width) = (&mut *self.store.borrow_mut(), transformer.spec.width);
         let Output { hidden, .. } =
             transformer.backbone.states([&inputs, &positions], &[], self.mode, &mut |layer, qkv| {
-                let (qkv, bias) = self.model.biased(layer, qkv.to_kind(Kind::Float), &cells);
-                let stored = store.keys_and_values[layer].index_copy_(0, &own, &qkv.narrow(1, width, 2 * width));
-                keys.attend(&qkv.narrow(1, 0, width), &stored, bias.as_ref(), transformer.spec.heads)
+                let (qkv, bias) = self.biases.applied(layer, qkv.to_kind(Kind::Float), &cells);
+                let stored = &mut store.keys_and_values[layer];
+                put_rows(stored, &own, &qkv.narrow(1, width, 2 * width));
+                keys.attend(&qkv.narrow(1, 0, width), stored, bias.as_ref(), transformer.spec.heads)
             });
-        drop(store.hidden.index_copy_(0, &own, &hidden));
+        put_rows(&mut store.hidden, &own, &hidden);
         hidden
     }
 
@@ -144,7 +147,7 @@ impl<'a> ActionStepper<'a> {
         let logits =
             self.action_logits(&self.hidden(reads).index_select(0, &indices(predicting().map(|(row, _)| row), device)));
         let slots = indices(predicting().map(|(_, read)| own_slot(read).row), device);
-        drop(self.store.borrow_mut().token_normalizers.index_copy_(0, &slots, &logits.narrow(1, 0, 1)));
+        put_rows(&mut self.store.borrow_mut().token_normalizers, &slots, &logits.narrow(1, 0, 1));
         let close =
             |context: &Context<_>| 1 + self.symbols.row(Action::Close, context.innermost_label()) - self.symbols.tokens;
         let (logs, closes) = (logits.log_softmax(1, None), indices(contexts.iter().map(close), device).unsqueeze(1));

@@ -64,12 +64,17 @@ impl Family for Tg {
         let layers: Vec<[Tensor; 3]> = (0..spec.layers).map(of_layer).collect();
         let sinusoids = (sinusoids(width) / ((width / heads) as f64).sqrt()).to_device(device);
         let plain_and_hidden = Tensor::from_slice(&[0.0, f32::NEG_INFINITY]).to_device(device);
-        Some(Box::new(move |layer, qkv| {
-            let ([u, v, weight], slots) = (&layers[layer], qkv.size()[0]);
-            let queries = (qkv.narrow(1, 0, width) + v).view([slots, heads, -1]).transpose(0, 1);
+        Some(Box::new(move |layer| {
+            let ([u, v, weight], plain_and_hidden) = (&layers[layer], plain_and_hidden.shallow_clone());
             let offsets = sinusoids.mm(weight).tr().view([heads, width / heads, -1]); // [head, head width, offset]
-            let table = Tensor::cat(&[plain_and_hidden.expand([heads, slots, -1], false), queries.bmm(&offsets)], 2);
-            (&qkv + u.constant_pad_nd([0, 2 * width]).to_kind(qkv.kind()), table)
+            let (u, v) = (u.constant_pad_nd([0, 2 * width]), v.shallow_clone());
+            Box::new(move |qkv| {
+                let slots = qkv.size()[0];
+                let queries = (qkv.narrow(1, 0, width) + &v).view([slots, heads, -1]).transpose(0, 1);
+                let table =
+                    Tensor::cat(&[plain_and_hidden.expand([heads, slots, -1], false), queries.bmm(&offsets)], 2);
+                (&qkv + u.to_kind(qkv.kind()), table)
+            })
         }))
     }
 }

@@ -147,9 +147,10 @@ impl Trainable for ActionTraining {
 
     fn losses(&self, ActionBatch { packed, cells, counts }: &ActionBatch, mode: Mode) -> Losses {
         let (model, transformer) = (&self.model, &self.model.transformer);
+        let biases = model.biases();
         let within_sentences = packed.attention(mode.kernels(self.parameters().device()));
         let output = transformer.backbone.states([&packed.inputs, &packed.positions], &[], mode, &mut |layer, qkv| {
-            let (qkv, bias) = model.biased(layer, qkv, cells);
+            let (qkv, bias) = biases.applied(layer, qkv, cells);
             let dropout = mode.dropout(transformer.spec.attention_dropout);
             within_sentences.attend(&qkv, bias.as_ref(), transformer.spec.heads, dropout, false).0
         });

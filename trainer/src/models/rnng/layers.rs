@@ -3,7 +3,7 @@
 use tch::{Device, Kind, Tensor};
 
 use crate::{
-    models::{ParameterRole, Parameters, Start},
+    models::{Mode, ParameterRole, Parameters, Start},
     search::LOGITS_AT_A_TIME,
     torch::{
         self, Kernels, PackedWeights,
@@ -109,9 +109,13 @@ impl LstmParameters {
         }))
     }
 
-    /// The recurrence stays in f32, since its errors would add up.
-    pub fn ready(&self, kernels: Kernels) -> Lstm {
-        let (input, recurrent) = (self.0[0].ready(kernels), self.0[1].ready(Kernels::Default));
+    /// In training the recurrence stays in f32, since its errors would add up. So does it where only that is fused.
+    pub fn ready(&self, mode: Mode) -> Lstm {
+        let device = self.0[0].weight.device();
+        let kernels = mode.kernels(device);
+        let of_recurrence =
+            if matches!(mode, Mode::Score(_)) && kernels.can_pack(device) { kernels } else { Kernels::Default };
+        let (input, recurrent) = (self.0[0].ready(kernels), self.0[1].ready(of_recurrence));
         // A root has no product with an earlier state, so both biases go with the input.
         let bias = &input.bias + &recurrent.bias;
         Lstm { input: Linear { bias, ..input }, recurrent: Linear { bias: recurrent.bias.zeros_like(), ..recurrent } }
@@ -237,7 +241,7 @@ mod tests {
                     );
                     parameters.scramble();
                     let (forest, all) = (Forest::new(&parents, device).0, indices(0..parents.len(), device));
-                    let pair = LstmPair::new(layers.each_ref().map(|layer| layer.ready(Kernels::Default)));
+                    let pair = LstmPair::new(layers.each_ref().map(|layer| layer.ready(Mode::Score(Kernels::Default))));
                     let both = pair.states_of(&all, &forest, |at| x.get(at as i64));
                     let states = Tensor::cat(&[both, pair.lstms[0].over(&forest, &x.get(1))], 1);
                     let loss = states.cumsum(1, None).sin().sum(None);
@@ -267,7 +271,7 @@ mod tests {
             let weights = Tensor::randn([nodes, width], (Kind::Float, Device::Cpu));
             let rows = [0, 1].map(|_| Tensor::randint(nodes, [9], (Kind::Int64, Device::Cpu)));
             let [fused, plain] = [true, false].map(|fused| {
-                let mut lstm = layer.ready(Kernels::Default);
+                let mut lstm = layer.ready(Mode::Score(Kernels::Default));
                 if !fused {
                     (lstm.input.packed, lstm.recurrent.packed) = (None, None);
                 }

@@ -154,10 +154,10 @@ impl Rnng {
     fn layers(&self, mode: Mode) -> Layers {
         let kernels = mode.kernels(self.parameters.device());
         Layers {
-            stack: self.stack.each_ref().map(|lstm| lstm.ready(kernels)),
+            stack: self.stack.each_ref().map(|lstm| lstm.ready(mode)),
             composer: match &self.composer {
                 ComposerParameters::Lstm { directions, join } => Composer::Lstm(Box::new(LstmComposer {
-                    directions: LstmPair::new(directions.each_ref().map(|lstm| lstm.ready(kernels))),
+                    directions: LstmPair::new(directions.each_ref().map(|lstm| lstm.ready(mode))),
                     join: join.ready(kernels),
                 })),
                 ComposerParameters::Attention(own) => Composer::Attention(Box::new(own.ready(kernels))),

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     models::Mode,
     search::{Slot, Slots, Stepper, distinct},
-    torch::{Download, Downloads, Kernels, indices},
+    torch::{Download, Downloads, indices, put_rows},
 };
 
 /// The commonest tokens hold most of the probability, so a softmax over them alone bounds the whole one closely.
@@ -66,7 +66,7 @@ impl RnngStepper {
             fixed_inputs: layers.stack[0].input.forward(&fixed_vectors),
             fixed_vectors,
             common_tokens: Affine { weight: weight.index_select(0, &common), bias: bias.index_select(0, &common) }
-                .ready(Kernels::Default),
+                .ready(mode.of_a_searchs_vocabulary(device)),
             store: RefCell::new(Store {
                 vectors: empty(),
                 cells: [[empty(), empty()], [empty(), empty()]],
@@ -86,7 +86,7 @@ impl RnngStepper {
         let [parents, parent_rows, rows, targets] =
             [&parents, &parent_rows, &rows, &slots.iter().map(|slot| slot.row).collect()]
                 .map(|list| indices(list.iter().copied(), self.device));
-        let keep = |part: &mut Tensor, values: &Tensor| drop(part.index_copy_(0, &targets, values));
+        let keep = |part: &mut Tensor, values: &Tensor| put_rows(part, &targets, values);
         keep(&mut store.vectors, &Tensor::cat(&[&self.fixed_vectors, new], 0).index_select(0, &rows));
         let mut step = |layer: usize, inputs: &Tensor, input_rows: &Tensor| {
             let earlier = store.cells[layer].each_ref().map(|part| part.index_select(0, &parents));

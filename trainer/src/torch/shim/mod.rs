@@ -90,6 +90,7 @@ unsafe extern "C" {
     fn espalier_cpu_packed_weights(tensors: *const [Borrowed; 1], out: *mut [Owned; 2]) -> Failure;
     fn espalier_cpu_linear(tensors: *const [Borrowed; 5], out: *mut [Owned; 1]) -> Failure;
     fn espalier_cpu_log_normalizers(tensors: *const [Borrowed; 3], out: *mut [Owned; 1]) -> Failure;
+    fn espalier_cpu_put_rows(tensors: *const [Borrowed; 3], out: *mut [Owned; 0]) -> Failure;
     fn espalier_cpu_conv1d(tensors: *const [Borrowed; 3], out: *mut [Owned; 1]) -> Failure;
     fn espalier_cpu_gelu(tensors: *const [Borrowed; 1], out: *mut [Owned; 1]) -> Failure;
     safe fn espalier_is_amd_with_avx512() -> bool;
@@ -330,6 +331,15 @@ pub fn vocabulary_loss(tensors: [&Tensor; 3], plan: &VocabularyPlan) -> [Tensor;
     unsafe {
         check(espalier_vocabulary_loss(&tensors.map(Tensor::as_ptr), plan, &mut out));
         out.map(|tensor| Tensor::from_ptr(tensor))
+    }
+}
+
+/// Sets those rows of `table` to the `values`, with no gradient.
+pub fn put_rows(table: &mut Tensor, rows: &Tensor, values: &Tensor) {
+    if table.device() == Device::Cpu {
+        let [] = call(espalier_cpu_put_rows, [table, rows, values]);
+    } else {
+        drop(table.index_copy_(0, rows, values));
     }
 }
 
