@@ -39,9 +39,10 @@ Variables, given on the command line: make train-tpt LAMBDA=0.1 SEED=1
   Planting     LAMBDA LAYERS HEADS REDUCE DISTANCES TEMPERATURE ROWS
   Plain text   TEXT DEV_TEXT LAYOUT SCAFFOLD TREEBANK REPLAY_SHARE
   Documents    CONTEXT=document CONTEXT_TOKENS
-  RNNG         ORDER
+  RNNG         ORDER COMPOSITION=lstm|attention
   Parsing      ENCODER PARSER NAME FORMAT=conllu|brackets PROJECTIVE=1 PRE_SPLIT=1 SHARE=0/4
   Evaluation   SAMPLE SAMPLE_SENTENCES, and for a search BEAM WORD_BEAM FAST_TRACK MAX_OPEN MAX_OPENS_IN_A_ROW RENORMALIZE=1
+               STOP=count|sound PARTICLES=1000, and for tight bounds PROPOSALS=300 with a parser of CORPUS or PARSER
                NO_SEARCH=1 scores PLM and PLM-mask as plain Transformers
   Experiments  SEEDS="0 1" CORPORA="a b" DEVICES="cuda:0 cuda:1"; LIST=1 prints one command a run, and runs none
                STATUS=1 makes a training target only say whether it is done

@@ -48,6 +48,16 @@ impl Linear {
         }
     }
 
+    /// The targets' summed cross-entropy, with the outputs as logits. These are never held whole.
+    pub fn nats(&self, x: &Tensor, targets: &Tensor) -> Tensor {
+        // The bias is the weight of a further input that is 1. More such inputs, with no weight, keep rows aligned.
+        const FURTHER: i64 = 8;
+        let biases = self.bias.unsqueeze(1).constant_pad_nd([0, FURTHER - 1]);
+        let (x, weight) = (x.pad([0, FURTHER], "constant", 1.0), Tensor::cat(&[&self.weight, &biases], 1));
+        let [sum, _] = self.kernels.losses(&x, &weight, targets);
+        sum
+    }
+
     /// [row, 1]: the logarithm of the sum of each row's exponentiated outputs.
     pub fn log_normalizers(&self, x: &Tensor) -> Tensor {
         if let Some(packed) = &self.packed {

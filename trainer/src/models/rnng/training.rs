@@ -172,10 +172,9 @@ impl Trainable for RnngTraining {
         ];
         let states = batch.schedule.states(Tensor::cat(&embedded, 0).dropout(dropout, true), &layers, dropout);
         let hidden = layers.top.forward(&states.index_select(0, &batch.acting)).relu(); // [action, width]
-        let nats =
-            |logits: Tensor, targets| logits.cross_entropy_loss::<Tensor>(targets, None, Reduction::Sum, -100, 0.0);
-        let actions = nats(layers.actions.forward(&hidden), &batch.actions);
-        let tokens = nats(layers.vocabulary.forward(&hidden.index_select(0, &batch.generating)), &batch.tokens);
+        let logits = layers.actions.forward(&hidden);
+        let actions = logits.cross_entropy_loss::<Tensor>(&batch.actions, None, Reduction::Sum, -100, 0.0);
+        let tokens = layers.vocabulary.nats(&hidden.index_select(0, &batch.generating), &batch.tokens);
         let count = batch.totals.word_tokens() as f64;
         let objective = (&actions + &tokens) / batch.totals.all.sentences as f64;
         Losses::new(objective, [(NEXT_WORD, tokens / count), (ACTION, actions / count)])
