@@ -91,6 +91,7 @@ fn refuse(name: &str, goals: &[Task]) -> Result<()> {
         (Task::Continue { .. }, "CORPUS" | "STRUCTURE" | "INIT" | "MODEL") => {
             bail!("`make continue` takes RUN and TEXT. Leave out {name}")
         }
+        (Task::Annotate { .. }, "PARSER") => Ok(()),
         (Task::Annotate { .. }, _)
             if !is_taken && (is_of_a_run() || ["MODEL", "TOKENIZER", "DEV_TEXT"].contains(&name)) =>
         {

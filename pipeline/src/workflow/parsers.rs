@@ -58,7 +58,7 @@ pub fn with_one(given: &Given) -> Result<Given> {
         return Ok(given);
     }
     info!(
-        "The proposals need a parser, so one is trained first. --parser RUN names another, and --proposals 0 does without."
+        "The proposals need a parser. None of this treebank's has a score on its whole dev split, so one is trained first. --parser RUN names another, and --proposals 0 does without."
     );
     let shared = ["corpus", "encoder", "encoding", "skip-invalid", "outputs", "data-folder"];
     let own = given.without(|name| !shared.contains(&name) && !has(&hardware, name));

@@ -32,16 +32,18 @@ fn counts(particles: f64, log_ps: impl Iterator<Item = f64> + Clone) -> impl Ite
 }
 
 /// Drops those that get no particle, but never the best.
-fn thin<T>(all: &mut Vec<T>, particles: f64, log_p: impl Fn(&T) -> f64) {
-    all.sort_by(|a, b| log_p(b).total_cmp(&log_p(a)));
-    let living = counts(particles, all.iter().map(&log_p)).filter(|&count| count > 0.0).count();
+fn thin<State>(all: &mut Vec<Candidate<State>>, particles: f64) {
+    all.sort_by(|a, b| b.bound.total_cmp(&a.bound));
+    let living = counts(particles, all.iter().map(|one| one.bound)).filter(|&count| count > 0.0).count();
     all.truncate(living.max(1));
 }
 
 impl<State: Clone> Particles<'_, State> {
     fn start(&mut self) {
         let counts = counts(self.particles * 2f64.powi(self.doublings), self.first.iter().map(|one| one.log_p));
-        self.open = self.first.iter().cloned().zip(counts).collect();
+        // They come best first.
+        let living = self.first.iter().zip(counts).enumerate().take_while(|(at, (_, count))| *at == 0 || *count > 0.0);
+        self.open = living.map(|(_, (hypothesis, count))| (hypothesis.clone(), count)).collect();
     }
 
     fn extend(&mut self, model: &impl Stepper<State = State>, rules: &Rules) {
@@ -68,9 +70,8 @@ impl<State: Clone> Particles<'_, State> {
 }
 
 impl<'a, State: Clone> WordSearch<'a, State> for Particles<'a, State> {
-    fn new(mut first: Vec<Hypothesis<State>>, tokens: &'a [usize], settings: Search) -> Self {
+    fn new(first: Vec<Hypothesis<State>>, tokens: &'a [usize], settings: Search) -> Self {
         let particles = settings.particles.unwrap_or(1) as f64;
-        thin(&mut first, particles, |one| one.log_p);
         let mut filter = Self { tokens, particles, doublings: 0, first, open: Vec::new(), candidates: Vec::new() };
         filter.start();
         filter
@@ -82,7 +83,7 @@ impl<'a, State: Clone> WordSearch<'a, State> for Particles<'a, State> {
         let mut generating = Vec::from_iter(filters.iter_mut().filter(|filter| filter.open.is_empty()));
         score_tokens(model, rules, &mut Vec::from_iter(generating.iter_mut().flat_map(|one| &mut one.candidates)), 1);
         for filter in generating.into_iter().filter(|filter| !filter.is_done()) {
-            thin(&mut filter.candidates, filter.particles, |candidate| candidate.bound);
+            thin(&mut filter.candidates, filter.particles);
         }
     }
 

@@ -378,7 +378,9 @@ fn a_long_sentence_gets_a_parse_under_the_narrowest_settings() {
         assert!(found.prefixes.len() == 151 && found.prefixes.iter().all(|prefix| prefix.is_finite()));
         assert_eq!(order.system().actions_of(&order.system().tree_of(&found.best), &words), found.best);
         let joint = follow(&model, &Rules::new(&grammar, &settings), &[found.best], 1)[0].joint.own;
-        assert!((joint - found.prefixes[150]).abs() < 1e-2, "{order}, {limit}");
+        // A filter adds up all that finish, where a word beam of 1 keeps the best alone.
+        let others = found.prefixes[150] - joint;
+        assert!(others > -1e-2 && (others < 1e-2 || found.histories.len() > 2), "{order}, {limit}, {settings}");
     }
 }
 

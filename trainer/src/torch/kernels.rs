@@ -216,7 +216,8 @@ mod tests {
                     }
                 };
                 assert!(found.iter().zip(&expected).all(is_close), "{kernels:?} on {tokens}");
-                assert!((tch::no_grad(losses) / tokens as f64).equal(&found[4]));
+                // Without gradients the softmax is libtorch's, which adds in another order.
+                assert!((tch::no_grad(losses) / tokens as f64).allclose(&found[4], 1e-6, 0.0, false));
             }
         }
     }

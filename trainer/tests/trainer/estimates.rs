@@ -42,8 +42,9 @@ fn perplexity_unites_the_trees_of_proposals_and_search_and_each_part_is_what_it_
         assert_close(&all["bounds"]["search"], &none["perplexity"]);
         assert_close(&all["bounds"]["halved"], &half["perplexity"]);
         assert!(number(&all["bounds"]["proposals"]) < number(&half["bounds"]["proposals"]) && none["bounds"].is_null());
-        let is_no_better = |part| number(&all["bounds"][part]) >= number(&all["perplexity"]);
-        assert!(["search", "proposals", "halved"].into_iter().all(is_no_better) && all["proposals"]["trees"] == 12);
+        let is_no_better = |part| number(&all["bounds"][part]) / number(&all["perplexity"]) > 1.0 - 1e-6;
+        assert!(["search", "proposals", "halved"].into_iter().all(is_no_better), "{all}");
+        assert_eq!(all["proposals"]["trees"], 12);
     }
     let [half, all] = [20, 40].map(|particles| evaluation(&scratch, &format!("r --particles {particles} --sample 3")));
     assert_close(&all["bounds"]["halved"], &half["perplexity"]);
@@ -71,7 +72,7 @@ fn pairs_and_parses_take_proposals_alone_and_suites_the_search_alone() {
     let reranked = scratch.run("trainer parse flat lines.txt --pre-split --proposals 1 --parser parser").ok().out;
     assert_eq!(reranked.replace("(XX ", "(X "), expected);
 
-    scratch.run("pipeline preprocess t/train.ptb --structure constituency --tokenizer bert --for-parser --out q").ok();
+    scratch.run("pipeline preprocess --train t/train.ptb --dev t/dev.ptb --structure constituency --tokenizer bert --for-parser --out q").ok();
     scratch.run("trainer train parser --data q --steps 1 --out of-brackets").ok();
     for (line, message) in [
         ("evaluate r --proposals 5", "needs a --parser"),

@@ -32,7 +32,7 @@ pub fn provide(grid: Grid, jobs: &mut [Job], hardware: Option<&Given>) -> Result
         let provided = match provided {
             Err(cause) if is_usual => {
                 warn!("{cause:#}\nSo {corpus} is scored by the search alone, whose bounds are looser.");
-                continue;
+                given.without(|name| name == "proposals").and("proposals", 0)
             }
             provided => provided?,
         };
