@@ -25,7 +25,7 @@ pub fn provide(grid: Grid, jobs: &mut [Job], hardware: Option<&Given>) -> Result
             && !encoder::treebank(&given, Structure::None)?.splits[&Split::Train][0].is_synthetic()?;
         let given = given.or("proposals", is_usual.then_some(USUAL_PROPOSALS));
         let provided = match hardware {
-            Some(hardware) => parsers::with_one(&given.or("device", hardware.get("device"))),
+            Some(hardware) => parsers::with_one(&given.clone().or("device", hardware.get("device"))),
             None => parsers::with_one_at_hand(&given),
         };
         ensure!(!trainer::is_stopping(), "stopped. Give the same command again to go on.");
