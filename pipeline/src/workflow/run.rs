@@ -9,7 +9,7 @@ use std::{
 use anyhow::Result;
 use espalier_cli::{
     console,
-    trainer::{EvaluateFlags, HardwareFlags, ProbeFlags, Targeted, TrainFlags},
+    trainer::{EvaluateFlags, HardwareFlags, ProbeFlags, SearchFlags, Targeted, TrainFlags},
     wording::{self, Typed},
 };
 use espalier_formats::{
@@ -98,11 +98,19 @@ fn with_suites_and_pairs(given: Given, is_synthetic: bool) -> Result<Given> {
 
 pub fn evaluate(model: &str, given: Given) -> Result<()> {
     let data = asks_for_other_data(&given).then(|| dataset(&given, &format!("--measured={model}"))).transpose()?;
-    let given = match Run::read(model.as_ref()) {
+    let run = Run::read(model.as_ref());
+    let kind = run.as_ref().map_or(ModelKind::Tpt, |run| run.settings.model);
+    let given = match run {
         Ok(run) if run.settings.model == ModelKind::Parser => given,
         run => with_suites_and_pairs(given, run.is_ok_and(|run| run.dataset.synthetic))?,
     };
-    let given = if given.has("corpus") { parsers::with_one(&given)? } else { given };
+    let given = if given.has("corpus") && kind.generates_trees() {
+        // So that no mistake waits for a parser's training.
+        given.parse::<SearchFlags>()?.scoring(model, kind, Preset::default())?;
+        parsers::with_one(&given)?
+    } else {
+        given
+    };
     trainer::show(&evaluate_words(&given, data.as_deref(), model)?, None)
 }
 

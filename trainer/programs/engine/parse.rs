@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use espalier_cli::{console, trainer::ParseFlags};
-use espalier_formats::run::Scoring;
+use espalier_formats::run::{Scoring, Search};
 use espalier_syntax::{language::Spacing, treebank::text};
 use espalier_trainer::{
     measures::{Forecast, Input, Model, parsing::written, reader::Reader, scoring},
@@ -28,6 +28,10 @@ pub fn run(flags: &ParseFlags, request: HardwareRequest) -> Result<()> {
     let scoring = surprisal::scoring(&flags.model, &files, &flags.search, flags.file.as_deref(), &request)?;
     ensure!(!scoring.no_search, "a parse is what the search finds. Leave out --no-search.");
     let (proposals, parser) = proposals::parser(&flags.search, &files)?;
+    ensure!(
+        proposals.is_none() || scoring.search == Some(Search::usual(files.architecture.kind(), files.preset())),
+        "--proposals take the place of the search here. Leave out --beam and the search's other flags."
+    );
     let scoring = Scoring { proposals, ..scoring }.of_whole_sentences();
     let input = text::read(flags.file.as_deref(), flags.encoding)?;
     let (reader, lines) = (

@@ -82,11 +82,34 @@ fn pairs_and_parses_take_proposals_alone_and_suites_the_search_alone() {
         ("evaluate r --proposals 5 --parser of-brackets", "has learnt no CoNLL-U"),
         ("evaluate r --proposals 5 --parser parser --renormalize", "Leave out --renormalize"),
         ("evaluate r --particles 5 --beam 5", "takes the place of the beam"),
+        ("parse r lines.txt --proposals 5 --parser parser --max-open 1", "take the place of the search"),
         ("surprisal r lines.txt --proposals 5 --parser parser", "has seen the later words"),
         ("train tg --data c --out no --composition attention", "is for an RNNG"),
         ("train rnng --data c --out no --init r --composition attention", "the composition of r is lstm"),
     ] {
         scratch.run(&format!("trainer {line}")).fails_with(message);
+    }
+
+    for (run, language) in [("r", "ja"), ("parser", "en")] {
+        let file = format!("{run}/splitting.json");
+        let mut splitting: Value = serde_json::from_str(&scratch.read(&file)).unwrap();
+        splitting["language"] = language.into();
+        scratch.write(&file, splitting.to_string());
+    }
+    let said = scratch.run(&format!("trainer parse r lines.txt --pre-split {proposals}")).ok().err;
+    assert!(said.contains("the model's language is ja, and that of parser is en"), "{said}");
+}
+
+#[test]
+fn a_mistake_about_proposals_waits_for_no_training() {
+    let scratch = with_models();
+    for (line, cause) in [
+        ("train-rnng CORPUS=t PROPOSALS=5 PARSER=typo", "typo is no parser"),
+        ("evaluate MODEL=r CORPUS=t PROPOSALS=5 RENORMALIZE=1", "Leave out RENORMALIZE"),
+        ("experiment-scale CORPUS=t PROPOSALS=5", "need a PARSER"),
+        ("experiment-tpt CORPUS=t COMPOSITION=attention", "no use for COMPOSITION"),
+    ] {
+        assert!(!make(&scratch, &Vec::from_iter(line.split(' '))).fails_with(cause).err.contains("Training"), "{line}");
     }
 }
 

@@ -4,7 +4,7 @@ use std::{num::NonZeroUsize, path::PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use espalier_formats::run::{ModelKind, Preset, Scoring, Search, Stop};
+use espalier_formats::run::{ModelKind, Preset, Run, Scoring, Search, Stop};
 
 use crate::values::{Switch, choice};
 
@@ -88,6 +88,13 @@ impl SearchFlags {
             self.proposals().is_none() || self.renormalize != Some(true),
             "proposals have the model's own probabilities. Leave out --renormalize."
         );
+        if let Some(folder) = self.parser.as_ref().filter(|_| self.proposals().is_some()) {
+            ensure!(
+                Run::is_in(folder) && Run::read(folder)?.settings.model == ModelKind::Parser,
+                "{} is no parser. Give --parser a run folder of `make train-parser`.",
+                folder.display()
+            );
+        }
         let usual = Search::usual(kind, preset);
         let search = Search {
             beam: self.beam.map_or(usual.beam, usize::from),

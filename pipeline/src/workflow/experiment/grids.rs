@@ -98,7 +98,7 @@ pub fn jobs(grid: Grid, given: &Given) -> Result<Vec<Job>> {
 /// A flag that no run would get, or that the grid sets itself, was meant to do something.
 pub fn refuse_unused(grid: Grid, given: &Given) -> Result<()> {
     let (of_others, set_by_the_grid): (_, &[_]) = match grid {
-        Grid::Tpt => (flags_of::<ConversionFlags>(""), &["structure", "order", "lambdas"]),
+        Grid::Tpt => (flags_of::<ConversionFlags>(""), &["structure", "order", "composition", "lambdas"]),
         Grid::Rnng => (flags_of::<PlantingFlags>(""), &["structure", "lambdas"]),
         Grid::Sweep => (flags_of::<SearchFlags>(""), if given.has("lambdas") { &["lambda"] } else { &[] }),
         Grid::Scale => {
@@ -106,7 +106,7 @@ pub fn refuse_unused(grid: Grid, given: &Given) -> Result<()> {
                 [flags_of::<ConversionFlags>(""), flags_of::<PlantingFlags>(""), flags_of::<ScaffoldFlags>("")]
                     .concat();
             flags.retain(|flag| flag.get_long() != Some("heads"));
-            (flags, &["structure", "order", "corpora", "init", "train-words", "dev-text", "sample"])
+            (flags, &["structure", "order", "composition", "corpora", "init", "train-words", "dev-text", "sample"])
         }
     };
     let is_unused = |name: &&str| {

@@ -17,7 +17,7 @@ use crate::{
         Outputs,
         annotate::{self, OF_THE_TEXT},
         given::{Given, flags_of, has},
-        trainer,
+        parsers, trainer,
     },
 };
 
@@ -42,6 +42,10 @@ fn study(given: &Given) -> Result<(Study, PathBuf, Option<Given>)> {
     ensure!(
         given.has("corpus"),
         "name a treebank with --corpus, such as gum. With --text, a parser learns from it and parses that text."
+    );
+    ensure!(
+        !parsers::is_wanted(given)?,
+        "the study's proposals need a --parser. Run `make train-parser` on the treebank, and give its run folder."
     );
     let treebank = super::corpora(given)?.remove(0);
     let name = given.get("text").map(|text| format!("{}-{}", name_of(text.as_ref()), name_of(&treebank)));

@@ -141,7 +141,7 @@ impl Study {
             shared = shared.or("epochs", (!has_a_length).then_some(SMALL_EPOCHS[usize::from(part != self.parts[0])]));
             shared = SMALL_SEARCH
                 .iter()
-                .filter(|_| model.generates_trees())
+                .filter(|_| model.generates_trees() && !self.given.has("particles"))
                 .fold(shared, |shared, (name, value)| shared.or(name, [value]));
         }
         // With its usual tokenizer it would have unknown words, and a perplexity that compares with no other.

@@ -56,7 +56,9 @@ fn write_bounds(f: &mut fmt::Formatter<'_>, bounds: &Bounds, perplexity: f64, sc
     ];
     let halved = Vec::from_iter(halved.into_iter().flatten()).join(" and ");
     bounds.halved.iter().try_for_each(|bound| {
-        writeln!(f, "  with half the {halved}: {bound:.2}, which is {:+.2}%", 100.0 * (bound / perplexity - 1.0))
+        // Adding 0 takes the sign off a change that rounds to none.
+        let change = (1e4 * (bound / perplexity - 1.0)).round() / 100.0 + 0.0;
+        writeln!(f, "  with half the {halved}: {bound:.2}, which is {change:+.2}%")
     })
 }
 
