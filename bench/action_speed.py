@@ -1,7 +1,9 @@
-"""Times PLM, PLM-mask and TG at `small`: training beside the baseline, and then SyntaxGym. Use a quiet machine."""
+"""Times PLM, PLM-mask and TG at `small`: training beside the baseline, then SyntaxGym and BLiMP. Use a quiet machine."""
 
 import json
+import shutil
 import tempfile
+import time
 from functools import partial
 from pathlib import Path
 
@@ -12,7 +14,8 @@ from programs import best_in_turns, reference_folders, run, training_lines
 MODELS = ("plm", "plm-mask", "tg")
 STEPS, WARM_UP_STEPS, BATCH_SIZE = 24, 4, 32
 # A search stops sooner the surer its model is, so it is timed on one that has learnt something.
-EPOCHS_BEFORE_SEARCH, SAMPLED_ITEMS = 2, 34
+EPOCHS_BEFORE_SEARCH, SAMPLED_ITEMS, SAMPLED_PAIRS = 2, 34, 134
+SEARCHES = ("--stop count", "--stop sound", "--stop sound --beam 50")
 
 
 def positions(trainer: Path, dataset: Path) -> dict[str, int]:
@@ -45,15 +48,12 @@ def beginnings(suites: Path, items: set[tuple[str, int]] | None = None) -> int:
     return len(seen)
 
 
-def search(trainer: Path, dataset: Path, model: str, suites: Path) -> str:
-    with tempfile.TemporaryDirectory() as out:
-        run(trainer, "train", model, "--data", dataset, "--out", out, "--epochs", str(EPOCHS_BEFORE_SEARCH))
-        run(trainer, "evaluate", out, "--syntaxgym", suites, "--sample", str(SAMPLED_ITEMS))
-        result = next(Path(out).glob("eval/syntaxgym-*"))
-        seconds = json.loads((result / "result.json").read_text())["cost"]["seconds"]
-        items = {
-            (row["suite"], row["item"]) for row in pyarrow.parquet.read_table(result / "items.parquet").to_pylist()
-        }
+def search(trainer: Path, trained: Path, suites: Path, flags: str) -> str:
+    run(trainer, "evaluate", trained, "--syntaxgym", suites, "--sample", str(SAMPLED_ITEMS), *flags.split())
+    result = next(trained.glob("eval/syntaxgym-*/items.parquet")).parent
+    seconds = json.loads((result / "result.json").read_text())["cost"]["seconds"]
+    items = {(row["suite"], row["item"]) for row in pyarrow.parquet.read_table(result / "items.parquet").to_pylist()}
+    shutil.rmtree(result)
     sampled, whole = beginnings(suites, items), beginnings(suites)
     minutes = seconds * whole / sampled / 60
     return (
@@ -61,8 +61,20 @@ def search(trainer: Path, dataset: Path, model: str, suites: Path) -> str:
     )
 
 
+def proposals(programs: Path, trained: Path, corpus: Path, pairs: Path) -> str:
+    with tempfile.TemporaryDirectory() as scratch:
+        flags = ["--structure", "constituency", "--epochs", "1", "--warmup", "30", "--sample", "1"]
+        flags += ["--corpus", str(corpus), "--data-folder", scratch, "--outputs", scratch]
+        parser = run(programs / "espalier", "train", "parser", *flags).splitlines()[-1]
+        flags = ["--pairs", str(pairs), "--sample", str(SAMPLED_PAIRS), "--proposals", "300", "--parser", parser]
+        start = time.perf_counter()
+        scores = json.loads(run(programs / "espalier-trainer", "evaluate", trained, "--json", *flags))
+    seconds, count = time.perf_counter() - start, sum(one["pairs"] for one in scores["pairs"].values())
+    return f"{seconds:9.1f} s for {count} pairs: {1000 * seconds / count / 60:.1f} minutes for 1,000"
+
+
 def main() -> None:
-    programs, (corpus, suites) = reference_folders(__doc__, "gum", "syntaxgym")
+    programs, (corpus, suites, pairs) = reference_folders(__doc__, "gum", "syntaxgym", "blimp")
     with tempfile.TemporaryDirectory() as scratch:
         dataset, trainer = Path(scratch, "dataset"), programs / "espalier-trainer"
         flags = ["--structure", "constituency", "--tokenizer", "bpe:8192"]
@@ -75,7 +87,11 @@ def main() -> None:
             print(f"  {model:17} {rate:9.1f} positions/s   {rate / baseline:.0%} of that", flush=True)
         print(f"SyntaxGym at 100/10/5, after {EPOCHS_BEFORE_SEARCH} epochs")
         for model in MODELS:
-            print(f"  {model:17} {search(trainer, dataset, model, suites)}", flush=True)
+            trained = Path(scratch, model)
+            run(trainer, "train", model, "--data", dataset, "--out", trained, "--epochs", str(EPOCHS_BEFORE_SEARCH))
+            for way in SEARCHES:
+                print(f"  {model:8} {way:22} {search(trainer, trained, suites, way)}", flush=True)
+        print(f"BLiMP with 300 proposals\n  tg       {proposals(programs, Path(scratch, 'tg'), corpus, pairs)}")
 
 
 if __name__ == "__main__":

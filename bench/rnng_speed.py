@@ -24,9 +24,10 @@ def main() -> None:
         print(f"RNNG base, f32, 64 sentences a batch, {corpus.name}, {hardware}")
         print(f"  training          {ours:9.1f} words/s")
         print(beside_the_limit(ours, "words", FLOPS_A_WORD, hardware))
-        start = time.perf_counter()
-        words = json.loads(run(trainer, "evaluate", out, "--json", "--sample", str(SEARCHED_SENTENCES)))["words"]
-        print(f"  search, 100/10/1  {words / (time.perf_counter() - start):9.1f} words/s    after one epoch")
+        for stop in ("count", "sound"):
+            start, flags = time.perf_counter(), ["--stop", stop, "--sample", str(SEARCHED_SENTENCES)]
+            rate = json.loads(run(trainer, "evaluate", out, "--json", *flags))["words"] / (time.perf_counter() - start)
+            print(f"  search, {stop}     {rate:9.1f} words/s    at 100/10/1, after one epoch")
 
 
 if __name__ == "__main__":
