@@ -12,7 +12,7 @@ use espalier_formats::tokenize::Tokenizer;
 use crate::scorer::{Parser, Scored, Scorer};
 
 /// A smaller portion would end before its batches fill. More portions than threads even out their times.
-const WORDS_IN_A_PORTION: usize = 80;
+const WORDS_IN_A_PORTION: usize = 400;
 const PORTIONS_FOR_A_THREAD: usize = 8;
 
 pub struct ThreadedScorer<S, F> {

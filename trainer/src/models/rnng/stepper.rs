@@ -1,6 +1,9 @@
 //! The RNNG one action at a time, for many hypotheses at once.
 
-use std::cell::RefCell;
+use std::{
+    cell::{Cell, RefCell},
+    collections::HashMap,
+};
 
 use espalier_syntax::transitions::{Action, TransitionSystem};
 use tch::{Device, Kind, Tensor};
@@ -35,8 +38,19 @@ impl Store {
     }
 }
 
+/// Items with the same content have the same vector, whatever lies below them.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Content {
+    /// A label or the start, by its row of the fixed vectors.
+    Fixed(usize),
+    Token(usize),
+    /// By the number of compositions before it.
+    Phrase(usize),
+}
+
 pub struct Item {
     slot: Slot,
+    content: Content,
     actions: Download,
 }
 
@@ -50,6 +64,7 @@ pub struct RnngStepper {
     common_tokens: Linear,
     store: RefCell<Store>,
     slots: Slots,
+    composed: Cell<usize>,
     downloads: Downloads,
 }
 
@@ -73,13 +88,15 @@ impl RnngStepper {
                 hidden: empty(),
             }),
             slots: Slots::default(),
+            composed: Cell::default(),
             downloads: Downloads::default(),
             layers,
         }
     }
 
-    /// Item i lies on the slot `below[i]`. Its vector is row `rows[i]` of the fixed vectors and then the `new` ones.
-    fn items(&self, below: Vec<usize>, rows: Vec<usize>, new: &Tensor) -> Vec<Item> {
+    /// Item i lies on the slot `below[i]`. Its vector is a row of the fixed vectors and then the `new` ones.
+    fn items(&self, below: Vec<usize>, vectors: Vec<(usize, Content)>, new: &Tensor) -> Vec<Item> {
+        let (rows, contents): (Vec<_>, Vec<_>) = vectors.into_iter().unzip();
         let slots = self.slots.take(below.len(), self.store.borrow_mut().tensors());
         let (store, Layers { stack, top, actions, .. }) = (&mut *self.store.borrow_mut(), &self.layers);
         let (parents, parent_rows) = distinct(below.into_iter());
@@ -100,7 +117,8 @@ impl RnngStepper {
         let hidden = top.forward(&upper).relu();
         keep(&mut store.hidden, &hidden);
         let log_probabilities = self.downloads.of_rows(&actions.forward(&hidden).log_softmax(1, None));
-        slots.into_iter().zip(log_probabilities).map(|(slot, actions)| Item { slot, actions }).collect()
+        let item = |((slot, content), actions)| Item { slot, content, actions };
+        slots.into_iter().zip(contents).zip(log_probabilities).map(item).collect()
     }
 
     /// Each phrase comes with the slot of its label.
@@ -138,7 +156,8 @@ impl Stepper for RnngStepper {
         // The state before the start is zeros.
         let empty = self.slots.take(1, self.store.borrow_mut().tensors()).remove(0);
         self.store.borrow_mut().tensors().for_each(|tensor| drop(tensor.get(empty.row as i64).zero_()));
-        let items = self.items(vec![empty.row], vec![start], &self.fixed_vectors.narrow(0, 0, 0));
+        let items =
+            self.items(vec![empty.row], vec![(start, Content::Fixed(start))], &self.fixed_vectors.narrow(0, 0, 0));
         items.into_iter().fold(Stack::default(), |stack, item| stack.pushed((None, item)))
     }
 
@@ -146,20 +165,33 @@ impl Stepper for RnngStepper {
         let (tokens, token_places) = distinct(moves.iter().filter_map(|(_, action)| action.token()));
         let (mut token_places, first_token) = (token_places.into_iter(), self.fixed_vectors.size()[0] as usize);
         let (mut rests, mut rows, mut phrases) = (Vec::new(), Vec::new(), Vec::new());
+        // Hypotheses that differ only further down close the same phrase, which is composed once.
+        let (mut phrase_places, reads_the_top) =
+            (HashMap::new(), matches!(self.layers.composer, Composer::Attention(_)));
         for &(state, action) in moves {
             let (rest, row) = match action {
-                Action::Open { label } => (state, label),
+                Action::Open { label } => (state, (label, Content::Fixed(label))),
                 Action::Close => {
                     let stack::Closed { label: (label, opened), children, rest } = stack::close(state, self.system);
-                    let children = children.iter().map(|item| item.slot.row).collect();
-                    phrases.push((opened.slot.row, Closing { label, children, top: stack::top(state).slot.row }));
-                    (rest, first_token + tokens.len() + phrases.len() - 1)
+                    let (top, contents) =
+                        (stack::top(state).slot.row, Vec::from_iter(children.iter().map(|item| item.content)));
+                    let place =
+                        *phrase_places.entry((label, contents, reads_the_top.then_some(top))).or_insert_with(|| {
+                            let children = children.iter().map(|item| item.slot.row).collect();
+                            phrases.push((opened.slot.row, Closing { label, children, top }));
+                            phrases.len() - 1
+                        });
+                    (rest, (first_token + tokens.len() + place, Content::Phrase(self.composed.get() + place)))
                 }
-                _ => (state, first_token + token_places.next().expect("nothing follows the final action")),
+                _ => {
+                    let place = token_places.next().expect("nothing follows the final action");
+                    (state, (first_token + place, Content::Token(tokens[place])))
+                }
             };
             rests.push(rest);
             rows.push(row);
         }
+        self.composed.update(|count| count + phrases.len());
         let mut new = vec![self.layers.vocabulary.weight.index_select(0, &indices(tokens, self.device))];
         new.extend((!phrases.is_empty()).then(|| self.compose(phrases)));
         let items =
