@@ -23,7 +23,8 @@ def speeds(device: str, scratch: Path, is_rehearsal: bool) -> Iterator[Check]:
     """Each rival is timed, and leaves a trace of other steps."""
     setting, dataset, trace = usual_setting(TRAINER, device), KIT / "gpt2", scratch / "trace.json"
     if is_rehearsal:
-        setting = setting._replace(size="small", batch_size=4, steps=2, is_long=False)
+        # A processor without bf16 takes minutes over it, and the comparisons have already run it.
+        setting = setting._replace(size="small", precision="f32", batch_size=4, steps=2, is_long=False)
     print(f"Speed: {setting}" + (". In a rehearsal these figures mean nothing." if is_rehearsal else ""))
     rates: list[float] = []
 
