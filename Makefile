@@ -11,8 +11,10 @@ Targets
   make train-parser     train a parser on a treebank and evaluate it; annotate does so if there is none
   make preprocess       build a dataset, and remember its corpus, structure and tokenizer
   make train-tpt        train a Tree-Planted Transformer and evaluate it; LAMBDA=0 is the baseline
+  make train-treereg    likewise with TreeReg's loss on hidden states; train-tpt TREEREG=1 has both losses
   make train-rnng       train an RNNG and evaluate it by beam search
   make train-plm        likewise PLM; train-plm-mask and train-tg train PLM-mask and a Transformer Grammar
+  make train-pushdown   likewise Pushdown Layers; train-dtg trains a Dependency Transformer Grammar
   make continue         grow a planted run on plain text: RUN=FOLDER TEXT=FOLDER|FILE SCAFFOLD=replay|self|none
   make probe            compare each head of a model with the trees, for the report: MODEL=gpt2
   make evaluate         score a run or a pretrained model, for the report: MODEL=gpt2
@@ -37,9 +39,10 @@ Variables, given on the command line: make train-tpt LAMBDA=0.1 SEED=1
   A new model  BACKBONE=gpt2|llama DEPTH WIDTH ATTENTION_HEADS QK_NORM=1 TIED_HEAD=0 ZERO_INIT=1
   Checkpoints  SAVE_EVERY SAVE_MINUTES
   Planting     LAMBDA LAYERS HEADS REDUCE DISTANCES TEMPERATURE ROWS
+  TreeReg      TREEREG TREEREG_EVERY TREEREG_LAYER
   Plain text   TEXT DEV_TEXT LAYOUT SCAFFOLD TREEBANK REPLAY_SHARE
   Documents    CONTEXT=document CONTEXT_TOKENS
-  RNNG         ORDER COMPOSITION=lstm|attention
+  RNNG         ORDER=top-down|in-order|arc-standard COMPOSITION=lstm|attention
   Parsing      ENCODER PARSER NAME FORMAT=conllu|brackets PROJECTIVE=1 PRE_SPLIT=1 SHARE=0/4
   Evaluation   SAMPLE SAMPLE_SENTENCES, and for a search BEAM WORD_BEAM FAST_TRACK MAX_OPEN MAX_OPENS_IN_A_ROW RENORMALIZE=1
                STOP=count|sound PARTICLES=1000, and for tight bounds PROPOSALS=300 with a parser of CORPUS or PARSER
@@ -67,7 +70,7 @@ VARIABLES = $(foreach name,$(SETTINGS),$(call escape,$(name)=$(value $(name)))) 
 ESPALIER = exec $(BIN)/espalier make $@ --goals=$(call escape,$(MAKECMDGOALS)) --make=$(call escape,$(MAKE_COMMAND)) \
   --makefile=$(call escape,$(SELF)) -- $(VARIABLES)
 
-WITH_TRAINER := demo $(addprefix train-,tpt rnng plm plm-mask tg parser) annotate continue probe evaluate experiment-tpt experiment-rnng experiment-scale sweep
+WITH_TRAINER := demo $(addprefix train-,tpt treereg rnng plm plm-mask tg pushdown dtg parser) annotate continue probe evaluate experiment-tpt experiment-rnng experiment-scale sweep
 WITHOUT_TRAINER := download preprocess report
 .PHONY: help build pipeline setup $(WITH_TRAINER) $(WITHOUT_TRAINER)
 

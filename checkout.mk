@@ -137,6 +137,7 @@ bench: bench-preprocess bench-parsing bench-gpu-path
 	$(PYTORCH) bench/train_speed.py $(BIN) $(TIMED_CORPUS)
 	$(PYTORCH) bench/rnng_speed.py $(BIN) $(TIMED_CORPUS)
 	$(PYTORCH) bench/scoring_speed.py $(BIN) $(call setting,SYNTAXGYM,$(or $(call typed,REFERENCE),../shared)/data/syntaxgym)
+	$(PYTORCH) bench/families_speed.py $(BIN) $(call setting,REFERENCE,../shared)
 	$(PYTORCH) bench/action_speed.py $(BIN) $(call setting,REFERENCE,../shared)
 	python3 bench/scaffold_speed.py $(BIN) $(call setting,REFERENCE,../shared)
 

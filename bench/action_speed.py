@@ -1,39 +1,19 @@
-"""Times PLM, PLM-mask and TG at `small`: training beside the baseline, then SyntaxGym and BLiMP. Use a quiet machine."""
+"""Times the searches of PLM, PLM-mask and TG at `small`, on SyntaxGym and BLiMP. Use a quiet machine."""
 
 import json
 import shutil
 import tempfile
 import time
-from functools import partial
 from pathlib import Path
 
 import pyarrow.parquet
 
-from programs import best_in_turns, reference_folders, run, training_lines
+from programs import reference_folders, run
 
 MODELS = ("plm", "plm-mask", "tg")
-STEPS, WARM_UP_STEPS, BATCH_SIZE = 24, 4, 32
 # A search stops sooner the surer its model is, so it is timed on one that has learnt something.
 EPOCHS_BEFORE_SEARCH, SAMPLED_ITEMS, SAMPLED_PAIRS = 2, 34, 134
 SEARCHES = ("--stop count", "--stop sound", "--stop sound --beam 50")
-
-
-def positions(trainer: Path, dataset: Path) -> dict[str, int]:
-    """How many each model reads in the timed steps."""
-    rows = {row["sentence_id"]: row for row in pyarrow.parquet.read_table(dataset / "train").to_pylist()}
-    batches = run(trainer, "batches", dataset, str(BATCH_SIZE), str(STEPS)).splitlines()[WARM_UP_STEPS:]
-    timed = [rows[sentence] for batch in batches for sentence in batch.split("\t")]
-    tokens, phrases = sum(len(row["token_ids"]) - 2 for row in timed), sum(row["actions"].count(-2) for row in timed)
-    plm = tokens + 2 * phrases
-    return {"tpt": tokens + len(timed), "plm": plm, "plm-mask": plm, "tg": plm + phrases - len(timed)}
-
-
-def training_rate(trainer: Path, dataset: Path, model: str, read: int) -> float:
-    flags = f"--steps {STEPS} --batch-size {BATCH_SIZE} --precision f32" + " --lambda 0" * (model == "tpt")
-    with tempfile.TemporaryDirectory() as out:
-        run(trainer, "train", model, "--data", dataset, "--out", out, *flags.split())
-        lines = training_lines(Path(out))
-    return read / (lines[-1]["seconds"] - lines[WARM_UP_STEPS - 1]["seconds"])
 
 
 def beginnings(suites: Path, items: set[tuple[str, int]] | None = None) -> int:
@@ -79,12 +59,6 @@ def main() -> None:
         dataset, trainer = Path(scratch, "dataset"), programs / "espalier-trainer"
         flags = ["--structure", "constituency", "--tokenizer", "bpe:8192"]
         run(programs / "espalier-pipeline", "preprocess", corpus, *flags, "--out", dataset)
-        read = positions(trainer, dataset)
-        baseline, *rates = best_in_turns(*(partial(training_rate, trainer, dataset, *each) for each in read.items()))
-        print(f"Training small, f32, {BATCH_SIZE} sentences a batch, {corpus.name}")
-        print(f"  baseline          {baseline:9.1f} positions/s")
-        for model, rate in zip(MODELS, rates, strict=True):
-            print(f"  {model:17} {rate:9.1f} positions/s   {rate / baseline:.0%} of that", flush=True)
         print(f"SyntaxGym at 100/10/5, after {EPOCHS_BEFORE_SEARCH} epochs")
         for model in MODELS:
             trained = Path(scratch, model)

@@ -26,11 +26,15 @@ MODELS = {
     "plm": ("subwords", "plm"),
     "plm-mask": ("subwords", "plm-mask"),
     "tg": ("subwords", "tg"),
+    "treereg": ("subwords", "treereg --treereg-every 1"),
+    "pushdown": ("subwords", "pushdown"),
+    "dtg": ("dependency", "dtg"),
+    "rnng, arcs": ("dependency", "rnng --order arc-standard"),
     "parser": ("both-trees", "parser --encoder encoder"),
 }
 # These are tried in every precision, stopped, and shared between two cards.
 MAIN_MODELS = ("tpt", "rnng", "tg")
-SCORED_MODELS = (*MAIN_MODELS, "rnng, in-order", "plm", "plm-mask")
+SCORED_MODELS = (*MAIN_MODELS, "rnng, in-order", "plm", "plm-mask", "pushdown", "dtg", "rnng, arcs")
 # The largest relative difference in a loss or a gradient norm.
 TOLERANCES = {"f32": 1e-3, "tf32": 1e-2, "bf16": 3e-2}
 TOLERATED_BITS = {"f32": 0.002, "bf16": 0.3}

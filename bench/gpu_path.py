@@ -17,6 +17,8 @@ MODELS = {
     "plm": ("flat-pos", "bpe:8192"),
     "plm-mask": ("flat-pos", "bpe:8192"),
     "tg": ("flat-pos", "bpe:8192"),
+    "pushdown": ("flat-pos", "bpe:8192"),
+    "dtg": ("dependency", "bpe:8192"),
 }
 SHORT_RUN, LONG_RUN, LOADED_STEPS = 2, 12, 200
 SENTENCE = "The keys to the old cabinet that my brother painted last summer are on the table near the window ."

@@ -5,7 +5,7 @@ use std::{env, path::Path};
 use anyhow::{Context, Result};
 use espalier_libtorch::Libtorch;
 
-const SOURCES: [&str; 12] = [
+const SOURCES: [&str; 13] = [
     "src/torch/shim.cpp",
     "src/torch/cuda.cpp",
     "src/torch/cuda_lstm.cpp",
@@ -13,6 +13,7 @@ const SOURCES: [&str; 12] = [
     "src/torch/attention.cpp",
     "src/torch/written_attention.cpp",
     "src/torch/product.cpp",
+    "src/torch/dots.cpp",
     "src/torch/gelu.cpp",
     "src/torch/llama.cpp",
     "src/torch/lstm.cpp",

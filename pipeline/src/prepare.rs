@@ -8,13 +8,14 @@ use espalier_cli::values::choice;
 use espalier_fetch::download::{self, Resource};
 use espalier_formats::{
     dataset::{Manifest, Settings},
-    run::{DatasetUsed, ModelKind, Run, Size},
+    run::{DatasetUsed, ModelClass, ModelKind, Run, Size},
 };
 use espalier_io::{
     files::{self, StagedFolder},
     moved,
 };
 use espalier_syntax::{
+    transitions::Order,
     tree::{Labelling, Shape, Structure},
     treebank::{self, Format, sample},
 };
@@ -72,7 +73,7 @@ struct Choices {
     /// A name under raw/, a treebank to download, or a folder's path [default: sample]
     #[arg(long)]
     corpus: Option<PathBuf>,
-    /// dependency, constituency, binary, none, or a conversion such as flat-pos [default: constituency for brackets, else dependency, or flat-pos for a model that generates trees]
+    /// dependency, constituency, binary, none, or a conversion such as flat-pos [default: constituency for brackets, else dependency, or flat-pos for a model that generates phrases; binary for TreeReg and Pushdown on brackets]
     #[arg(long)]
     structure: Option<Structure>,
     /// A hub name, a folder, bpe:N or words [default: a trained BPE below base, gpt2 from base on, words for the RNNG]
@@ -210,8 +211,9 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
     let measured = measured.filter(|model| Run::is_in(model)).map(|folder| Run::read(&folder)).transpose()?;
     let of_trees = measured.filter(|run| run.settings.model != ModelKind::Tpt && text.is_none());
     let model = of_trees.as_ref().map_or(model, |run| run.settings.model);
+    let order = of_trees.as_ref().map_or(model.orders().first().copied(), |run| run.settings.order);
     ensure!(
-        text.is_none() || model == ModelKind::Tpt,
+        text.is_none() || model.class() == ModelClass::Words,
         "{model} learns from trees, and plain text has none. Give --corpus a treebank in place of --text, or use `make train-tpt`."
     );
     let (raw, processed) = (data_folder.join("raw"), data_folder.join("processed"));
@@ -259,9 +261,13 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
     }
     remembered.structure.take_if(|structure| {
         structure.format().is_some_and(|format| !formats.contains(&format))
-            || model.generates_trees() && !structure.has_phrases()
+            || order.is_some_and(|order| !order.can_spell(*structure))
+            || model == ModelKind::Treereg && *structure == Structure::None
     });
+    let is_of_binary_trees = matches!(model, ModelKind::Treereg | ModelKind::Pushdown);
     let structure = given.structure.or(remembered.structure).unwrap_or(match formats[0] {
+        _ if order == Some(Order::ArcStandard) => Structure::Dependency,
+        _ if is_of_binary_trees && formats.contains(&Format::Brackets) => Structure::Binary,
         Format::Conllu if model.generates_trees() => Structure::Converted(Shape::Flat, Labelling::Pos),
         format => Structure::native(format),
     });

@@ -9,7 +9,7 @@ use espalier_formats::{
 };
 use espalier_syntax::{
     transitions::{Action, Order, TransitionSystem},
-    tree::{ConversionOptions, Structure, actions::Limits},
+    tree::{ConversionOptions, Structure, actions::Limits, binary},
 };
 use serde::{Deserialize, Serialize};
 
@@ -28,23 +28,43 @@ pub struct Grammar {
 impl Grammar {
     pub fn of_dataset(manifest: &Manifest, order: Order) -> Result<Self> {
         let structure = manifest.settings.structure;
-        let limits = manifest.search_limits.with_context(|| {
-            format!(
-                "this model learns phrase structure, and the dataset's structure is {structure}. \
-                 Build it with a conversion such as flat-pos, or from brackets with constituency."
-            )
-        })?;
-        Ok(Self {
+        let (learnt, remedy) = if order == Order::ArcStandard {
+            ("dependency trees as they are", "from CoNLL-U with the structure dependency")
+        } else {
+            ("phrase structure", "with a conversion such as flat-pos, or from brackets with constituency")
+        };
+        let unsuited =
+            || format!("this model learns {learnt}, and the dataset's structure is {structure}. Build it {remedy}.");
+        ensure!(order.can_spell(structure), unsuited());
+        let (labels, limits) = match order.system().own_labels() {
+            Some(own) => (own.iter().map(ToString::to_string).collect(), Limits::default()),
+            None => {
+                let limits = manifest.search_limits.with_context(unsuited)?;
+                let labels = manifest.labels.iter().take(manifest.train_labels).cloned().collect();
+                (labels, if order == Order::InOrder { limits.in_order } else { limits.top_down })
+            }
+        };
+        Ok(Self { order, labels, limits, structure, conversion: manifest.settings.conversion })
+    }
+
+    /// With the labels 0 and 1, unless the order has its own.
+    #[cfg(test)]
+    pub fn tiny(order: Order, max_open: usize, max_opens_in_a_row: usize) -> Self {
+        Self {
             order,
-            labels: manifest.labels.iter().take(manifest.train_labels).cloned().collect(),
-            limits: if order == Order::InOrder { limits.in_order } else { limits.top_down },
-            structure,
-            conversion: manifest.settings.conversion,
-        })
+            labels: order.system().own_labels().unwrap_or(&["0", "1"]).iter().map(ToString::to_string).collect(),
+            limits: Limits { max_open, max_opens_in_a_row },
+            structure: if order == Order::ArcStandard { Structure::Dependency } else { Structure::Constituency },
+            conversion: Default::default(),
+        }
     }
 
     /// `path` is where it was read.
     pub fn check(&self, path: &Path) -> Result<()> {
+        if let Some(own) = self.order.system().own_labels() {
+            ensure!(self.labels == own, "{} needs the labels {}. Restore the file.", path.display(), own.join(", "));
+            return Ok(());
+        }
         ensure!(
             !self.labels.is_empty() && self.limits.max_open > 0 && self.limits.max_opens_in_a_row > 0,
             "{} needs a label, and limits of 1 or more. Restore the file.",
@@ -75,20 +95,37 @@ impl Grammar {
         (self.structure, self.conversion.leaf_phrases) == (settings.structure, settings.conversion.leaf_phrases)
     }
 
-    pub fn relabelling(&self, dataset_labels: &[String]) -> Relabelling {
+    pub fn trees(&self, dataset_labels: &[String]) -> Trees {
         let own = |label| self.labels.iter().position(|own| own == label).map(|index| index as i32);
-        Relabelling(dataset_labels.iter().map(own).collect())
+        match self.order {
+            Order::TopDown | Order::InOrder => Trees::Labelled(dataset_labels.iter().map(own).collect()),
+            Order::ArcStandard => Trees::Heads,
+            Order::Attachments => Trees::Binary,
+        }
     }
 }
 
-/// From a dataset's labels to a model's.
+/// From a dataset's trees to a model's.
 #[derive(Clone)]
-pub struct Relabelling(Vec<Option<i32>>);
+pub enum Trees {
+    /// With the model's index of each of the dataset's labels.
+    Labelled(Vec<Option<i32>>),
+    Binary,
+    Heads,
+}
 
-impl Relabelling {
+impl Trees {
     /// `None` if the tree has a label that the model lacks.
-    pub fn apply(&self, tree: &[i32]) -> Option<Vec<i32>> {
-        tree.iter().map(|&step| usize::try_from(step).map_or(Some(step), |label| self.0[label])).collect()
+    pub fn of(&self, row: &Row) -> Option<Vec<i32>> {
+        match self {
+            Self::Labelled(own) => {
+                row.actions.iter().map(|&step| usize::try_from(step).map_or(Some(step), |label| own[label])).collect()
+            }
+            Self::Binary => {
+                Some(binary::bracketed(row.forks().iter().map(|fork| (fork.start, fork.end)), row.tokens.word_count()))
+            }
+            Self::Heads => Some(row.heads.iter().map(|&head| head.into()).collect()),
+        }
     }
 }
 
@@ -97,25 +134,26 @@ impl Relabelling {
 pub struct Oracle {
     pub system: &'static dyn TransitionSystem,
     pub vocabulary: Vocabulary,
-    relabelling: Relabelling,
+    trees: Trees,
 }
 
 impl Oracle {
-    pub const COLUMNS: Columns = Columns::Actions;
-
     pub fn new(grammar: &Grammar, vocabulary: Vocabulary, dataset_labels: &[String]) -> Self {
-        Self { system: grammar.order.system(), vocabulary, relabelling: grammar.relabelling(dataset_labels) }
+        Self { system: grammar.order.system(), vocabulary, trees: grammar.trees(dataset_labels) }
+    }
+
+    pub fn columns(&self) -> Columns {
+        if matches!(self.trees, Trees::Heads) { Columns::Heads } else { Columns::Actions }
     }
 
     /// Whether the model has every label of the row's tree.
     pub fn covers(&self, row: &Row) -> bool {
-        row.actions
-            .iter()
-            .all(|&step| usize::try_from(step).ok().is_none_or(|label| self.relabelling.0[label].is_some()))
+        let Trees::Labelled(own) = &self.trees else { return true };
+        row.actions.iter().all(|&step| usize::try_from(step).ok().is_none_or(|label| own[label].is_some()))
     }
 
     pub fn actions(&self, row: &Row) -> Option<Vec<Action>> {
-        Some(self.system.actions_of(&self.relabelling.apply(&row.actions)?, &self.vocabulary.words(&row.tokens)))
+        Some(self.system.actions_of(&self.trees.of(row)?, &self.vocabulary.words(&row.tokens)))
     }
 }
 

@@ -23,6 +23,7 @@ pub struct ScoredWord {
 pub struct ParserMeasures {
     /// Since the word before. The word itself is one.
     pub actions: f64,
+    /// Or the items on the stack, in a model that opens no phrases.
     pub open_phrases: f64,
     /// Of those shares, in bits.
     pub entropy: f64,
@@ -59,7 +60,7 @@ pub struct Scored {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Parse {
-    /// The best tree, as a dataset's actions with the model's labels.
+    /// The best tree, as a dataset's actions with the model's labels, or as its heads.
     pub tree: Vec<i32>,
     /// Of all the whole trees that were found.
     pub log_probability: f64,

@@ -20,7 +20,7 @@ pub fn comparisons(experiments: &[Experiment], most_drawn: usize) -> Vec<Compari
         Some((experiment.label.as_str(), *experiment.runs.iter().find(|folder| !folder.maps.is_empty())?))
     });
     let drawn: Vec<Drawn> = drawn.collect();
-    let is_baseline = |(_, folder): &Drawn| folder.lambda() == 0.0;
+    let is_baseline = |(_, folder): &Drawn| folder.lambda() == 0.0 && folder.run.settings.treereg.is_none();
     let teachers = |(_, folder): &Drawn<'_>| {
         folder.maps.iter().map(|map| (map.tree.clone(), map.teacher.clone())).collect::<Vec<_>>()
     };

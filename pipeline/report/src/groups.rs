@@ -65,6 +65,7 @@ pub fn by_words<'a>(runs: &'a [RunFolder]) -> Vec<Vec<Experiment<'a>>> {
             folder.run.words_of_training().map(|words| (2.0 * (words as f64).log2()).round() as i64),
             folder.run.settings.model as u8,
             folder.run.settings.order.map(|order| order as u8),
+            folder.run.settings.treereg.is_some(),
             dataset.structure,
             folder.run.settings.init.is_some(),
             folder.lambda().to_bits(),
@@ -101,7 +102,7 @@ pub fn facts(folder: &RunFolder) -> Vec<(&'static str, String)> {
             .settings
             .flags()
             .into_iter()
-            .filter(|(name, _)| !["seed", "lambda", "scaffold", "init", "preset"].contains(name)),
+            .filter(|(name, _)| !["seed", "lambda", "treereg", "scaffold", "init", "preset"].contains(name)),
     );
     facts
 }
@@ -124,7 +125,8 @@ fn name(folder: &RunFolder, table: &[&RunFolder]) -> String {
     };
     let (title, recipe) = match recipes(&folder.run) {
         Some([_, of_acl]) if settings.planting.as_ref() == Some(&of_acl) => {
-            ("ACL 2024 recipe".to_owned(), Some(of_acl))
+            let with = String::from_iter(settings.treereg.map(|treereg| format!(" with {}", treereg.title())));
+            (format!("ACL 2024 recipe{with}"), Some(of_acl))
         }
         recipes => (settings.model_title(), recipes.map(|[usual, _]| usual)),
     };
@@ -153,7 +155,12 @@ fn name(folder: &RunFolder, table: &[&RunFolder]) -> String {
             let same_model = (other.run.settings.model, other.run.settings.preset) == (settings.model, settings.preset)
                 || ["corpus", "tokenizer"].contains(name);
             let has_no_share = *name == "replay-share" && other.run.settings.scaffold() != settings.scaffold();
-            same_model && !unplanted && !has_no_share && (same_recipe || !PLANTING_RECIPE.contains(name))
+            let has_no_treereg = name.starts_with("treereg") && other.run.settings.treereg.is_none();
+            // The structure tells arcs from phrases already.
+            let has_other_trees =
+                *name == "order" && other.run.dataset.structure.has_phrases() != structure.has_phrases();
+            let is_exempt = unplanted || has_no_share || has_no_treereg || has_other_trees;
+            same_model && !is_exempt && (same_recipe || !PLANTING_RECIPE.contains(name))
         };
         if table.iter().filter(is_peer).any(|other| !facts(other).contains(fact)) {
             label += &format!(", {name} {value}");

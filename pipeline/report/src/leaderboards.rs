@@ -15,7 +15,7 @@ use crate::{
     tables::{Cell, Column, Table},
 };
 
-const WALL_CLOCK: &str = "Costs are wall-clock times, so they compare only on the same, otherwise idle, hardware.";
+pub const WALL_CLOCK: &str = "Costs are wall-clock times, so they compare only on the same, otherwise idle, hardware.";
 
 /// An experiment or a pretrained model.
 pub struct Entry<'a> {

@@ -69,7 +69,7 @@ impl Measurement {
 
     /// In percent.
     pub fn search_errors(&self, experiment: &Experiment) -> Cell {
-        self.of_parsing(experiment, |parsing| Some(100.0 * parsing.search_error_share))
+        self.of_parsing(experiment, |parsing| Some(100.0 * parsing.search_error_share?))
     }
 
     pub fn columns(&self, experiments: &[Experiment]) -> Vec<Column> {
@@ -94,7 +94,13 @@ impl Measurement {
                 })
             }),
             further("Search errors".to_owned(), "% of those sentences", &|one| self.search_errors(one)),
-            further(self.heading("F1"), "of that search", &|one| self.of_parsing(one, |parsing| Some(parsing.f1))),
+            further(self.heading("F1"), "of that search", &|one| {
+                self.of_parsing(one, |parsing| Some(parsing.brackets.filter(|own| !own.unlabelled)?.f1))
+            }),
+            further(self.heading("unlabelled F1"), "against binary trees", &|one| {
+                self.of_parsing(one, |parsing| Some(parsing.brackets.filter(|own| own.unlabelled)?.f1))
+            }),
+            further(self.heading("UAS"), "of that search", &|one| self.of_parsing(one, |parsing| parsing.uas)),
             further(self.heading("joint perplexity"), together, &|one| {
                 self.of_parsing(one, |parsing| parsing.joint_perplexity)
             }),

@@ -60,7 +60,7 @@ fn tally<M>(kind: Kind, seeds: &[(u64, &Stored<M>)], read: fn(&Path) -> Result<U
 }
 
 pub fn of_perplexity(seeds: &[(u64, &Stored<Perplexity>)]) -> Option<Tally> {
-    let errors = seeds.iter().filter_map(|(_, stored)| Some(stored.result.parsing.as_ref()?.search_error_share));
+    let errors = seeds.iter().filter_map(|(_, stored)| stored.result.parsing.as_ref()?.search_error_share);
     let search_errors = errors.reduce(|sum, share| sum + share).map(|sum| sum / seeds.len() as f64);
     Some(Tally { search_errors, ..tally(Kind::Perplexity, seeds, surprisals)? })
 }

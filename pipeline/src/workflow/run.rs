@@ -16,6 +16,7 @@ use espalier_formats::{
     dataset::Manifest,
     run::{ModelKind, Preset, Run},
 };
+use espalier_syntax::{transitions::Order, tree::Structure};
 use log::{info, warn};
 
 use super::{
@@ -139,6 +140,8 @@ impl Plan {
         let is_parser = model == ModelKind::Parser;
         let given = if is_parser { encoder::with_an_encoder(given)? } else { given };
         let given = if model.generates_trees() { parsers::with_one_at_hand(&given)? } else { given };
+        let takes_arcs = given.get("order") == Some(Order::ArcStandard.into());
+        let given = given.or("structure", takes_arcs.then_some(Structure::Dependency));
         let plan = Self { model, given, dataset: ".".into(), then_plain: false, typed: wording::typed().clone() };
         wording::parse::<TrainFlags>(&plan.train_words()?[1..])?;
         wording::parse::<EvaluateFlags>(&plan.evaluate_words("")?[1..])?.scoring(

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use espalier_cli::trainer::SearchFlags;
 use espalier_formats::run::Proposals;
+use espalier_syntax::treebank::Format;
 use espalier_trainer::models::files::{Architecture, ModelFiles};
 use log::warn;
 
@@ -14,7 +15,7 @@ pub fn parser(flags: &SearchFlags, model: &ModelFiles) -> Result<(Option<Proposa
     let files = ModelFiles::open_any(&name)?;
     let Architecture::Parser(config) = &files.architecture else { bail!("{name}/config.json is not a parser's.") };
     let structure = grammar.structure;
-    let (has_them, needed) = if structure.is_converted() {
+    let (has_them, needed) = if structure.format() == Some(Format::Conllu) {
         (config.dependencies.is_some(), "CoNLL-U")
     } else {
         (config.phrases.is_some(), "brackets")

@@ -45,6 +45,8 @@ pub struct Totals {
     pub phrases: usize,
     /// The predicted tokens of the longest sequence.
     pub longest: usize,
+    /// From 1, for a loss that counts only on some. A measure has none.
+    pub step: Option<usize>,
 }
 
 impl Totals {
@@ -82,6 +84,7 @@ impl Add for Totals {
             predicted_tokens: self.predicted_tokens + other.predicted_tokens,
             phrases: self.phrases + other.phrases,
             longest: self.longest.max(other.longest),
+            step: self.step.or(other.step),
         }
     }
 }

@@ -150,6 +150,7 @@ pub fn prefetch<'scope, B: Batcher + 'scope>(
         let (skipped, replayed_tokens) = (share.skipped, of_treebank.totals.predicted_tokens);
         share.add(of_treebank);
         let Share { sequences, totals, .. } = share;
+        let totals = Totals { step: Some(number), ..totals };
         let mut step = Step { number, totals, skipped, replayed_tokens, sequences, prepared: None };
         let limit = hardware.micro_batch_limit.tokens();
         step.prepared =

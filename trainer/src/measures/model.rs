@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use espalier_formats::{
     run::{Cost, Planting, Scoring, Search},
     tokenize::Tokenizer,
@@ -21,8 +21,9 @@ use crate::{
         action_lm::{ActionLm, ActionStepper},
         files::{Architecture, ModelFiles},
         parser::{Parser, ParserProposer},
+        pushdown::{Pushdown, PushdownStepper},
         rnng::{Rnng, RnngStepper},
-        tpt::{Teacher, Tpt},
+        tpt::{StateParser, Teacher, Tpt},
         transformer::{Transformer, WordScorer},
     },
     scorer::{ScoredWord, Scorer},
@@ -34,6 +35,7 @@ enum Loaded {
     Words(Box<Transformer>),
     Rnng(Box<Rnng>),
     Actions(Box<ActionLm>),
+    Pushdown(Box<Pushdown>),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -91,6 +93,11 @@ impl<'a> Model<'a> {
                 model.transformer.backbone.pack_weights(hardware.kernels);
                 Loaded::Actions(Box::new(model))
             }
+            Architecture::Pushdown(config) => {
+                let mut model = self.files.pushdown(config, hardware.device)?;
+                model.pack_weights(hardware.kernels);
+                Loaded::Pushdown(Box::new(model))
+            }
         };
         Ok(self.loaded.get_or_init(|| (model, hardware)))
     }
@@ -100,10 +107,27 @@ impl<'a> Model<'a> {
         let (Loaded::Words(transformer), hardware) = self.get()? else {
             bail!("the model has no attention over words")
         };
-        Ok((Tpt { transformer, teacher: Some(Teacher::of_trees(planting)), frozen: None, context_tokens }, hardware))
+        let teacher = Some(Teacher::of_trees(planting));
+        Ok((Tpt { transformer, teacher, treereg: None, frozen: None, context_tokens }, hardware))
+    }
+
+    /// Given for a run with TreeReg.
+    pub fn state_parser(&self) -> Result<Option<StateParser<'_>>> {
+        let Some(layer) = self.files.treereg().map(|treereg| treereg.layer) else { return Ok(None) };
+        let (Loaded::Words(transformer), hardware) = self.get()? else { return Ok(None) };
+        ensure!(
+            layer < transformer.spec.layers,
+            "the model has no layer {layer} for TreeReg to read. Restore its run.json."
+        );
+        Ok(Some(StateParser { transformer, tokenizer: &self.files.tokenizer, layer, hardware }))
     }
 
     pub fn scorer<'s>(&'s self, scoring: &'s Scoring, input: Input) -> Result<impl Scorer + 's> {
+        let has_limits = scoring.search.is_some_and(|search| search.max_open.or(search.max_opens_in_a_row).is_some());
+        ensure!(
+            !has_limits || self.files.architecture.grammar().is_some_and(|grammar| grammar.order.opens_phrases()),
+            "this model opens no phrases. Leave out --max-open and --max-opens-in-a-row."
+        );
         let (model, hardware) = self.get()?;
         let proposer = scoring.proposals.as_ref().map(|own| self.proposer(own.trees, hardware.device)).transpose()?;
         let own_scorer =
@@ -157,6 +181,16 @@ impl<'a> Model<'a> {
             Loaded::Actions(model) => {
                 let shared = ReadOnly(&**model);
                 let stepper = move || ActionStepper::new(shared.get(), tokenizer.start_id, mode);
+                of_trees.scorer(
+                    stepper,
+                    &model.config.grammar,
+                    Vocabulary::whole(tokenizer),
+                    model.transformer.device(),
+                )
+            }
+            Loaded::Pushdown(model) => {
+                let shared = ReadOnly(&**model);
+                let stepper = move || PushdownStepper::new(shared.get(), [tokenizer.start_id, tokenizer.end_id], mode);
                 of_trees.scorer(
                     stepper,
                     &model.config.grammar,

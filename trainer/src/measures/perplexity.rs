@@ -12,11 +12,12 @@ use espalier_io::hash::WordsHash;
 
 use super::{
     Forecast,
-    parsing::ParseJudge,
+    parsing::{ParseJudge, Source},
     scoring::{LEAVE_IT_OUT, outgrown, sampled},
 };
 use crate::{
     data::{self, Sequence},
+    models::tpt::StateParser,
     scorer::{SENTENCE_BREAK, Scored, ScoredWord, Scorer},
 };
 
@@ -73,6 +74,7 @@ fn of_all(sentences: &[Bounds], words: usize) -> Option<Bounds> {
 
 pub fn measure(
     scorer: &dyn Scorer,
+    state_parser: Option<StateParser>,
     manifest: &Manifest,
     reader: &SplitReader,
     scoring: &Scoring,
@@ -82,10 +84,8 @@ pub fn measure(
     // Without a start token a first word has no probability, and counting it as free would flatter the model.
     let unscored = usize::from(!scoring.start_token);
     let progress = Forecast::new("sentence", scoring.sample.unwrap_or(reader.sentences()), scoring);
-    let mut judge = scorer
-        .parser()
-        .filter(|parser| parser.grammar().has_trees_of(manifest))
-        .map(|parser| ParseJudge::new(parser, &manifest.labels));
+    let source = scorer.parser().map(Source::Search).or(state_parser.map(Source::States));
+    let mut judge = source.and_then(|source| ParseJudge::new(source, manifest));
     let (mut chosen, mut groups) =
         (sampled(reader.sentences(), scoring.sample).into_iter(), reader.groups(Columns::All).peekable());
     let (mut encoder, mut bounds) = (Encoder::new(scorer.tokenizer()), Vec::new());

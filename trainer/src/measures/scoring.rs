@@ -21,7 +21,7 @@ pub fn outgrown(words: &[String], advice: &str) -> anyhow::Error {
     let (count, beginning) = (words.len(), words[..words.len().min(QUOTED_WORDS)].join(" "));
     anyhow::anyhow!(
         "the sentence of {count} words that starts {beginning:?} outgrows the model's context, \
-         which must hold its tokens and its tree's brackets. {advice}"
+         which must hold its tokens and any brackets or arcs. {advice}"
     )
 }
 

@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 use espalier_fetch::hub::Location;
 use espalier_formats::{
     dataset::Row,
-    run::{ModelClass, ModelKind, Preset, Run},
+    run::{ModelClass, ModelKind, Preset, Run, TreeReg},
     tokenize::Tokenizer,
 };
 use espalier_io::{files, hash};
@@ -24,6 +24,7 @@ use super::{
     Parameters,
     action_lm::{self, ActionLm},
     parser::{self, EncoderConfig},
+    pushdown::{self, Pushdown},
     rnng::{self, Rnng},
     tensor_file,
     transformer::{self, Transformer},
@@ -37,6 +38,7 @@ pub enum Architecture {
     Words(transformer::Config),
     Rnng(rnng::Config),
     Actions(action_lm::Config),
+    Pushdown(pushdown::Config),
     Parser(parser::Config),
 }
 
@@ -46,6 +48,7 @@ impl Architecture {
             Self::Words(_) => ModelKind::Tpt,
             Self::Rnng(_) => ModelKind::Rnng,
             Self::Actions(config) => config.model_type.into(),
+            Self::Pushdown(_) => ModelKind::Pushdown,
             Self::Parser(_) => ModelKind::Parser,
         }
     }
@@ -56,6 +59,7 @@ impl Architecture {
             Self::Words(_) | Self::Parser(_) => None,
             Self::Rnng(config) => Some(&config.grammar),
             Self::Actions(config) => Some(&config.grammar),
+            Self::Pushdown(config) => Some(&config.grammar),
         }
     }
 
@@ -64,6 +68,7 @@ impl Architecture {
             Self::Words(config) => Some(config),
             Self::Rnng(_) | Self::Parser(_) => None,
             Self::Actions(config) => Some(&config.transformer),
+            Self::Pushdown(config) => Some(&config.transformer),
         }
     }
 }
@@ -126,6 +131,7 @@ impl ModelFiles {
             ModelClass::Words => Architecture::Words(transformer::Config::read(&path)?),
             ModelClass::Rnng => Architecture::Rnng(rnng::Config::read(&path)?),
             ModelClass::Actions(_) => Architecture::Actions(action_lm::Config::read(&path)?),
+            ModelClass::Pushdown => Architecture::Pushdown(pushdown::Config::read(&path)?),
             ModelClass::Parser => Architecture::Parser(parser::Config::read(&path)?),
         };
         Self::with(architecture, location, run)
@@ -143,6 +149,7 @@ impl ModelFiles {
             Architecture::Words(config) => (tokenizer.vocabulary_size(), config.spec().vocabulary),
             Architecture::Rnng(config) => (Vocabulary::new(&tokenizer).size, config.vocab_size),
             Architecture::Actions(config) => (tokenizer.vocabulary_size(), config.symbols().tokens),
+            Architecture::Pushdown(config) => (tokenizer.vocabulary_size(), config.transformer.spec().vocabulary),
             Architecture::Parser(config) => (tokenizer.vocabulary_size(), config.encoder.vocab_size as usize),
         };
         ensure!(
@@ -155,6 +162,10 @@ impl ModelFiles {
 
     pub fn preset(&self) -> Preset {
         self.run.as_ref().map(|run| run.settings.preset).unwrap_or_default()
+    }
+
+    pub fn treereg(&self) -> Option<TreeReg> {
+        self.run.as_ref()?.settings.treereg
     }
 
     pub fn longest_context(&self) -> Option<usize> {
@@ -194,6 +205,9 @@ impl ModelFiles {
             )),
             Architecture::Parser(config) => hash::of_value(&(weights, config, tokenizer)),
             Architecture::Rnng(config) => hash::of_value(&(weights, &config.grammar, tokenizer)),
+            Architecture::Pushdown(pushdown::Config { grammar, transformer, .. }) => {
+                hash::of_value(&(weights, transformer.spec().heads, transformer.formulas(), grammar, tokenizer))
+            }
             Architecture::Actions(action_lm::Config { model_type, grammar, transformer, .. }) => {
                 let hash = hash::of_value(&(weights, model_type, transformer.spec().heads, grammar, tokenizer))?;
                 // The first release left the formulas out, and there only --init could give a run others than the usual ones.
@@ -212,14 +226,22 @@ impl ModelFiles {
 
     pub fn action_lm(&self, config: &action_lm::Config, device: Device) -> Result<ActionLm> {
         let model = ActionLm::new(config.clone(), Parameters::to_be_loaded(device));
-        tensor_file::load(&self.weights, model.transformer.parameters.named(), |name| Some(name.to_owned()))
-            .map(|()| model)
+        self.load(&model.transformer.parameters).map(|()| model)
+    }
+
+    pub fn pushdown(&self, config: &pushdown::Config, device: Device) -> Result<Pushdown> {
+        let model = Pushdown::new(config.clone(), Parameters::to_be_loaded(device));
+        self.load(&model.transformer.parameters).map(|()| model)
     }
 
     pub fn rnng(&self, config: &rnng::Config, device: Device) -> Result<Rnng> {
         let model = Rnng::new(config.clone(), device);
-        tensor_file::load(&self.weights, model.parameters.named(), |name| Some(name.to_owned()))?;
-        Ok(model)
+        self.load(&model.parameters).map(|()| model)
+    }
+
+    /// Under their own names.
+    fn load(&self, parameters: &Parameters) -> Result<()> {
+        tensor_file::load(&self.weights, parameters.named(), |name| Some(name.to_owned()))
     }
 }
 

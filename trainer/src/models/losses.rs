@@ -8,7 +8,8 @@ use crate::torch::Hardware;
 pub const OBJECTIVE: &str = "objective";
 pub const NEXT_WORD: &str = "next_word";
 pub const ATTENTION: &str = "attention";
-/// Of all actions, divided by the tokens as the next-word loss is.
+pub const TREEREG: &str = "treereg";
+/// Of all actions or attachments, divided by the tokens as the next-word loss is.
 pub const ACTION: &str = "action";
 
 /// Scalars on the device: what training minimizes, and then the terms. Empty for no sentences.

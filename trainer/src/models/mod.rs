@@ -2,9 +2,11 @@
 
 pub mod action_lm;
 pub mod files;
+mod lists;
 mod losses;
 mod parameters;
 pub mod parser;
+pub mod pushdown;
 pub mod rnng;
 pub mod tensor_file;
 pub mod tpt;
@@ -17,7 +19,7 @@ use espalier_formats::run::Precision;
 use tch::Device;
 
 use crate::{data::Batcher, torch::Kernels};
-pub use losses::{ACTION, ATTENTION, Losses, NEXT_WORD, OBJECTIVE};
+pub use losses::{ACTION, ATTENTION, Losses, NEXT_WORD, OBJECTIVE, TREEREG};
 pub use parameters::{ParameterRole, Parameters, Start};
 
 #[derive(Clone, Copy, PartialEq)]

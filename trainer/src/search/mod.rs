@@ -8,6 +8,8 @@ mod particles;
 mod rules;
 mod scorer;
 mod sentences;
+#[cfg(test)]
+mod short_sentence_tests;
 mod slots;
 #[cfg(test)]
 mod tests;
@@ -19,7 +21,7 @@ use espalier_syntax::transitions::Action;
 
 use crate::torch::{Download, Downloads};
 pub use scorer::SearchScorer;
-pub use slots::{Slot, Slots, distinct};
+pub use slots::{Slot, Slots, distinct, once_each};
 pub use threads::ThreadedScorer;
 
 /// Bounds the memory of a step's softmax over the vocabulary.
@@ -54,7 +56,10 @@ pub trait Stepper {
     fn tokens(&self, queries: &[(&Self::State, usize)]) -> Download;
 
     /// At least what `tokens` gives, at less cost. The closer it is, the fewer tokens are asked for.
-    fn token_bounds(&self, queries: &[(&Self::State, usize)]) -> Download;
+    /// A model whose states have their softmax over the tokens already needs no other.
+    fn token_bounds(&self, queries: &[(&Self::State, usize)]) -> Download {
+        self.tokens(queries)
+    }
 
     fn downloads(&self) -> &Downloads;
 

@@ -40,7 +40,8 @@ impl Rules {
     pub fn choices(&self, at: ParserState, words_remain: bool, all: &[f32]) -> impl Iterator<Item = (Action, f64)> {
         let is_legal = move |action| self.system.is_legal(&at, action, self.limits, words_remain);
         let may_open = is_legal(Action::Open { label: 0 });
-        let paired = self.actions.iter().copied().zip(all.iter().copied().map(f64::from));
+        let attachments = (0..).map(|spans| Action::Attach { spans });
+        let paired = self.actions.iter().copied().chain(attachments).zip(all.iter().copied().map(f64::from));
         let legal = paired
             .filter(move |&(action, _)| if let Action::Open { .. } = action { may_open } else { is_legal(action) });
         let total = if self.renormalize { log_sum(legal.clone().map(|(_, log_p)| log_p)) } else { 0.0 };

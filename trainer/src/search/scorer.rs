@@ -60,7 +60,8 @@ impl<M: Stepper> SearchScorer<'_, M> {
     ) -> Result<Vec<Option<(Found, Bounds)>>> {
         let (rules, mut united) = (self.rules(), vec![None; sentences.len()]);
         // A pair's two sentences then share the beginnings of their trees.
-        let mut sorted = Vec::from_iter((0..sentences.len()).filter(|&at| words[at].len() <= self.model.most_tokens()));
+        let fits = |&at: &usize| words[at].iter().map(Vec::len).sum::<usize>() <= self.model.most_tokens();
+        let mut sorted = Vec::from_iter((0..sentences.len()).filter(fits));
         sorted.sort_by_key(|&at| sentences[at]);
         let work = |some: &[usize]| some.iter().map(|&at| words[at].len()).sum::<usize>() as f64;
         for portion in sorted.chunks(PROPOSALS_AT_A_TIME.div_ceil(proposer.count())) {
@@ -94,14 +95,19 @@ impl<M: Stepper> SearchScorer<'_, M> {
     }
 
     fn scored(&self, Found { prefixes, measures, best, .. }: Found, bounds: Bounds, tokens: &Tokens) -> Scored {
-        let prefix = |words: usize| words.checked_sub(1).map_or(0.0, |last| prefixes[last]);
-        let word = |at: usize| ScoredWord {
-            parser: measures.get(at - 1).copied(),
-            ..ScoredWord::new((prefix(at - 1) - prefix(at)) / LN_2, self.tokenizer, tokens, at)
+        let (system, words) = (self.grammar.order.system(), self.vocabulary.words(tokens));
+        let prefix = |steps: usize| steps.checked_sub(1).map_or(0.0, |last| prefixes[last]);
+        let mut steps = (0..).map(|step| ScoredWord {
+            bits: (prefix(step) - prefix(step + 1)) / LN_2,
+            parser: measures.get(step).copied(),
+            ..ScoredWord::default()
+        });
+        let word = |(at, own): (usize, &Vec<usize>)| {
+            let all = ScoredWord::total(steps.by_ref().take(if system.acts_inside_words() { own.len() } else { 1 }));
+            ScoredWord { parser: all.parser, ..ScoredWord::new(all.bits, self.tokenizer, tokens, at) }
         };
-        let tree = self.grammar.order.system().tree_of(&best);
-        let parse = Parse { tree, log_probability: prefix(prefixes.len()), bounds };
-        Scored { words: (1..=tokens.word_count()).map(word).collect(), parse: Some(parse) }
+        let parse = Parse { tree: system.tree_of(&best, &words), log_probability: prefix(prefixes.len()), bounds };
+        Scored { words: (1..).zip(&words).map(word).collect(), parse: Some(parse) }
     }
 }
 
@@ -118,6 +124,11 @@ impl<M: Stepper> Scorer for SearchScorer<'_, M> {
         let tokens = sentences.iter().map(|words| encoder.encode(words)).collect::<Result<Vec<_>>>()?;
         let words = Vec::from_iter(tokens.iter().map(|tokens| self.vocabulary.words(tokens)));
         let (rules, searches, mut done, mut told) = (self.rules(), self.searches(), 0.0, 0);
+        let in_steps = |words: &Sentence| match rules.system.acts_inside_words() {
+            true => words.iter().flatten().map(|&token| vec![token]).collect(),
+            false => words.clone(),
+        };
+        let steps = Vec::from_iter(words.iter().map(in_steps));
         // Sentences finish in bursts, so the work is told as it goes, in sentences' worth.
         let worth_of_a_pass = sentences.len() as f64 / (searches.len() + usize::from(self.proposer.is_some())) as f64;
         let mut by_shares = |share: f64| {
@@ -128,7 +139,7 @@ impl<M: Stepper> Scorer for SearchScorer<'_, M> {
         let search = |&settings: &Search| {
             let (hypotheses_at_a_time, keeps_histories) = (self.hypotheses_at_a_time, self.proposer.is_some());
             Searcher { model: &self.model, rules: &rules, settings, hypotheses_at_a_time, keeps_histories }
-                .search(&words, &mut by_shares)
+                .search(&steps, &mut by_shares)
         };
         let mut searched = Vec::from_iter(searches.iter().map(search));
         let found = match self.proposer.as_deref() {

@@ -58,7 +58,7 @@ fn distinct_beginnings(mut sentences: Vec<&Sentence>) -> usize {
 }
 
 /// Of the hypotheses that have reached a word, whose probabilities add up to `prefix`.
-fn measures<State>(kept: &[Hypothesis<State>], prefix: f64) -> ParserMeasures {
+fn measures<State>(rules: &Rules, kept: &[Hypothesis<State>], prefix: f64) -> ParserMeasures {
     let mean = |value: &dyn Fn(&Hypothesis<State>) -> f64| {
         kept.iter().map(|one| (one.log_p - prefix).exp() * value(one)).sum::<f64>()
     };
@@ -69,7 +69,7 @@ fn measures<State>(kept: &[Hypothesis<State>], prefix: f64) -> ParserMeasures {
     };
     ParserMeasures {
         actions: mean(&|one| since_the_last_word(&one.history) as f64),
-        open_phrases: mean(&|one| one.parser.open_phrases() as f64),
+        open_phrases: mean(&|one| rules.system.unfinished(&one.parser) as f64),
         entropy: mean(&|one| prefix - one.log_p) / std::f64::consts::LN_2,
     }
 }
@@ -149,7 +149,7 @@ impl<M: Stepper> Searcher<'_, M> {
         let prefix = log_sum(kept.iter().map(|hypothesis| hypothesis.log_p));
         found.prefixes.push(prefix);
         if words_left > 0 {
-            found.measures.push(measures(kept, prefix));
+            found.measures.push(measures(self.rules, kept, prefix));
         } else {
             found.best = kept.first().map(|best| best.history.to_vec()).unwrap_or_default();
         }

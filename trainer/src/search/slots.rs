@@ -3,9 +3,11 @@
 use std::{
     cell::{Cell, RefCell},
     collections::HashMap,
+    hash::Hash,
     rc::Rc,
 };
 
+use espalier_syntax::transitions::Action;
 use tch::Tensor;
 
 /// It is given back when it is dropped.
@@ -42,7 +44,7 @@ impl Slots {
 }
 
 /// The distinct values, and each value's place among them.
-pub fn distinct(values: impl Iterator<Item = usize>) -> (Vec<usize>, Vec<usize>) {
+pub fn distinct<T: Copy + Eq + Hash>(values: impl Iterator<Item = T>) -> (Vec<T>, Vec<usize>) {
     let (mut seen, mut distinct) = (HashMap::new(), Vec::new());
     let mut place = |value| {
         *seen.entry(value).or_insert_with(|| {
@@ -52,4 +54,15 @@ pub fn distinct(values: impl Iterator<Item = usize>) -> (Vec<usize>, Vec<usize>)
     };
     let places = values.map(&mut place).collect();
     (distinct, places)
+}
+
+/// The states after the moves, with each distinct move made once: sentences that part at a word make the same ones before it.
+pub fn once_each<S>(moves: &[(&Rc<S>, Action)], make: impl FnOnce(&[(&Rc<S>, Action)]) -> Vec<Rc<S>>) -> Vec<Rc<S>> {
+    let (_, places) = distinct(moves.iter().map(|&(state, action)| (Rc::as_ptr(state), action)));
+    let mut firsts = Vec::new();
+    for (&one, &place) in moves.iter().zip(&places) {
+        firsts.extend((place == firsts.len()).then_some(one));
+    }
+    let states = make(&firsts);
+    places.into_iter().map(|place| states[place].clone()).collect()
 }

@@ -3,10 +3,7 @@
 use espalier_formats::run::{Composition, Search, Stop};
 use espalier_syntax::{
     transitions::{Action, Order},
-    tree::{
-        Structure,
-        actions::{CLOSE, Limits, WORD},
-    },
+    tree::actions::{CLOSE, Limits, WORD},
 };
 use rand::Rng;
 use tch::Device;
@@ -26,26 +23,17 @@ use crate::{
         Mode,
         action_lm::{
             ActionStepper,
-            tests::{KINDS, tiny},
+            tests::{KINDS, order_of, tiny},
         },
+        pushdown::{self, PushdownStepper},
         rnng::{Config, Rnng, RnngStepper},
     },
 };
 
-const ORDERS: [Order; 2] = [Order::TopDown, Order::InOrder];
+const ORDERS: [Order; 4] = [Order::TopDown, Order::InOrder, Order::ArcStandard, Order::Attachments];
 /// More than the softmax that bounds a token's probability covers.
 const TOKENS: usize = 300;
 const LABELS: usize = 2;
-
-fn grammar(order: Order, max_open: usize, max_opens_in_a_row: usize) -> Grammar {
-    Grammar {
-        order,
-        labels: (0..LABELS).map(|label| label.to_string()).collect(),
-        limits: Limits { max_open, max_opens_in_a_row },
-        structure: Structure::Constituency,
-        conversion: Default::default(),
-    }
-}
 
 fn rnng(grammar: &Grammar, composition: Composition, device: Device) -> RnngStepper {
     let rnng = Rnng::new(Config::new(6, TOKENS, composition, grammar.clone()), device);
@@ -56,10 +44,16 @@ fn rnng(grammar: &Grammar, composition: Composition, device: Device) -> RnngStep
 /// Runs the check on every model that has the grammar's order.
 macro_rules! for_each_model {
     ($grammar:expr, $device:expr, |$model:ident| $check:block) => {
-        for $model in [Composition::Lstm, Composition::Attention].map(|own| rnng($grammar, own, $device)) {
+        if $grammar.order == Order::Attachments {
+            let pushdown = pushdown::tests::tiny(TOKENS, $device);
+            let $model = PushdownStepper::new(&pushdown, [0, 1], Mode::Measure);
             $check
+        } else {
+            for $model in [Composition::Lstm, Composition::Attention].map(|own| rnng($grammar, own, $device)) {
+                $check
+            }
         }
-        for kind in KINDS.into_iter().filter(|_| $grammar.order == Order::TopDown) {
+        for kind in KINDS.into_iter().filter(|&kind| $grammar.order == order_of(kind)) {
             let transformer = tiny(kind, $grammar.clone(), TOKENS, $device);
             let $model = ActionStepper::new(&transformer, 0, Mode::Measure);
             $check
@@ -67,7 +61,7 @@ macro_rules! for_each_model {
     };
 }
 
-fn searched(
+pub(super) fn searched(
     model: &impl Stepper,
     grammar: &Grammar,
     settings: Search,
@@ -121,7 +115,7 @@ fn a_very_wide_search_and_all_proposals_give_the_sum_over_all_trees_and_the_best
         (Order::InOrder, vec![vec![5, 6]], [3, 3], 3),
         (Order::InOrder, vec![vec![7, 299], vec![0]], [2, 2], 4),
     ] {
-        let grammar = grammar(order, max_open, max_in_a_row);
+        let grammar = Grammar::tiny(order, max_open, max_in_a_row);
         let mut all: Vec<_> =
             trees(words.len(), depth).iter().map(|tree| order.system().actions_of(tree, &words)).collect();
         all.retain(|actions| is_within(actions, grammar.limits));
@@ -222,7 +216,7 @@ fn sentences_filtered_together_get_what_a_plain_filter_gives_each() {
         [&[5, 299, 7][..], &[5, 299, 8, 1], &[4]].map(|words| Vec::from_iter(words.iter().map(|&word| vec![word])));
     let mut compared = 0;
     for (grammar, particles) in
-        ORDERS.into_iter().flat_map(|order| [13, 61].map(|particles| (grammar(order, 4, 2), particles)))
+        ORDERS.into_iter().flat_map(|order| [13, 61].map(|particles| (Grammar::tiny(order, 4, 2), particles)))
     {
         let settings = Search::default().with_particles(particles);
         for_each_model!(&grammar, Device::Cpu, |model| {
@@ -245,7 +239,7 @@ fn are_close(found: &[f64], expected: &[f64]) -> bool {
 
 #[test]
 fn parser_measures_are_means_over_the_hypotheses_that_reach_the_word() {
-    let (_no_gradients, grammar) = (tch::no_grad_guard(), grammar(Order::TopDown, 2, 2));
+    let (_no_gradients, grammar) = (tch::no_grad_guard(), Grammar::tiny(Order::TopDown, 2, 2));
     let (model, words) = (rnng(&grammar, Composition::Lstm, Device::Cpu), vec![vec![5, 6]]);
     // The word lies under one phrase or two, each with one of two labels.
     let all = Vec::from_iter(trees(1, 2).iter().map(|tree| grammar.order.system().actions_of(tree, &words)));
@@ -307,12 +301,14 @@ fn on_a_gpu_too_and_a_round_waits_twice_at_most() {
     on_the_stand_in(|gpu| {
         compare_with_a_plain_search(gpu);
         let (_no_gradients, words) = (tch::no_grad_guard(), [&[7][..], &[299, 4, 4, 12], &[0, 1], &[]]);
-        for grammar in ORDERS.map(|order| grammar(order, 6, 3)) {
+        for grammar in ORDERS.map(|order| Grammar::tiny(order, 6, 3)) {
             let settings = Search { beam: 20, word_beam: 5, fast_track: 2, ..Search::default() };
             for_each_model!(&grammar, gpu, |model| {
                 let (rules, mut kept, mut waits) =
                     (Rules::new(&grammar, &settings), vec![Hypothesis::new(model.begin())], Vec::new());
                 for tokens in words {
+                    let tokens =
+                        if grammar.order == Order::Attachments { &tokens[..tokens.len().min(1)] } else { tokens };
                     let mut search = [Beam::new(kept, tokens, settings)];
                     while !search[0].is_done() {
                         waits.push(counted(|| Beam::round(&model, &rules, &mut search))[1]);
@@ -332,7 +328,10 @@ fn compare_with_a_plain_search(device: Device) {
     let mut sentences: Vec<Sentence> = [1, 4, 6].map(|length| (0..length).map(&mut word).collect()).into();
     sentences.extend([sentences[2][..3].to_vec(), sentences[1].clone()]);
     for order in ORDERS {
-        let grammar = grammar(order, 6, 3);
+        let grammar = Grammar::tiny(order, 6, 3);
+        if order.system().acts_inside_words() {
+            sentences.iter_mut().flatten().for_each(|tokens| tokens.truncate(1));
+        }
         for (beam, word_beam, fast_track, renormalize, stop) in [
             (1, 1, 1, false, Stop::Count),
             (12, 3, 1, false, Stop::Count),
@@ -371,12 +370,12 @@ fn a_long_sentence_gets_a_parse_under_the_narrowest_settings() {
         (1, filter),
         (99, filter),
     ];
-    for (order, (limit, settings)) in ORDERS.into_iter().flat_map(|order| ways.map(|way| (order, way))) {
-        let grammar = grammar(order, limit, limit.min(5));
+    for (order, (limit, settings)) in ORDERS[..2].iter().flat_map(|&order| ways.map(|way| (order, way))) {
+        let grammar = Grammar::tiny(order, limit, limit.min(5));
         let model = rnng(&grammar, Composition::Lstm, Device::Cpu);
         let found = searched(&model, &grammar, settings, std::slice::from_ref(&words), 1).remove(0);
         assert!(found.prefixes.len() == 151 && found.prefixes.iter().all(|prefix| prefix.is_finite()));
-        assert_eq!(order.system().actions_of(&order.system().tree_of(&found.best), &words), found.best);
+        assert_eq!(order.system().actions_of(&order.system().tree_of(&found.best, &words), &words), found.best);
         let joint = follow(&model, &Rules::new(&grammar, &settings), &[found.best], 1)[0].joint.own;
         // A filter adds up all that finish, where a word beam of 1 keeps the best alone.
         let others = found.prefixes[150] - joint;
@@ -390,7 +389,7 @@ fn only_sentences_whose_words_or_kept_brackets_outgrow_the_context_are_given_up(
     // The context is 256, of which the start and the one open of a flat tree take 2.
     let sentences = [3, 254, 255].map(|words| vec![vec![7]; words]);
     for (max_open, expected) in [(1, [false, false, true]), (3, [false, true, true])] {
-        let grammar = grammar(Order::TopDown, max_open, max_open);
+        let grammar = Grammar::tiny(Order::TopDown, max_open, max_open);
         let transformer = tiny(KINDS[0], grammar.clone(), TOKENS, Device::Cpu);
         let settings = Search { beam: 6, word_beam: 3, ..Search::default() };
         let found = searched(&ActionStepper::new(&transformer, 0, Mode::Measure), &grammar, settings, &sentences, 3);

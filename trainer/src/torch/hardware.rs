@@ -96,9 +96,7 @@ impl Hardware {
 
     /// All that decides how long the work takes.
     pub fn described(&self) -> String {
-        let size = self.group.size();
-        let processes = if size > 1 { format!(" in each of {size} processes") } else { String::new() };
-        format!("{}, {} thread(s){processes}", self.device_name(), self.threads)
+        espalier_formats::run::described_hardware(&self.device_name(), self.threads, self.group.size())
     }
 
     fn allow_tf32(&self, allowed: bool) {

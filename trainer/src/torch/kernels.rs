@@ -131,6 +131,14 @@ pub fn rms_norm(x: &Tensor, gain: Option<&Tensor>, epsilon: f64, kind: Kind) -> 
     }
 }
 
+/// [pair]: the dot product of each pair's row of `left` with its row of `right`. Both are in f32.
+pub fn paired_dots([left, right]: [&Tensor; 2], [left_rows, right_rows]: [&Tensor; 2]) -> Tensor {
+    if left.device() == Device::Cpu {
+        return shim::cpu_paired_dots([left, right, left_rows, right_rows]);
+    }
+    (left.index_select(0, left_rows) * right.index_select(0, right_rows)).sum_dim_intlist(1, false, None)
+}
+
 /// From [slot, 2 * width], the gates and then the values, to [slot, width].
 pub fn swiglu(x: &Tensor) -> Tensor {
     if x.device() == Device::Cpu {

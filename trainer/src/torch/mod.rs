@@ -20,7 +20,7 @@ pub use distributed::{GradientSum, Mpi, Nccl, ProcessGroup};
 pub use failures::{catching_errors, failure_to_show};
 pub use graph::{Graph, graph_members};
 pub use hardware::{Hardware, HardwareRequest};
-pub use kernels::{Kernels, gelu, rms_norm, swiglu};
+pub use kernels::{Kernels, gelu, paired_dots, rms_norm, swiglu};
 pub use memory::{MicroBatchLimit, if_memory_lasts};
 pub use optional::{GRAPHS, SIDE_STREAMS};
 pub use precision::Work;

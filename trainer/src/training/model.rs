@@ -15,6 +15,7 @@ use crate::{
         action_lm::{ActionLm, ActionTraining},
         files::{Architecture, ModelFiles},
         parser::{Parser, ParserTraining},
+        pushdown::{Pushdown, PushdownTraining},
         rnng::{Rnng, RnngTraining},
         tpt::{Teacher, Tpt},
         transformer::Transformer,
@@ -50,8 +51,9 @@ pub fn train(
                     Teacher::new(planting, &site.treebank.unwrap_or(dataset).manifest.distance_histogram, settings.seed)
                 }
             });
-            let (teacher, context_tokens) = (teacher.transpose()?, settings.context_tokens);
-            steps::train(&Tpt { transformer, teacher, frozen: frozen.as_ref(), context_tokens }, dataset, run, site)
+            let (teacher, treereg, context_tokens) = (teacher.transpose()?, settings.treereg, settings.context_tokens);
+            let model = Tpt { transformer, teacher, treereg, frozen: frozen.as_ref(), context_tokens };
+            steps::train(&model, dataset, run, site)
         }
         Architecture::Rnng(config) => {
             let oracle = Oracle::new(&config.grammar, Vocabulary::new(&dataset.tokenizer()?), &manifest.labels);
@@ -72,6 +74,17 @@ pub fn train(
                 None => ActionLm::new(config, Parameters::new(device)),
             };
             steps::train(&ActionTraining { model, oracle, start_id: tokenizer.start_id }, dataset, run, site)
+        }
+        Architecture::Pushdown(config) => {
+            let mut config = config.clone();
+            config.transformer.set_dropout(settings.dropout);
+            let oracle = Oracle::new(&config.grammar, Vocabulary::whole(&dataset.tokenizer()?), &manifest.labels);
+            token_counts::check_and_count(dataset, &oracle, site.hardware.group)?;
+            let model = match start {
+                Some(start) => start.pushdown(&config, device)?,
+                None => Pushdown::new(config, Parameters::new(device)),
+            };
+            steps::train(&PushdownTraining { model, oracle }, dataset, run, site)
         }
         Architecture::Parser(config) => {
             let parser = Parser::untrained(config, &start.context("a parser needs an encoder")?.weights, device)?;

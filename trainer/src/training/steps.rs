@@ -25,7 +25,7 @@ use super::{
 };
 use crate::{
     data::{self, Batcher, Purpose, Sampler},
-    models::{ATTENTION, Losses, Mode, NEXT_WORD, OBJECTIVE, Trainable},
+    models::{ATTENTION, Losses, Mode, NEXT_WORD, OBJECTIVE, TREEREG, Trainable},
     torch::{Hardware, ProcessGroup, Trace},
 };
 
@@ -118,10 +118,15 @@ pub fn train<M: Trainable>(model: &M, dataset: &Dataset, run: &Run, site: &Site)
     let (dev, treebank_dev) = (dev_of(Some(dataset))?, dev_of(site.treebank)?);
     let measure =
         |split: Option<&_>| split.map(|split| hardware.without_tf32(|| losses_on(model, split, hardware))).transpose();
-    // The next-word loss is the dataset's, and the attention loss that of whichever has trees.
+    // The next-word loss is the dataset's, and those of trees are of whichever has them.
     let dev_losses = |own: Option<&_>, treebank: Option<&_>| -> Result<_> {
         let mut losses = measure(own)?.unwrap_or_default();
-        losses.0.extend(measure(treebank)?.into_iter().flat_map(|all| all.0).filter(|(name, _)| *name == ATTENTION));
+        losses.0.extend(
+            measure(treebank)?
+                .into_iter()
+                .flat_map(|all| all.0)
+                .filter(|(name, _)| [ATTENTION, TREEREG].contains(name)),
+        );
         Ok(losses)
     };
     let keeps_best = settings.keep_best || settings.model == ModelKind::Rnng;

@@ -1,8 +1,10 @@
 //! A pass over all the rows that a model of words and trees will read, so that a bad one cannot stop it midway.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use anyhow::{Result, ensure};
 use espalier_formats::dataset::{Dataset, Row, Split};
-use log::warn;
+use log::{info, warn};
 use rayon::prelude::*;
 
 use crate::{grammar::Oracle, torch::ProcessGroup};
@@ -20,7 +22,7 @@ pub fn check_and_count(dataset: &Dataset, oracle: &Oracle, processes: ProcessGro
     };
     if dataset.has(Split::Dev) {
         let mut unseen = 0;
-        for rows in dataset.split(Split::Dev)?.groups(Oracle::COLUMNS) {
+        for rows in dataset.split(Split::Dev)?.groups(oracle.columns()) {
             unseen += covered(Split::Dev, rows?)?.iter().filter(|row| !oracle.covers(row)).count();
         }
         if unseen > 0 {
@@ -28,10 +30,11 @@ pub fn check_and_count(dataset: &Dataset, oracle: &Oracle, processes: ProcessGro
         }
     }
 
-    let train = dataset.split(Split::Train)?;
+    let (train, lifted) = (dataset.split(Split::Train)?, AtomicUsize::new(0));
     let with_group = |mut counts: Vec<u64>, group| {
-        for row in covered(Split::Train, train.read_group(group, Oracle::COLUMNS)?)? {
+        for row in covered(Split::Train, train.read_group(group, oracle.columns())?)? {
             vocabulary.rows(row.tokens.of_words()).for_each(|token| counts[token] += 1);
+            lifted.fetch_add(row.arcs().check_projective().is_err().into(), Relaxed);
         }
         Ok(counts)
     };
@@ -40,5 +43,9 @@ pub fn check_and_count(dataset: &Dataset, oracle: &Oracle, processes: ProcessGro
     let zeros = || vec![0; vocabulary.size];
     let threads = rayon::ThreadPoolBuilder::new().num_threads(tch::get_num_threads() as usize).build()?;
     let own = threads.install(|| own_groups.try_fold(zeros, with_group).try_reduce(zeros, sum))?;
+    let lifted: usize = processes.gather(lifted.into_inner())?.into_iter().sum();
+    if lifted > 0 {
+        info!("{lifted} training sentence(s) are not projective. Their crossing arcs are lifted to higher heads.");
+    }
     processes.gather(own)?.into_iter().try_fold(zeros(), sum)
 }

@@ -75,3 +75,15 @@ fn a_newer_format_is_refused_by_name() {
         scratch.run(&format!("trainer {command}")).fails_with(&format!("{file} has format version 99"));
     }
 }
+
+#[test]
+fn a_dataset_of_version_1_serves_the_later_models() {
+    let scratch = with_fixtures();
+    for model in ["treereg", "pushdown"] {
+        scratch
+            .run(&format!("trainer train {model} --data dataset-1 --width 16 --depth 1 --steps 2 --out {model}"))
+            .ok();
+        let search = if model == "treereg" { "" } else { "--beam 4" };
+        assert!(evaluation(&scratch, &format!("{model} {search}"))["parsing"]["f1"].as_f64() > Some(0.0));
+    }
+}

@@ -46,7 +46,11 @@ fn trains_stops_resumes_and_scores_as_on_the_cpu(model: &str) {
         }
     }
 
-    let measures = if model.starts_with("tpt") { "" } else { "--beam 6 --word-beam 3 --max-open 4" };
+    let measures = match model {
+        _ if model.starts_with("tpt") => "",
+        _ if model.contains("--data d") || model.starts_with("pushdown") => "--beam 6 --word-beam 3",
+        _ => "--beam 6 --word-beam 3 --max-open 4",
+    };
     let measures = format!("--split dev --syntaxgym s/syntaxgym --sample 3 {measures}");
     let expected = evaluation(&scratch, &format!("cpu {measures} --device cpu"));
     for (precision, tolerance) in [("auto", 1e-4), ("bf16", 5e-2)] {
@@ -75,14 +79,17 @@ macro_rules! for_each_model {
 
 for_each_model!(
     tpt: "tpt --data d --lambda 0.1",
-    modern: "tpt --data d --lambda 0.1 --preset modern --muon-lr 0.001 --embedding-lr 0.01",
+    modern_with_treereg: "tpt --data d --lambda 0.1 --treereg 1 --treereg-every 2 --preset modern --muon-lr 0.001 --embedding-lr 0.01",
     modern_rnng: "rnng --data c --preset modern --muon-lr 0.001 --embedding-lr 0.001",
     modern_tg: "tg --data b --preset modern --muon-lr 0.001 --embedding-lr 0.01",
     rnng: "rnng --data c",
     in_order_rnng_of_subwords: "rnng --data b --order in-order",
     plm: "plm --data b",
     plm_mask: "plm-mask --data b",
-    tg: "tg --data b"
+    tg: "tg --data b",
+    modern_pushdown: "pushdown --data b --preset modern --muon-lr 0.001 --embedding-lr 0.01",
+    dtg: "dtg --data d --width 64 --depth 2",
+    rnng_of_arcs: "rnng --data d --order arc-standard"
 );
 
 #[test]
@@ -148,6 +155,9 @@ fn a_training_step_never_waits() {
         "plm --data b --batch-size 4",
         "plm-mask --data b --batch-size 4",
         "tg --data b --precision bf16 --batch-size 4",
+        "treereg --data b --treereg-every 1 --batch-size 4",
+        "pushdown --data b --batch-size 4",
+        "dtg --data d --batch-size 4",
     ] {
         let [short, long] = [2, 4].map(|steps| {
             Counts::of(
@@ -242,6 +252,9 @@ fn two_processes_sum_during_the_backward_pass_and_give_the_cpus_losses() {
         ("modern", "tpt --data d --preset modern --muon-lr 0.001 --embedding-lr 0.01", ""),
         ("rnng", "rnng --data c", ""),
         ("tg", "tg --data b", ""),
+        ("treereg", "tpt --data b --treereg 1 --treereg-every 3 --width 64", ""),
+        ("pushdown", "pushdown --data b --width 64", ""),
+        ("dtg", "dtg --data d --width 64", ""),
     ] {
         let train = format!("trainer train {model} {steps}");
         let cpus = scratch.run(&format!("{train} --device cpu --out-in cpu")).ok().out;

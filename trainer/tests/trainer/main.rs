@@ -29,6 +29,7 @@ mod reading_times;
 mod reference;
 mod report;
 mod resume;
+mod rivals;
 mod rnng;
 mod scaffold;
 mod scale;

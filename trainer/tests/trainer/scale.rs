@@ -26,12 +26,13 @@ fn a_study_parses_chooses_grows_and_reports_what_its_scores_redraw() {
         "LAMBDAS=2",
         "HEADS=all",
         "DEVICES=cpu cpu",
+        "BEAM=4",
     ];
     let study = |more: &[&str]| make(&scratch, &[&study[..], &TINY, more].concat());
     study(&["WORDS=100 all"]).fails_with("chooses its planting on minimal pairs");
     study(&["WORDS=1M all", "PAIRS=pairs.tsv"]).fails_with("words to train on");
     let done = study(&["WORDS=100 all", "PAIRS=pairs.tsv"]).ok();
-    assert!(done.err.contains("0 of 4 runs are done") && done.err.contains("0 of 6 runs are done"), "{done:?}");
+    assert!(done.err.contains("0 of 4 runs are done") && done.err.contains("0 of 10 runs are done"), "{done:?}");
 
     // A second stage has then read as many words as a model of the whole text.
     let (all, tuning) = (scratch.json("data/raw/texts-t/provenance.json"), scratch.json("outputs/tuning.json"));
@@ -51,6 +52,10 @@ fn a_study_parses_chooses_grows_and_reports_what_its_scores_redraw() {
     );
 
     assert_eq!(exported(&scratch, &format!("{words}-words-of-texts-t-second-stages")).len(), 3);
+    let page = scratch.read(&done.out);
+    for part in [", TreeReg<", " with TreeReg", "dependency, DTG", "dependency, RNNG", "ms a word of Pairs"] {
+        assert!(page.contains(part), "{part}");
+    }
 
     let opening = |page: String| {
         page.split_once("<section id=\"findings\">").unwrap().1.split_once("</section>").unwrap().0.to_owned()
@@ -66,12 +71,12 @@ fn a_listed_study_has_every_run_and_a_time() {
     let listed =
         make(&scratch, &[&["experiment-scale", "CORPUS=t", "LIST=1", "BATCH_SIZE=2"][..], &TINY].concat()).ok();
     let count = |parts: &[&str]| listed.out.lines().filter(|line| parts.iter().all(|part| line.contains(part))).count();
-    // Six models with three seeds, five trials, TG and the RNNG. Then two models with two seeds, and three scaffolds.
+    // Eight models with three seeds, five trials, and five that generate trees. Then two models with two seeds, and three scaffolds.
     let counts =
         [&["WORDS=1M "][..], &["WORDS=8.7M"], &["# ", "WORDS=1M-8.7M", "SCAFFOLD"], &["BEAM="], &["=sequential"]]
             .map(count);
     assert!(
-        counts == [25, 4, 3, 2, 3] && listed.err.contains("hours") && !scratch.path("outputs").exists(),
+        counts == [34, 4, 3, 5, 3] && listed.err.contains("hours") && !scratch.path("outputs").exists(),
         "{listed:?}"
     );
     make(&scratch, &["experiment-scale", "CORPUS=t", "WORDS=2M 1M"]).fails_with("growing sizes");

@@ -30,7 +30,7 @@ pub const WORK_LEFT: u8 = 3;
 pub enum TrainerCommand {
     /// Train a model on a dataset, and print the run folder's path
     Train(Box<TrainFlags>),
-    /// Measure a model's perplexity, attention loss, bracket F1, and accuracy on SyntaxGym and minimal pairs
+    /// Measure a model's perplexity, attention loss, bracket F1 or UAS, and accuracy on SyntaxGym and minimal pairs
     Evaluate(Box<EvaluateFlags>),
     /// Compare each head's attention with a treebank's trees
     Probe(ProbeFlags),
@@ -55,7 +55,7 @@ pub enum DirectCommand {
     Surprisal(Box<SurprisalFlags>),
     /// Give each model's gain in predicting a table's reading times
     ReadingTimes(Box<ReadingTimesFlags>),
-    /// Print the best tree of each line of text, in brackets
+    /// Print the best tree of each line of text: in brackets, or a dependency model's in CoNLL-U
     Parse(ParseFlags),
     /// Check SyntaxGym suites or minimal pairs, and list them
     Suites(SuitesFlags),

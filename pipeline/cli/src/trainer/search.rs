@@ -11,10 +11,10 @@ use crate::values::{Switch, choice};
 #[derive(Args, Default, PartialEq)]
 #[command(next_help_heading = "Search")]
 pub struct SearchFlags {
-    /// Hypotheses kept after each action [default: 100]
+    /// Hypotheses kept after each action [default: 100, or 300 for Pushdown]
     #[arg(long, value_name = "N")]
     beam: Option<NonZeroUsize>,
-    /// Hypotheses kept after each word [default: 10]
+    /// Hypotheses kept after each word [default: 10, or 300 for Pushdown]
     #[arg(long, value_name = "N")]
     word_beam: Option<NonZeroUsize>,
     /// The least number that generate the word in each round, from outside the beam if need be [default: 1 for an RNNG, else 5]

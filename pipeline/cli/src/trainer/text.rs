@@ -103,7 +103,7 @@ pub struct OutputFlags {
 
 #[derive(Args)]
 pub struct ParseFlags {
-    /// The run folder of an RNNG, PLM, PLM-mask or TG
+    /// The run folder of a model that generates trees, or of one with TreeReg
     pub model: String,
     /// One sentence a line [default: standard input]
     pub file: Option<PathBuf>,

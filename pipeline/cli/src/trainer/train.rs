@@ -40,7 +40,7 @@ pub struct TrainFlags {
     pub encoder: Option<String>,
     #[command(flatten)]
     pub revision: RevisionFlag,
-    /// Whether an RNNG opens a phrase before its first child or after it [default: top-down]
+    /// Whether an RNNG opens a phrase before its first child or after it, or takes a dependency tree's arcs. Only Pushdown has attachments [default: top-down]
     #[arg(long, value_parser = choice::<Order>())]
     pub order: Option<Order>,
     /// How an RNNG makes one vector of a phrase: by a bidirectional LSTM, or by gated attention [default: lstm]
@@ -128,9 +128,9 @@ pub struct TrainFlags {
 }
 
 #[derive(Args, Default, PartialEq)]
-#[command(next_help_heading = "Tree planting")]
+#[command(next_help_heading = "Tree planting and TreeReg")]
 pub struct PlantingFlags {
-    /// The attention loss's weight; 0 trains the baseline [default: 0.05 for dependency, else 0.1]
+    /// The attention loss's weight; 0 trains the baseline [default: 0.05 for dependency, else 0.1; 0 for treereg]
     #[arg(long, value_name = "X", value_parser = not_negative)]
     pub lambda: Option<f64>,
     /// Planted layers, from 0 [default: the top three]
@@ -151,6 +151,15 @@ pub struct PlantingFlags {
     /// Whether the start and the end count [default: all]
     #[arg(long, value_parser = choice::<Rows>())]
     pub rows: Option<Rows>,
+    /// The weight of TreeReg's loss on hidden states [default: 0; 1 for treereg]
+    #[arg(long, value_name = "X", value_parser = not_negative)]
+    pub treereg: Option<f64>,
+    /// TreeReg counts on one step of so many [default: 10]
+    #[arg(long, value_name = "STEPS")]
+    pub treereg_every: Option<NonZeroUsize>,
+    /// The layer, from 0, whose output TreeReg reads [default: three quarters of the way up]
+    #[arg(long, value_name = "N")]
+    pub treereg_layer: Option<usize>,
 }
 
 #[derive(Args)]

@@ -97,8 +97,12 @@ pub enum Columns {
     Numbers,
     /// The numbers, and `document_id`.
     Documents,
-    /// Without the distances too, which are most of a dataset.
+    /// Those, and the heads.
+    Trees,
+    /// The tokens and the actions, without the distances, which are most of a dataset.
     Actions,
+    /// Likewise, with the heads in place of the actions.
+    Heads,
 }
 
 impl Columns {
@@ -107,9 +111,11 @@ impl Columns {
         Some(match (self, of_an_outline) {
             (Self::All, false) => return None,
             (Self::Numbers, false) => &["token_ids", "word_starts", "distances", "actions"],
-            (Self::Numbers, true) => &["word_starts"],
+            (Self::Numbers | Self::Heads, true) => &["word_starts"],
             (Self::Documents, false) => &["document_id", "token_ids", "word_starts", "distances", "actions"],
-            (Self::All | Self::Documents, true) => &["document_id", "word_starts"],
+            (Self::Trees, false) => &["document_id", "heads", "token_ids", "word_starts", "distances", "actions"],
+            (Self::Heads, false) => &["heads", "token_ids", "word_starts"],
+            (Self::All | Self::Documents | Self::Trees, true) => &["document_id", "word_starts"],
             (Self::Actions, false) => &["token_ids", "word_starts", "actions"],
             (Self::Actions, true) => &["word_starts", "actions"],
         })

@@ -12,6 +12,7 @@ use arrow_array::{
 use espalier_syntax::tree::{
     DependencyTree, Structure, Tree,
     actions::{self, Labels},
+    binary::{self, Fork},
     triangle_index,
 };
 
@@ -47,7 +48,7 @@ pub struct RowBounds {
 
 impl RowBounds {
     pub(super) fn has_distances(&self, columns: Columns) -> bool {
-        self.structure != Structure::None && columns != Columns::Actions
+        self.structure != Structure::None && !matches!(columns, Columns::Actions | Columns::Heads)
     }
 }
 
@@ -90,6 +91,19 @@ impl Row {
         }
     }
 
+    /// The nodes of its tree made binary, whichever kind that is.
+    pub fn forks(&self) -> Vec<Fork> {
+        if self.heads.is_empty() {
+            return binary::of_phrases(&self.actions);
+        }
+        binary::of_heads(self.heads.iter().map(|&head| head.into())).into_iter().map(|(fork, _)| fork).collect()
+    }
+
+    /// Without its words.
+    pub fn arcs(&self) -> DependencyTree {
+        DependencyTree { heads: self.heads.iter().map(|&head| head.into()).collect(), ..Default::default() }
+    }
+
     /// Whatever a model indexes with is checked here, once, as rows are read.
     pub(super) fn check(&self, bounds: &RowBounds, columns: Columns, is_outline: bool) -> Result<()> {
         let RowBounds { vocabulary_size, structure, labels } = *bounds;
@@ -112,6 +126,14 @@ impl Row {
         ensure!(
             !has_actions || actions::are_a_tree(&self.actions, self.tokens.word_count(), labels),
             "a row's actions are not a tree over its words, with the split's labels"
+        );
+        let has_heads = structure == Structure::Dependency
+            && !is_outline
+            && matches!(columns, Columns::All | Columns::Trees | Columns::Heads);
+        ensure!(
+            !has_heads && self.heads.is_empty()
+                || self.heads.len() == self.tokens.word_count() && self.arcs().check().is_ok(),
+            "a row's heads are not a tree over its words"
         );
         ensure!(
             self.raw_tokens.is_empty() || self.is_whole_for_a_parser(),

@@ -8,6 +8,7 @@ mod results;
 mod scoring;
 mod settings;
 mod table;
+mod tree_losses;
 
 use std::{
     collections::BTreeMap,
@@ -32,6 +33,7 @@ pub use results::*;
 pub use scoring::*;
 pub use settings::*;
 pub use table::Table;
+pub use tree_losses::*;
 
 pub const METRICS_FILE: &str = "metrics.jsonl";
 
@@ -151,6 +153,18 @@ pub struct Execution {
     pub versions: BTreeMap<String, String>,
 }
 
+impl Execution {
+    pub fn hardware(&self) -> String {
+        format!("{}, in {}", described_hardware(&self.device, self.threads, self.processes), self.precision)
+    }
+}
+
+/// As a cost names it.
+pub fn described_hardware(device: &str, threads: usize, processes: usize) -> String {
+    let processes = if processes > 1 { format!(" in each of {processes} processes") } else { String::new() };
+    format!("{device}, {threads} thread(s){processes}")
+}
+
 fn one() -> usize {
     1
 }
@@ -267,7 +281,8 @@ impl Run {
             (None, Some(scaffold)) => format!("scaffold-{scaffold}"),
             (None, None) => format!("lambda{lambda}"),
         };
-        let rest = format!("{size}-{variant}-seed{seed}");
+        let treereg = String::from_iter(self.settings.treereg.map(|treereg| format!("-treereg{}", treereg.weight)));
+        let rest = format!("{size}-{variant}{treereg}-seed{seed}");
         let structure = if self.settings.preset == Preset::Paper {
             structure
         } else {

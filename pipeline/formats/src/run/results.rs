@@ -10,7 +10,7 @@ use espalier_io::{checksums::Checksums, files};
 use parquet::file::metadata::ParquetMetaDataReader;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::{Planting, Scoring};
+use super::{Planting, Scoring, settings::is_default};
 use crate::dataset::Split;
 
 pub const EVAL_FOLDER: &str = "eval";
@@ -134,7 +134,7 @@ pub struct Perplexity {
     pub sentences: usize,
     /// Sentences that outgrew the model's context.
     pub skipped_sentences: usize,
-    /// Given where the words were searched, and the dataset has the model's kind of tree.
+    /// Given where the model gives trees, and the dataset has that kind of tree.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parsing: Option<Parsing>,
     /// Given with proposals or particles.
@@ -152,19 +152,33 @@ pub struct Bounds {
     pub halved: Option<f64>,
 }
 
-/// The search's trees against the treebank's.
+/// A model's trees against the treebank's.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Parsing {
-    /// Of labelled brackets, in percent, as are the next two.
-    pub f1: f64,
-    pub precision: f64,
-    pub recall: f64,
+    /// Given for phrase structures.
+    #[serde(flatten)]
+    pub brackets: Option<BracketScores>,
+    /// Given for dependency trees: the words with the right head, in percent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uas: Option<f64>,
     /// From 0 to 1: sentences whose treebank tree alone is more probable than all that the search finished.
-    pub search_error_share: f64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub search_error_share: Option<f64>,
     /// For each word, of the words and the treebank's tree together. Null if the model can give no tree at all.
     pub joint_perplexity: Option<f64>,
     /// Sentences with a label that training never had. The joint perplexity leaves them out.
     pub unseen_label_sentences: usize,
+}
+
+/// In percent.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct BracketScores {
+    pub f1: f64,
+    pub precision: f64,
+    pub recall: f64,
+    /// Whether they are against the treebank's trees made binary, with no labels.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unlabelled: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -74,9 +74,12 @@ pub struct Search {
 }
 
 impl Search {
-    /// Each model has its paper's beams: Kando et al.'s, or Qian et al.'s.
+    /// Each model has its paper's beams: Kando et al.'s, Qian et al.'s, or Murty et al.'s one beam.
     pub fn usual(model: ModelKind, preset: Preset) -> Self {
+        let (beam, word_beam) = if model == ModelKind::Pushdown { (300, 300) } else { (100, 10) };
         Self {
+            beam,
+            word_beam,
             fast_track: if model == ModelKind::Rnng { 1 } else { 5 },
             stop: if preset == Preset::Modern { Stop::Sound } else { Stop::Count },
             ..Self::default()
@@ -106,7 +109,7 @@ impl Default for Search {
 impl fmt::Display for Search {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.particles {
-            Some(particles) => write!(f, "{particles} particles"),
+            Some(particles) => write!(f, "{particles} particle{}", if particles == 1 { "" } else { "s" }),
             None => write!(f, "beam {} / {} / {}", self.beam, self.word_beam, self.fast_track),
         }?;
         f.write_str(if self.stop == Stop::Sound { ", sound stop" } else { "" })?;

@@ -2,11 +2,13 @@
 
 use anyhow::Result;
 use espalier_io::hash;
-use espalier_syntax::{choice, transitions::Order, tree::Structure};
+use espalier_syntax::{choice, transitions::Order};
 use serde::{Deserialize, Serialize};
 
-choice!(ModelKind { Tpt, Rnng, Plm, PlmMask, Tg, Parser });
-choice!(ActionModel { Plm, PlmMask, Tg });
+use super::{Planting, TreeReg};
+
+choice!(ModelKind { Tpt, Rnng, Plm, PlmMask, Tg, Treereg, Pushdown, Dtg, Parser });
+choice!(ActionModel { Plm, PlmMask, Tg, Dtg });
 choice!(Size { Small, SmallPlus, Medium, Base, Large });
 choice!(
     #[derive(Default)]
@@ -47,6 +49,8 @@ pub enum ModelClass {
     Rnng,
     /// A Transformer over a tree's actions.
     Actions(ActionModel),
+    /// A Transformer over words that keeps a stack of their spans.
+    Pushdown,
     /// No language model: it reads a whole sentence, and gives its trees.
     Parser,
 }
@@ -57,33 +61,45 @@ impl From<ActionModel> for ModelKind {
             ActionModel::Plm => Self::Plm,
             ActionModel::PlmMask => Self::PlmMask,
             ActionModel::Tg => Self::Tg,
+            ActionModel::Dtg => Self::Dtg,
         }
     }
 }
 
 impl ModelKind {
+    /// `Treereg` only names other defaults of `Tpt`, so no run has it as its model.
     pub fn class(self) -> ModelClass {
         match self {
-            Self::Tpt => ModelClass::Words,
+            Self::Tpt | Self::Treereg => ModelClass::Words,
             Self::Rnng => ModelClass::Rnng,
             Self::Plm => ModelClass::Actions(ActionModel::Plm),
             Self::PlmMask => ModelClass::Actions(ActionModel::PlmMask),
             Self::Tg => ModelClass::Actions(ActionModel::Tg),
+            Self::Dtg => ModelClass::Actions(ActionModel::Dtg),
+            Self::Pushdown => ModelClass::Pushdown,
             Self::Parser => ModelClass::Parser,
         }
     }
 
     /// Whether it generates trees, and can be scored as a plain Transformer too.
     pub fn reads_words_alone(self) -> bool {
-        match self {
-            Self::Plm | Self::PlmMask => true,
-            Self::Tpt | Self::Rnng | Self::Tg | Self::Parser => false,
-        }
+        matches!(self, Self::Plm | Self::PlmMask)
     }
 
-    /// Whether it generates a phrase structure with the words.
+    /// Whether it generates a tree with the words.
     pub fn generates_trees(self) -> bool {
-        matches!(self.class(), ModelClass::Rnng | ModelClass::Actions(_))
+        !self.orders().is_empty()
+    }
+
+    /// Those in which it can generate a tree. The first is its usual one.
+    pub fn orders(self) -> &'static [Order] {
+        match self {
+            Self::Tpt | Self::Treereg | Self::Parser => &[],
+            Self::Rnng => &[Order::TopDown, Order::InOrder, Order::ArcStandard],
+            Self::Plm | Self::PlmMask | Self::Tg => &[Order::TopDown],
+            Self::Pushdown => &[Order::Attachments],
+            Self::Dtg => &[Order::ArcStandard],
+        }
     }
 
     /// As the papers write it.
@@ -94,6 +110,9 @@ impl ModelKind {
             Self::Plm => "PLM",
             Self::PlmMask => "PLM-mask",
             Self::Tg => "TG",
+            Self::Treereg => "TreeReg",
+            Self::Pushdown => "Pushdown",
+            Self::Dtg => "DTG",
             Self::Parser => "the parser",
         }
     }
@@ -168,6 +187,8 @@ pub struct Settings {
     /// Given where the steps were fitted to a time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub budget: Option<Budget>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub treereg: Option<TreeReg>,
 }
 
 pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -263,59 +284,6 @@ pub enum Length {
     Steps(usize),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Planting {
-    pub lambda: f64,
-    pub layers: Vec<usize>,
-    pub heads: Vec<usize>,
-    pub reduce: Reduce,
-    pub distances: Distances,
-    pub temperature: f64,
-    pub rows: Rows,
-}
-
-impl Planting {
-    /// The paper's, for a model with so many layers and heads. `None` without trees.
-    pub fn recipe(structure: Structure, layers: usize, heads: usize) -> Option<Self> {
-        let (reduce, lambda) = match structure {
-            Structure::None => return None,
-            Structure::Dependency => (Reduce::LayerSum, 0.05),
-            Structure::Constituency | Structure::Binary | Structure::Converted(..) => (Reduce::Pooled, 0.1),
-        };
-        let (layers, heads) = ((layers.saturating_sub(3)..layers).collect(), (0..heads).collect());
-        Some(Self { lambda, layers, heads, reduce, distances: Distances::Tree, temperature: 1.0, rows: Rows::All })
-    }
-
-    /// That of the paper's ACL 2024 version, for a model with so many layers.
-    pub fn of_acl_2024(layers: usize) -> Self {
-        let (layers, heads) = (vec![layers - 1], vec![0]);
-        Self {
-            lambda: 0.5,
-            layers,
-            heads,
-            reduce: Reduce::HeadMean,
-            distances: Distances::Tree,
-            temperature: 1.0,
-            rows: Rows::All,
-        }
-    }
-
-    /// Each setting by its flag's name, with its value as it would be typed.
-    pub fn flags(&self) -> [(&'static str, String); 7] {
-        let list = |items: &[usize]| items.iter().map(usize::to_string).collect::<Vec<_>>().join(",");
-        [
-            ("lambda", self.lambda.to_string()),
-            ("layers", list(&self.layers)),
-            ("heads", list(&self.heads)),
-            ("reduce", self.reduce.to_string()),
-            ("distances", self.distances.to_string()),
-            ("temperature", self.temperature.to_string()),
-            ("rows", self.rows.to_string()),
-        ]
-    }
-}
-
 impl Settings {
     /// Without what was fitted to a time. That differs from run to run, though the command is the same.
     pub fn as_asked(&self) -> Self {
@@ -346,12 +314,18 @@ impl Settings {
 
     /// What sets the model apart from the others on its dataset.
     pub fn model_title(&self) -> String {
-        match (self.model, self.scaffold(), self.planting.as_ref().map_or(0.0, |planting| planting.lambda)) {
+        let title = match (self.model, self.scaffold(), self.planting.as_ref().map_or(0.0, |planting| planting.lambda))
+        {
             (ModelKind::Tpt, Some(Scaffold::None), _) => "no scaffold".to_owned(),
             (ModelKind::Tpt, Some(scaffold), lambda) => format!("scaffold {scaffold}, λ = {lambda}"),
             (ModelKind::Tpt, None, 0.0) => "baseline".to_owned(),
             (ModelKind::Tpt, None, lambda) => format!("λ = {lambda}"),
             (model, ..) => model.title().to_owned(),
+        };
+        match self.treereg {
+            Some(treereg) if title == "baseline" => treereg.title(),
+            Some(treereg) => format!("{title} with {}", treereg.title()),
+            None => title,
         }
     }
 
@@ -410,6 +384,7 @@ impl Settings {
         // With no scaffold, the recipe is only measured, and its weight counts for nothing.
         let counts = |(name, _): &(&str, _)| *name != "lambda" || self.scaffold() != Some(Scaffold::None);
         flags.extend(self.planting.iter().flat_map(Planting::flags).filter(counts));
+        flags.extend(self.treereg.iter().flat_map(TreeReg::flags));
         flags
     }
 

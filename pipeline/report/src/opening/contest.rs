@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use espalier_formats::{bootstrap::Interval, run::SyntaxGym};
 
-use super::models::{Family, Measure, Model, Score, Standing};
+use super::models::{Family, Measure, Model, Score, Spent, Standing};
 use crate::{
     groups::group_by,
     tables::{Cell, Column, Table},
@@ -12,7 +12,8 @@ use crate::{
     verdict::{Comparison, Relation, Verdict},
 };
 
-const MOST_ROWS: usize = 12;
+/// The study of scale has 13 on its smallest part.
+const MOST_ROWS: usize = 14;
 
 pub struct Contest<'a> {
     /// Such as `1M words of gum`.
@@ -69,6 +70,17 @@ fn differences<'a>(
         format!("{}, in {}", measure.title, kind.unit()),
         pairs.map(|pair| cell(pair).unwrap_or(Cell::missing())),
     )
+}
+
+/// The hardware stands in the heading, unless it differs. `times` has one for each row.
+fn cost_column(heading: &str, unit: String, times: Vec<Option<&Spent>>, decimals: usize) -> Column {
+    let places = group_by(times.iter().flatten(), |spent| &spent.hardware);
+    let shared = if let [alike] = &places[..] { Some(&alike[0].hardware) } else { None };
+    let cell = |spent: &Option<&Spent>| {
+        let own = spent.filter(|_| shared.is_none()).map(|spent| spent.hardware.clone());
+        Cell::number(spent.map(|spent| spent.time), decimals).noting(own.unwrap_or_default())
+    };
+    Column::new(heading, unit + &String::from_iter(shared.map(|shared| format!("; {shared}"))), times.iter().map(cell))
 }
 
 pub fn contests(models: &[Model]) -> Vec<Contest<'_>> {
@@ -191,6 +203,14 @@ impl<'a> Contest<'a> {
                 Column::new(&measure.title, "", scores),
                 differences("Against the baseline", measure, kind, pairs).continuing(),
             ]);
+        }
+        let training = shown.iter().map(|model| model.training.as_ref());
+        columns.push(cost_column("Training", "minutes".to_owned(), training.collect(), 1));
+        if let Some(measure) = self.main_measures().first() {
+            let scoring = shown.iter().map(|model| model.score(measure)?.cost.as_ref());
+            columns.push(
+                cost_column("Scoring", format!("ms a word of {}", measure.title), scoring.collect(), 2).continuing(),
+            );
         }
         let all = self.compared().count();
         let note = if shown.len() < all { format!("the best {} of {all}", shown.len()) } else { String::new() };

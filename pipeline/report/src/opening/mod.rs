@@ -7,6 +7,7 @@ pub mod scores_file;
 use crate::{
     figures::{self, Figure, Scaled},
     groups::group_by,
+    leaderboards::WALL_CLOCK,
     papers::counted,
     tables::Table,
     tally::Kind,
@@ -22,13 +23,15 @@ pub struct Opening {
     /// For each text.
     pub findings: Vec<(String, Vec<Finding>)>,
     pub plots: Vec<Figure>,
+    /// For each text whose models have costs.
+    pub costs: Vec<Figure>,
     pub tables: Vec<Table>,
     pub circuits: Vec<Table>,
     pub tuning: Vec<Table>,
 }
 
 fn colour(family: Family) -> &'static str {
-    ["#000000", "#332288", "#888888", "#117733", "#cc6677"][family as usize]
+    ["#000000", "#332288", "#888888", "#117733", "#aa4499", "#cc6677"][family as usize]
 }
 
 fn plot(contests: &[Contest], measure: &Measure) -> Option<Figure> {
@@ -54,6 +57,16 @@ fn plot(contests: &[Contest], measure: &Measure) -> Option<Figure> {
     Some(Figure::new(&measure.title, "means with their 95% intervals over items, and a dot for each seed", picture))
 }
 
+/// The first measure's.
+fn against_cost(contest: &Contest) -> Option<Figure> {
+    let (measure, shown) = (*contest.main_measures().first()?, contest.shown());
+    let scores = Vec::from_iter(shown.iter().filter_map(|model| Some((&*model.name, model.score(measure)?))));
+    let points =
+        scores.iter().filter_map(|(name, score)| Some((*name, score.cost.as_ref()?.time, score.tally.interval()?)));
+    let picture = figures::against_cost(&Vec::from_iter(points), scores.first()?.1.tally.chance())?;
+    Some(Figure::new(format!("{}, {}", measure.title, contest.title), WALL_CLOCK, picture))
+}
+
 impl Opening {
     /// `None` if no model has a score.
     pub fn new(models: &[Model]) -> Option<Self> {
@@ -77,6 +90,7 @@ impl Opening {
             compared,
             findings: contests.iter().map(findings).collect(),
             plots: measures.iter().filter_map(|alike| plot(&contests, alike[0])).take(MOST_PLOTS).collect(),
+            costs: contests.iter().filter_map(against_cost).take(MOST_PLOTS).collect(),
             tables: contests
                 .iter()
                 .flat_map(|contest| [Some(contest.table()), contest.second_stage_table()])

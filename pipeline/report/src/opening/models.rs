@@ -1,5 +1,7 @@
 //! All that the opening knows of each experiment.
 
+use std::collections::BTreeSet;
+
 use espalier_formats::{
     dataset::{Split, roughly},
     run::{Distances, ModelKind, Run, Scoring, Settings},
@@ -14,7 +16,7 @@ use crate::{
     tuning::{Tuning, is_for_tuning},
 };
 
-espalier_syntax::choice!(Family { Baseline, Planted, Control, Continued, Generative });
+espalier_syntax::choice!(Family { Baseline, Planted, Control, Continued, Treereg, Generative });
 espalier_syntax::choice!(Standing { Compared, Chosen, OnlyTried });
 
 #[derive(Clone, PartialEq)]
@@ -36,6 +38,23 @@ pub struct Score {
     /// Of a search or a sample.
     pub note: String,
     pub tally: Tally,
+    /// Given for an accuracy, in milliseconds a word.
+    pub cost: Option<Spent>,
+}
+
+/// A wall-clock time, as the mean over the seeds.
+#[derive(Clone)]
+pub struct Spent {
+    pub time: f64,
+    pub hardware: String,
+}
+
+impl Spent {
+    fn mean(all: impl Iterator<Item = (f64, String)>) -> Option<Self> {
+        let (times, hardware): (Vec<f64>, BTreeSet<String>) = all.unzip();
+        let (time, hardware) = (times.iter().sum::<f64>() / times.len() as f64, Vec::from_iter(hardware).join("; "));
+        (!times.is_empty()).then_some(Self { time, hardware })
+    }
 }
 
 pub struct Model {
@@ -48,6 +67,8 @@ pub struct Model {
     pub standing: Standing,
     /// The name of the unplanted model that is most like it, if it is none itself.
     pub baseline: Option<String>,
+    /// In minutes, without any earlier stage's.
+    pub training: Option<Spent>,
     pub scores: Vec<Score>,
 }
 
@@ -66,6 +87,7 @@ fn family(settings: &Settings) -> Family {
     match settings.planting.as_ref().filter(|planting| planting.lambda > 0.0) {
         _ if settings.model != ModelKind::Tpt => Family::Generative,
         _ if settings.init.is_some() && settings.scaffolding.is_some() => Family::Continued,
+        _ if settings.treereg.is_some() => Family::Treereg,
         None => Family::Baseline,
         Some(planting) if planting.distances == Distances::Tree => Family::Planted,
         Some(_) => Family::Control,
@@ -101,7 +123,9 @@ fn accuracies(experiment: &Experiment, all: &[&ItemResults], tuning: &Tuning, is
                 })?;
                 let way = &seeds[0].1.basis.scoring;
                 let notes = Scoring { split_words: false, ..way.clone() }.notes(way.sample.map(|_| tally.count()), 0.0);
-                Some((way, Score { measure: measure.clone(), note: Vec::from_iter(notes).join("; "), tally }))
+                let costs = seeds.iter().filter_map(|(_, one)| one.cost.as_ref());
+                let cost = Spent::mean(costs.map(|cost| (cost.milliseconds_a_word(), cost.hardware.clone())));
+                Some((way, Score { measure: measure.clone(), note: Vec::from_iter(notes).join("; "), tally, cost }))
             });
             scores.extend(fullest(ways));
         }
@@ -125,6 +149,7 @@ fn perplexity(experiment: &Experiment, split: Split, is_for_tuning: bool) -> Opt
                 measure: measure.clone(),
                 note: Vec::from_iter(notes).join("; "),
                 tally: sentences::of_perplexity(&seeds)?,
+                cost: None,
             },
         ))
     }))
@@ -138,7 +163,10 @@ fn gains(experiment: &Experiment) -> impl Iterator<Item = Score> {
         fullest(group_by(alike, |(_, stored)| &stored.basis.scoring).into_iter().filter_map(|seeds| {
             let way = &seeds[0].1.basis.scoring;
             let note = way.estimate_note().unwrap_or_default();
-            Some((way, Score { measure: measure.clone(), note, tally: sentences::of_reading_times(&seeds)? }))
+            Some((
+                way,
+                Score { measure: measure.clone(), note, tally: sentences::of_reading_times(&seeds)?, cost: None },
+            ))
         }))
     })
 }
@@ -170,7 +198,10 @@ fn model(experiment: &Experiment, all: &[&ItemResults], tuning: &Tuning) -> Mode
         _ => Standing::Compared,
     };
     let (corpus, name) = (dataset.corpus.clone() + section::mark(dataset.synthetic), experiment.name.clone());
-    Model { corpus, words: run.words_of_training(), name, family: family(settings), standing, baseline: None, scores }
+    let trained = |run: &Run| Some((run.finished.as_ref()?.seconds / 60.0, run.execution.hardware()));
+    let training = Spent::mean(experiment.runs.iter().filter_map(|folder| trained(&folder.run)));
+    let (words, family) = (run.words_of_training(), family(settings));
+    Model { corpus, words, name, family, standing, baseline: None, training, scores }
 }
 
 pub fn all(experiments: &[&Experiment], tuning: &Tuning) -> Vec<Model> {

@@ -5,7 +5,7 @@ use std::{fs::File, path::Path, str::FromStr};
 use anyhow::{Context, Result, ensure};
 use espalier_formats::{bootstrap::Unit, run::Table};
 
-use super::models::{Measure, Model, Score};
+use super::models::{Measure, Model, Score, Spent};
 use crate::{
     items::texts,
     runs::table,
@@ -14,6 +14,14 @@ use crate::{
 
 const FILE: &str = "scores.parquet";
 const FORMAT_VERSION: usize = 1;
+
+fn time(spent: &Option<Spent>) -> Option<f64> {
+    spent.as_ref().map(|spent| spent.time)
+}
+
+fn hardware(spent: &Option<Spent>) -> &str {
+    spent.as_ref().map_or("", |spent| &spent.hardware)
+}
 
 pub fn write(models: &[Model], folder: &Path) -> Result<()> {
     let scores = || models.iter().flat_map(|model| model.scores.iter().map(move |score| (model, score)));
@@ -31,12 +39,16 @@ pub fn write(models: &[Model], folder: &Path) -> Result<()> {
         .texts("family", models().map(|model| <&str>::from(model.family)))
         .texts("standing", models().map(|model| <&str>::from(model.standing)))
         .texts("baseline", models().map(|model| model.baseline.as_deref().unwrap_or_default()))
+        .numbers("training_minutes", models().map(|model| time(&model.training)))
+        .texts("trained_on", models().map(|model| hardware(&model.training)))
         .texts("measure", scores().map(|score| &score.measure.title))
         .texts("measured_on", scores().map(|score| &score.measure.of))
         .flags("for_tuning", scores().map(|score| score.measure.is_for_tuning))
         .texts("kind", scores().map(|score| <&str>::from(score.tally.kind)))
         .texts("note", scores().map(|score| &score.note))
         .numbers("search_errors", scores().map(|score| score.tally.search_errors))
+        .numbers("milliseconds_a_word", scores().map(|score| time(&score.cost)))
+        .texts("scored_on", scores().map(|score| hardware(&score.cost)))
         .integers("seed", all.iter().map(|row| row.2 as usize))
         .texts("group", all.iter().map(|(.., ((group, _), _))| group))
         .numbers("chance", all.iter().map(|(_, score, _, ((group, _), _))| score.tally.chances.get(group).copied()))
@@ -69,6 +81,11 @@ fn models(file: File) -> Result<Vec<Model>> {
         [numbers("words")?, numbers("search_errors")?, numbers("chance")?, numbers("total")?, numbers("weight")?];
     let (seed, for_tuning) = (integers("seed")?, Vec::from_iter(table.column("for_tuning")?.bool()?.iter()));
 
+    // A file of an earlier release has no costs.
+    let spent = |time: &str, hardware: &str, row: usize| {
+        let hardware = table.column(hardware).ok()?.str().ok()?.get(row)?.to_owned();
+        Some(Spent { time: table.column(time).ok()?.f64().ok()?.get(row)?, hardware })
+    };
     let of_seed = |rows: &[usize]| {
         let unit = |&row: &usize| {
             Some(((group[row].to_owned(), item[row].to_owned()), Unit { total: total[row]?, weight: weight[row]? }))
@@ -87,7 +104,12 @@ fn models(file: File) -> Result<Vec<Model>> {
             of: of[rows[0]].to_owned(),
             is_for_tuning: for_tuning[rows[0]] == Some(true),
         };
-        Ok(Score { measure, note: note[rows[0]].to_owned(), tally })
+        Ok(Score {
+            measure,
+            note: note[rows[0]].to_owned(),
+            tally,
+            cost: spent("milliseconds_a_word", "scored_on", rows[0]),
+        })
     };
     let model = |rows: &[usize]| {
         let measure = |row: usize| (title[row], of[row], for_tuning[row]);
@@ -98,6 +120,7 @@ fn models(file: File) -> Result<Vec<Model>> {
             family: parsed(family[rows[0]])?,
             standing: parsed(standing[rows[0]])?,
             baseline: Some(baseline[rows[0]].to_owned()).filter(|name| !name.is_empty()),
+            training: spent("training_minutes", "trained_on", rows[0]),
             scores: rows.chunk_by(|&a, &b| measure(a) == measure(b)).map(score).collect::<Result<_>>()?,
         })
     };

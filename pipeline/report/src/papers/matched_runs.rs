@@ -94,7 +94,7 @@ impl<'a> MatchedRuns<'a> {
             let run @ Run { settings, .. } = &experiment.first().run;
             let is_plain =
                 settings.init.is_none() && settings.scaffolding.is_none() && settings.context_tokens.is_none();
-            is_plain && roles.iter().any(|role| role.suits(run))
+            is_plain && settings.treereg.is_none() && roles.iter().any(|role| role.suits(run))
         };
         let standing =
             |matched: &Self| (!matched.run().dataset.synthetic, matched.0.len() > 1 && !matched.is_far_below(scale));

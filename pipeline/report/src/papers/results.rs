@@ -117,7 +117,7 @@ pub fn of_tree_planting(matched: &MatchedRuns, roles: &[Role]) -> Vec<Drawn> {
 pub fn of_conversions(matched: &MatchedRuns, roles: &[Role]) -> Vec<Drawn> {
     let perplexities = results(matched, roles, Metric::Perplexity(Split::Dev));
     let errors = |one: &Option<Observed>| {
-        Cell::score(one.as_ref().and_then(|one| one.of_parsing(|parsing| Some(100.0 * parsing.search_error_share))))
+        Cell::score(one.as_ref().and_then(|one| one.of_parsing(|parsing| Some(100.0 * parsing.search_error_share?))))
     };
     let mut all = columns("Perplexity", &perplexities);
     all.push(Column::new("Search errors", "% of the sentences", perplexities.iter().map(errors)));

@@ -103,8 +103,8 @@ fn seconds(job: &Job, all_words: f64, [seconds_a_word, seconds_a_step]: [f64; 2]
 pub fn tell(jobs: &[Job], treebank: &Path, text: Option<&Path>, hardware: &[Given]) -> Result<()> {
     info!("Timing a few steps of each kind of model.");
     let (words, mut total) = (console::captured(|| rough_words(treebank, text)).0?, 0.0);
-    for model in [ModelKind::Tpt, ModelKind::Tg, ModelKind::Rnng] {
-        let own = Vec::from_iter(jobs.iter().filter(|job| job.model == model));
+    for model in [ModelKind::Tpt, ModelKind::Tg, ModelKind::Rnng, ModelKind::Pushdown, ModelKind::Dtg] {
+        let own = Vec::from_iter(jobs.iter().filter(|job| job.model.class() == model.class()));
         let Some(first) = own.first() else { continue };
         let rate = timed(first, treebank, &hardware[0])?;
         total += own.iter().map(|job| seconds(job, words, rate)).sum::<f64>() / hardware.len() as f64;

@@ -8,7 +8,7 @@ use espalier_formats::{
     dataset::WordRange,
     run::{Design, ModelKind, Planting, Scaffold, Size},
 };
-use espalier_syntax::{tree::Structure, treebank::Format};
+use espalier_syntax::{transitions::Order, tree::Structure, treebank::Format};
 use log::info;
 
 use super::{Grid, GridFlags, Job};
@@ -25,7 +25,7 @@ const SEEDS_OF_LARGER_PARTS: usize = 2;
 const SMALL_EPOCHS: [usize; 2] = [2, 1];
 const SMALL_SEARCH: [(&str, usize); 4] = [("beam", 20), ("word-beam", 5), ("fast-track", 2), ("sample-sentences", 200)];
 
-/// A Transformer of words, but for its part and its seed.
+/// A model, but for its kind, its part and its seed.
 #[derive(Clone, PartialEq)]
 pub struct Variant {
     structure: Structure,
@@ -38,7 +38,8 @@ pub struct Study {
     pub parts: Vec<WordRange>,
     seeds: Vec<u32>,
     size: Size,
-    has_brackets: bool,
+    /// Those that the corpus allows.
+    structures: Vec<Structure>,
     pub baseline: Variant,
     /// The published recipes.
     pub plantings: Vec<Variant>,
@@ -117,7 +118,7 @@ impl Study {
             parts: parts(given)?,
             seeds: Vec::from_iter(super::seeds(Grid::Scale, given)?),
             size,
-            has_brackets: formats.contains(&Format::Brackets),
+            structures: structures.clone(),
             baseline: variant(&[("lambda", 0.to_string())]),
             plantings: recipes.chain([variant(&Planting::of_acl_2024(depth).flags()[..4])]).collect(),
             trials: trials(structures[0], given)?,
@@ -163,6 +164,18 @@ impl Study {
         [&self.baseline].into_iter().chain(self.candidates()).map(|variant| self.first_job(variant)).collect()
     }
 
+    fn generative(&self) -> impl Iterator<Item = (ModelKind, Variant)> {
+        let all = [
+            (ModelKind::Tg, Structure::Constituency, vec![]),
+            (ModelKind::Rnng, Structure::Constituency, vec![]),
+            (ModelKind::Pushdown, Structure::Binary, vec![]),
+            (ModelKind::Dtg, Structure::Dependency, vec![]),
+            (ModelKind::Rnng, Structure::Dependency, vec![("order", Order::ArcStandard.to_string())]),
+        ];
+        let allowed = all.into_iter().filter(|(_, structure, _)| self.structures.contains(structure));
+        allowed.map(|(model, structure, flags)| (model, Variant { structure, flags }))
+    }
+
     /// The first seed of every model comes before any second, so that a whole table is ready early, and the slow seeds come last.
     /// `first_stage` is the run of the `best` planting on the smallest part.
     pub fn rest(&self, best: &Variant, first_stage: &str) -> Vec<Job> {
@@ -183,6 +196,11 @@ impl Study {
                     .chain([&self.control])
                     .map(|variant| self.job(ModelKind::Tpt, variant, smallest, seed)),
             );
+            let structure =
+                if self.structures.contains(&Structure::Binary) { Structure::Binary } else { best.structure };
+            let both = Variant { flags: [&best.flags[..], &[("treereg", 1.to_string())]].concat(), ..best.clone() };
+            jobs.push(self.job(ModelKind::Treereg, &Variant { structure, flags: Vec::new() }, smallest, seed));
+            jobs.push(self.job(ModelKind::Tpt, &both, smallest, seed));
             if rank > 0 {
                 continue;
             }
@@ -197,9 +215,7 @@ impl Study {
                     )
                 }));
             }
-            let brackets = Variant { structure: Structure::Constituency, flags: Vec::new() };
-            let models = [ModelKind::Tg, ModelKind::Rnng].into_iter().filter(|_| self.has_brackets);
-            jobs.extend(models.map(|model| self.job(model, &brackets, smallest, seed)));
+            jobs.extend(self.generative().map(|(model, variant)| self.job(model, &variant, smallest, seed)));
         }
         let own = |job: &Job, name, value: String| job.own.get(name) == Some(&value);
         jobs.sort_by_key(|job| {

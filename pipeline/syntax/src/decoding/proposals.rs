@@ -47,6 +47,13 @@ impl Proposing<'_> {
         sayable.filter(|tree| seen.insert(tree.clone())).take(self.count).collect()
     }
 
+    /// Projective dependency trees as they are: each word's head.
+    pub fn of_heads(&self, arcs: Scores) -> Vec<Vec<i32>> {
+        let chart = ArcChart::new(arcs);
+        let trees = best_first(|chooser| chart.heads(chooser)).flatten().take(self.count);
+        trees.map(|heads| heads.into_iter().map(|head| head as i32).collect()).collect()
+    }
+
     /// `names` are the tags or the relations that the labels are made of, and `of_names` scores them for a word and its head.
     pub fn of_arcs<'s>(
         &self,

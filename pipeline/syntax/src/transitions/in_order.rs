@@ -1,6 +1,6 @@
 //! A phrase opens after its first child (Liu and Zhang 2017).
 
-use super::{Action, ParserState, TransitionSystem, generating, top_down::TopDown};
+use super::{Action, ParserState, TransitionSystem, generating, is_inside_a_word, top_down::TopDown};
 use crate::tree::actions::{CLOSE, Limits, WORD};
 
 pub struct InOrder;
@@ -25,7 +25,7 @@ impl TransitionSystem for InOrder {
         actions
     }
 
-    fn tree_of(&self, actions: &[Action]) -> Vec<i32> {
+    fn tree_of(&self, actions: &[Action], _: &[Vec<usize>]) -> Vec<i32> {
         let (mut tree, mut phrase_starts, mut child_start) = (Vec::new(), Vec::new(), 0);
         for action in actions {
             match *action {
@@ -41,7 +41,7 @@ impl TransitionSystem for InOrder {
                     phrase_starts.push(child_start);
                     tree.insert(child_start, label as i32);
                 }
-                Action::Generate { .. } | Action::Final => {}
+                _ => {}
             }
         }
         tree
@@ -53,6 +53,7 @@ impl TransitionSystem for InOrder {
             Action::Generate { .. } => words_remain && (state.open > 0 || state.last.is_none()),
             Action::Close => state.open > 0,
             Action::Final => !words_remain && state.open == 0 && state.last == Some(Action::Close),
+            _ => false,
         }
     }
 
@@ -61,8 +62,7 @@ impl TransitionSystem for InOrder {
     }
 
     /// The first child lies below the label. If it is a word, all its tokens do.
-    fn reduced(&self, pushed_by: &mut dyn Iterator<Item = Action>) -> usize {
-        let is_inside_a_word = |action: &Action| matches!(action, Action::Generate { starts_word: false, .. });
-        TopDown.reduced(pushed_by) + 1 + pushed_by.take_while(is_inside_a_word).count()
+    fn reduced(&self, action: Action, pushed_by: &mut dyn Iterator<Item = Action>) -> usize {
+        TopDown.reduced(action, pushed_by) + 1 + pushed_by.take_while(is_inside_a_word).count()
     }
 }

@@ -20,11 +20,11 @@ impl TransitionSystem for TopDown {
         actions
     }
 
-    fn tree_of(&self, actions: &[Action]) -> Vec<i32> {
+    fn tree_of(&self, actions: &[Action], _: &[Vec<usize>]) -> Vec<i32> {
         let step = |action: &Action| match *action {
             Action::Generate { starts_word, .. } => starts_word.then_some(WORD),
             Action::Open { label } => Some(label as i32),
-            Action::Close | Action::Final => Some(CLOSE),
+            _ => Some(CLOSE),
         };
         actions.iter().filter_map(step).collect()
     }
@@ -34,7 +34,7 @@ impl TransitionSystem for TopDown {
             Action::Open { .. } => state.has_room(limits) && words_remain,
             Action::Generate { .. } => words_remain && state.open > 0,
             Action::Close => !state.just_opened() && state.open > usize::from(words_remain),
-            Action::Final => false,
+            _ => false,
         }
     }
 
@@ -42,7 +42,7 @@ impl TransitionSystem for TopDown {
         action == Action::Close && state.open == 1
     }
 
-    fn reduced(&self, pushed_by: &mut dyn Iterator<Item = Action>) -> usize {
+    fn reduced(&self, _: Action, pushed_by: &mut dyn Iterator<Item = Action>) -> usize {
         1 + pushed_by.take_while(|action| !matches!(action, Action::Open { .. })).count()
     }
 }

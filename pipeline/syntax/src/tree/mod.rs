@@ -1,6 +1,7 @@
 //! Pure functions on trees. None of them recurses, so no depth of nesting overflows the stack.
 
 pub mod actions;
+pub mod binary;
 mod clean;
 mod conversion;
 mod dependency;

@@ -162,6 +162,7 @@ impl Evaluation<'_> {
             let input = if has_boundaries { Input::Dataset } else { Input::Text { corrected: false } };
             perplexity::measure(
                 &self.model.scorer(&self.scoring, input)?,
+                self.model.state_parser()?,
                 &dataset.manifest,
                 &reader,
                 &basis.scoring,

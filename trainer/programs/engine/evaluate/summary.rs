@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt};
 
 use espalier_formats::{
     dataset::Split,
-    run::{Attention, Bounds, Pairs, Parsing, Perplexity, Scoring, SyntaxGym},
+    run::{Attention, Bounds, BracketScores, Pairs, Parsing, Perplexity, Scoring, SyntaxGym},
 };
 use log::warn;
 use serde::Serialize;
@@ -89,7 +89,7 @@ impl fmt::Display for Summary {
             if *unknown_share > 0.0 {
                 write!(f, ", {:.1}% of them unknown", 100.0 * unknown_share)?;
             }
-            let errors = parsing.as_ref().map(|parsing| 100.0 * parsing.search_error_share);
+            let errors = parsing.as_ref().and_then(|parsing| Some(100.0 * parsing.search_error_share?));
             writeln!(
                 f,
                 "{}",
@@ -100,11 +100,15 @@ impl fmt::Display for Summary {
             let searched = in_brackets([synthetic.clone(), search_note, precision.clone(), sample.clone()]);
             let notes = in_brackets([synthetic.clone(), precision, sample]);
             match parsing {
-                Some(Parsing { f1, precision, recall, joint_perplexity, .. }) => {
-                    writeln!(
-                        f,
-                        "{split} bracket F1{searched}: {f1:.2}, with precision {precision:.2} and recall {recall:.2}"
-                    )?;
+                Some(Parsing { brackets, uas, joint_perplexity, .. }) => {
+                    if let Some(BracketScores { f1, precision, recall, unlabelled }) = brackets {
+                        let kind = if *unlabelled { "unlabelled binary" } else { "bracket" };
+                        writeln!(
+                            f,
+                            "{split} {kind} F1{searched}: {f1:.2}, with precision {precision:.2} and recall {recall:.2}"
+                        )?;
+                    }
+                    uas.iter().try_for_each(|uas| writeln!(f, "{split} UAS{searched}: {uas:.2}"))?;
                     joint_perplexity.iter().try_for_each(|joint| {
                         writeln!(
                             f,

@@ -4,6 +4,7 @@ mod encoder;
 mod presets;
 mod scaffold;
 mod settings;
+mod tree_losses;
 
 use std::{
     collections::BTreeMap,
@@ -19,6 +20,7 @@ use espalier_formats::{
     tokenize::Tokenizer,
 };
 use espalier_io::files;
+use espalier_syntax::transitions::Order;
 use espalier_trainer::{
     measures::store::WorkLeft,
     models::{
@@ -201,7 +203,9 @@ fn announce(run: &Run, defaults: &Settings, architecture: &Architecture) {
     if let Settings { budget: Some(_), length: Length::Steps(steps), dropout, .. } = run.settings {
         info!("That time fits {steps} steps, with a dropout of {dropout}.");
     }
-    if (defaults.size, defaults.preset) == (Size::Base, Preset::Paper) {
+    // The rivals get the tree-planting paper's setting, which is not that of their own.
+    let is_of_a_paper = run.settings.treereg.is_none() && run.settings.order.is_none_or(Order::opens_phrases);
+    if is_of_a_paper && (defaults.size, defaults.preset) == (Size::Base, Preset::Paper) {
         let mut departures = run.settings.flags_unlike(&Settings { seed: run.settings.seed, ..defaults.clone() });
         let of_transformer = |transformer::Spec { layers, width, .. }, tokens| {
             let paper = transformer::Config::of_the_paper().spec();
@@ -211,7 +215,7 @@ fn announce(run: &Run, defaults: &Settings, architecture: &Architecture) {
         let (other_shape, other_tokenizer) = match architecture {
             Architecture::Words(config) => of_transformer(config.spec(), config.spec().vocabulary),
             Architecture::Actions(config) => of_transformer(config.transformer.spec(), config.symbols().tokens),
-            Architecture::Parser(_) => return,
+            Architecture::Pushdown(_) | Architecture::Parser(_) => return,
             Architecture::Rnng(rnng::Config { width, .. }) => (
                 (*width != rnng::Config::width_of(Size::Base)).then(|| format!("the width {width}")),
                 run.dataset.tokenizer != "words",

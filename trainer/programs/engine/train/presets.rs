@@ -37,6 +37,7 @@ pub fn paper(size: Size, structure: Structure, architecture: &Architecture) -> S
         muon: None,
         keep_best: false,
         budget: None,
+        treereg: None,
     };
     match architecture {
         Architecture::Parser(_) => Settings {
@@ -56,8 +57,8 @@ pub fn paper(size: Size, structure: Structure, architecture: &Architecture) -> S
             dropout: 0.3,
             ..paper
         },
-        Architecture::Words(_) | Architecture::Actions(_) if size >= Size::Base => paper,
-        Architecture::Words(_) | Architecture::Actions(_) => Settings {
+        _ if size >= Size::Base => paper,
+        Architecture::Words(_) | Architecture::Actions(_) | Architecture::Pushdown(_) => Settings {
             length: Length::Epochs(8),
             batch_size: 32,
             lr: 1e-3,

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use espalier_cli::trainer::ScaffoldFlags;
 use espalier_formats::{
     dataset::{Dataset, Split},
-    run::{Planting, Replay, Scaffold, Scaffolding},
+    run::{Planting, Replay, Scaffold, Scaffolding, TreeReg},
     tokenize::Tokenizer,
 };
 use espalier_syntax::tree::Structure;
@@ -18,6 +18,8 @@ pub struct SecondStage {
     pub treebank: Option<Dataset>,
     /// The first stage's, or else that of the treebank's structure.
     pub recipe: Option<Planting>,
+    /// The first stage's, where its trees are replayed.
+    pub treereg: Option<TreeReg>,
 }
 
 /// `None` if none of these flags is given.
@@ -71,7 +73,8 @@ pub fn stage(
     if treebank.as_ref().is_none_or(|treebank| !treebank.has(Split::Dev)) {
         warn!("no attention loss is logged, since there is no treebank with a dev split. Name one with --treebank.");
     }
-    Ok(Some(SecondStage { scaffolding: Scaffolding { scaffold, replay }, treebank, recipe }))
+    let treereg = first.and_then(|run| run.settings.treereg).filter(|_| scaffold == Scaffold::Replay);
+    Ok(Some(SecondStage { scaffolding: Scaffolding { scaffold, replay }, treebank, recipe, treereg }))
 }
 
 fn check(treebank: &Dataset, tokenizer: &Tokenizer) -> Result<()> {

@@ -3,22 +3,20 @@
 use std::num::NonZeroUsize;
 
 use anyhow::{Context, Result, bail, ensure};
-use espalier_cli::trainer::{DesignFlags, PlantingFlags, TrainFlags};
+use espalier_cli::trainer::{DesignFlags, TrainFlags};
 use espalier_formats::{
     dataset::{Dataset, SplitSummary},
     run::{
-        BackboneKind, Budget, Design, Init, Length, ModelClass, ModelKind, OptimizerKind, Planting, Preset, Run,
-        Scaffold, Settings, Size,
+        BackboneKind, Budget, Design, Init, Length, ModelClass, ModelKind, OptimizerKind, Preset, Run, Settings, Size,
     },
     tokenize::Tokenizer,
 };
-use espalier_syntax::transitions::Order;
 use espalier_trainer::{
     grammar::{Grammar, Vocabulary},
-    models::{action_lm, files::Architecture, rnng, transformer},
+    models::{action_lm, files::Architecture, pushdown, rnng, transformer},
 };
 
-use super::{presets, scaffold::SecondStage};
+use super::{presets, scaffold::SecondStage, tree_losses};
 use crate::context;
 
 /// That of a new Transformer.
@@ -69,6 +67,14 @@ pub fn architecture(
         flags.composition.is_none() || flags.model == ModelKind::Rnng,
         "--composition is for an RNNG. Leave it out."
     );
+    let orders = flags.model.orders();
+    ensure!(
+        flags.order.is_none_or(|order| orders.is_empty() || orders.contains(&order)),
+        "{}'s actions are {}. Leave out --order{}.",
+        flags.model.title(),
+        Vec::from_iter(orders.iter().map(ToString::to_string)).join(" or "),
+        if orders.len() > 1 { ", or give one of those" } else { "" }
+    );
     let grammar = |usual| Grammar::of_dataset(&dataset.manifest, flags.order.unwrap_or(usual));
     let after =
         |earlier: &Grammar| grammar(earlier.order)?.after(earlier).with_context(|| format!("cannot start from {init}"));
@@ -91,7 +97,7 @@ pub fn architecture(
                 width.map_or(rnng::Config::width_of(size), |width| width.get() as i64),
                 Vocabulary::new(tokenizer).size,
                 flags.composition.unwrap_or_default(),
-                grammar(Order::TopDown)?,
+                grammar(orders[0])?,
             );
             (Architecture::Rnng(config), size)
         }
@@ -105,11 +111,9 @@ pub fn architecture(
             (Architecture::Rnng(config), earlier.nearest_size())
         }
         (ModelClass::Actions(model), None) => {
-            let title = flags.model.title();
-            ensure!(flags.order != Some(Order::InOrder), "{title}'s actions are top-down. Leave out --order.");
             let config = action_lm::Config::new(
                 model,
-                grammar(Order::TopDown)?,
+                grammar(orders[0])?,
                 transformer::Config::new(&design(flags)?, tokenizer),
             );
             (Architecture::Actions(config), size)
@@ -119,11 +123,20 @@ pub fn architecture(
             config.grammar = after(&earlier.grammar)?;
             (Architecture::Actions(config), earlier.transformer.spec().nearest_size())
         }
+        (ModelClass::Pushdown, None) => {
+            let transformer = transformer::Config::new(&design(flags)?, tokenizer);
+            (Architecture::Pushdown(pushdown::Config::new(grammar(orders[0])?, transformer)), size)
+        }
+        (ModelClass::Pushdown, Some(Architecture::Pushdown(earlier))) => {
+            let mut config = earlier.clone();
+            config.grammar = after(&earlier.grammar)?;
+            (Architecture::Pushdown(config), earlier.transformer.spec().nearest_size())
+        }
         (ModelClass::Parser, Some(Architecture::Parser(config))) => {
             let is_wide = config.encoder.hidden_size as usize >= Size::Base.shape()[2];
             (Architecture::Parser(config.clone()), if is_wide { Size::Base } else { Size::Small })
         }
-        (ModelClass::Parser, _) | (ModelClass::Words | ModelClass::Rnng | ModelClass::Actions(_), Some(_)) => {
+        (ModelClass::Parser, _) | (_, Some(_)) => {
             bail!("{init} is not the kind of model that `train {}` trains. Give another --init.", flags.model)
         }
     };
@@ -138,40 +151,7 @@ pub fn chosen(
     architecture: &Architecture,
     stage: Option<&SecondStage>,
 ) -> Result<Settings> {
-    let planting = match architecture {
-        Architecture::Words(config) => {
-            ensure!(
-                flags.order.is_none(),
-                "--order is for an RNNG, and a Transformer of words has no actions. Leave it out."
-            );
-            let planting = planting(
-                &flags.planting,
-                stage.map_or(&defaults.planting, |stage| &stage.recipe).as_ref(),
-                config.spec(),
-            )?;
-            match stage.map(|stage| stage.scaffolding.scaffold) {
-                Some(Scaffold::None) => ensure!(
-                    flags.planting.lambda.is_none_or(|lambda| lambda == 0.0),
-                    "with no scaffold there is no attention loss to weigh. Leave out --lambda, or give --scaffold replay or self."
-                ),
-                Some(scaffold) => ensure!(
-                    planting.as_ref().is_some_and(|planting| planting.lambda > 0.0) || flags.planting.lambda.is_some(),
-                    "the first stage has lambda 0, so --scaffold {scaffold} would plant nothing. Give --lambda, or --scaffold none."
-                ),
-                None => {}
-            }
-            planting
-        }
-        Architecture::Parser(_) => None,
-        Architecture::Rnng(_) | Architecture::Actions(_) => {
-            ensure!(
-                flags.planting == PlantingFlags::default(),
-                "{} generates its trees, and has no attention to plant. Leave out --lambda and the other flags of tree planting.",
-                flags.model.title()
-            );
-            None
-        }
-    };
+    let (planting, treereg) = tree_losses::chosen(flags, defaults, architecture, stage)?;
     let length =
         flags.steps.map(|steps| Length::Steps(steps.get())).or(flags.epochs.map(|epochs| Length::Epochs(epochs.get())));
     let by_tokens = flags.batch_tokens.map(|tokens| presets::sentences_with(tokens.get(), train));
@@ -211,7 +191,7 @@ pub fn chosen(
         }),
         keep_best: flags.keep_best.unwrap_or(defaults.keep_best) && flags.model != ModelKind::Rnng,
         budget: flags.minutes.map(|minutes| Budget { minutes, fits_dropout: fixed_dropout.is_none() }),
-        model: flags.model,
+        model: architecture.kind(),
         size: defaults.size,
         length,
         batch_size,
@@ -223,39 +203,11 @@ pub fn chosen(
         dropout: fixed_dropout.unwrap_or(presets::dropout(length, batch_size, train)),
         seed: flags.seed.into(),
         planting,
+        treereg,
         order: defaults.order,
         composition: defaults.composition,
         scaffolding: stage.map(|stage| stage.scaffolding.clone()),
         context_tokens: context::tokens(&flags.context, architecture, None)?,
         init,
     })
-}
-
-fn planting(flags: &PlantingFlags, recipe: Option<&Planting>, spec: transformer::Spec) -> Result<Option<Planting>> {
-    let Some(recipe) = recipe else {
-        let unplanted = *flags == PlantingFlags { lambda: flags.lambda.and(Some(0.0)), ..PlantingFlags::default() };
-        ensure!(
-            unplanted,
-            "the dataset has no trees to plant. Build it with a structure, give --scaffold, or give only --lambda 0."
-        );
-        return Ok(None);
-    };
-    Ok(Some(Planting {
-        lambda: flags.lambda.unwrap_or(recipe.lambda),
-        layers: indices("layers", &flags.layers, &recipe.layers, spec.layers)?,
-        heads: indices("heads", &flags.heads, &recipe.heads, spec.heads as usize)?,
-        reduce: flags.reduce.unwrap_or(recipe.reduce),
-        distances: flags.distances.unwrap_or(recipe.distances),
-        temperature: flags.temperature.unwrap_or(recipe.temperature),
-        rows: flags.rows.unwrap_or(recipe.rows),
-    }))
-}
-
-fn indices(what: &str, given: &[usize], default: &[usize], count: usize) -> Result<Vec<usize>> {
-    if let Some(absent) = given.iter().find(|&&index| index >= count) {
-        bail!("--{what} names {absent}, and the model's {what} are 0 to {}", count - 1);
-    }
-    let set: std::collections::BTreeSet<usize> =
-        if given.is_empty() { default } else { given }.iter().copied().collect();
-    Ok(set.into_iter().collect())
 }

@@ -1,7 +1,8 @@
-//! Transformers over a tree's top-down actions: PLM, PLM-mask and Transformer Grammars. A `Family` is all that differs.
+//! Transformers over a tree's actions: PLM, PLM-mask, and Transformer Grammars of phrases and of dependencies. A `Family` is
+//! all that differs.
 
-mod cache;
 mod context;
+mod dtg;
 mod plm;
 mod plm_mask;
 mod stepper;
@@ -38,12 +39,16 @@ type LayerBias = Box<dyn Fn(Tensor) -> (Tensor, Tensor)>;
 type AttentionBias = Box<dyn Fn(usize) -> LayerBias + Send + std::panic::RefUnwindSafe>;
 
 trait Family: Sync {
+    fn order(&self) -> Order {
+        Order::TopDown
+    }
+
     /// Whether each label has a close of its own.
     fn has_typed_closes(&self) -> bool {
         false
     }
 
-    /// What a close is read as: one symbol for each.
+    /// What a close or an arc is read as: one symbol for each.
     fn closing(&self) -> &'static [Role] {
         &[Role::Pushed]
     }
@@ -74,7 +79,7 @@ pub struct Config {
     format_version: u32,
     #[serde(flatten)]
     pub grammar: Grammar,
-    /// Its vocabulary is the tokens, the opens and the closes.
+    /// Its vocabulary is the tokens, and then the other actions.
     pub transformer: transformer::Config,
 }
 
@@ -94,9 +99,10 @@ impl Config {
         config.grammar.check(path)?;
         config.transformer.check(path)?;
         ensure!(
-            config.grammar.order == Order::TopDown && config.transformer.spec().context > 0,
-            "{} needs the order top-down, and a context of 1 or more. Restore the file.",
-            path.display()
+            config.grammar.order == config.family().order() && config.transformer.spec().context > 0,
+            "{} needs the order {}, and a context of 1 or more. Restore the file.",
+            path.display(),
+            config.family().order()
         );
         Ok(config)
     }
@@ -104,6 +110,7 @@ impl Config {
     fn family(&self) -> &'static dyn Family {
         match self.model_type {
             ActionModel::Tg => &tg::Tg,
+            ActionModel::Dtg => &dtg::Dtg,
             ActionModel::PlmMask => &plm_mask::PlmMask,
             ActionModel::Plm => &plm::Plm,
         }
@@ -129,26 +136,25 @@ impl ActionLm {
 
     /// For the parameters as they are now.
     fn biases(&self) -> Biases {
-        let spec = &self.transformer.spec;
-        Biases {
-            layers: self.attention_bias.iter().flat_map(|of_layer| (0..spec.layers).map(of_layer)).collect(),
-            heads: spec.heads,
-        }
+        let layers = 0..self.transformer.spec.layers;
+        Biases(self.attention_bias.iter().flat_map(|of_layer| layers.clone().map(of_layer)).collect())
+    }
+
+    /// [slot, width]. `heads` has the row that an arc adds to its own, and -1 for any other symbol.
+    fn embed(&self, rows: &Tensor, heads: Option<&Tensor>) -> Tensor {
+        let embed = |rows: &Tensor| self.transformer.backbone.embed(rows);
+        heads.into_iter().fold(embed(rows), |own, heads| own + embed(&heads.clamp_min(0)) * heads.ge(0).unsqueeze(1))
     }
 }
 
-struct Biases {
-    /// Empty where attention is plain.
-    layers: Vec<LayerBias>,
-    heads: i64,
-}
+/// Each layer's. There are none where attention is plain.
+struct Biases(Vec<LayerBias>);
 
 impl Biases {
-    /// A layer's queries, keys and values, and its bias as [head, pair]. `cells` has each pair's place in
-    /// [slot * relation].
-    fn applied(&self, layer: usize, qkv: Tensor, cells: &Tensor) -> (Tensor, Option<Tensor>) {
-        let Some(bias) = self.layers.get(layer) else { return (qkv, None) };
-        let ((qkv, table), heads) = (bias(qkv), self.heads);
-        (qkv, Some(table.reshape([heads, -1]).gather(1, &cells.expand([heads, -1], false), false)))
+    /// As `Relating` has it.
+    fn applied(&self, layer: usize, qkv: Tensor) -> (Tensor, Option<Tensor>) {
+        let Some(bias) = self.0.get(layer) else { return (qkv, None) };
+        let (qkv, table) = bias(qkv);
+        (qkv, Some(table))
     }
 }

@@ -1,57 +1,69 @@
-//! The three families against the manual's table, and against a slow, obvious version in f64.
+//! The families against the manual's tables, and against a slow, obvious version in f64.
 
 use espalier_formats::{
     dataset::Row,
+    run::ModelKind,
     tokenize::{Encoder, Tokenizer},
 };
 use espalier_syntax::{
     transitions::Action,
-    tree::{
-        Structure,
-        actions::{CLOSE, Limits, WORD},
-    },
+    tree::actions::{CLOSE, WORD},
 };
-use tch::{Device, Kind};
+use tch::Device;
 
 use super::{training::positions, *};
 use crate::{
     data::{Batcher, Totals},
     grammar::{Oracle, Vocabulary},
-    models::{ACTION, Mode, NEXT_WORD, OBJECTIVE, Trainable, transformer::Layout},
+    models::{
+        ACTION, Mode, NEXT_WORD, OBJECTIVE, Trainable,
+        transformer::{
+            Layout,
+            tests::{Query, Slow, assert_close, slow_sinusoids, tiny_config, with_gradients},
+        },
+    },
     search::Stepper,
 };
 
-pub const KINDS: [ActionModel; 3] = [ActionModel::Plm, ActionModel::PlmMask, ActionModel::Tg];
+pub const KINDS: [ActionModel; 4] = [ActionModel::Plm, ActionModel::PlmMask, ActionModel::Tg, ActionModel::Dtg];
+
+pub fn order_of(kind: ActionModel) -> Order {
+    ModelKind::from(kind).orders()[0]
+}
 
 pub fn tiny(kind: ActionModel, grammar: Grammar, tokens: usize, device: Device) -> ActionLm {
-    let mut config = transformer::gpt2::Config::default();
-    (config.vocab_size, config.n_embd, config.n_head, config.n_layer, config.n_positions) =
-        (tokens as i64, 12, 3, 2, 256);
-    let model = ActionLm::new(Config::new(kind, grammar, transformer::Config::Gpt2(config)), Parameters::new(device));
+    let model = ActionLm::new(Config::new(kind, grammar, tiny_config(tokens)), Parameters::new(device));
     model.transformer.parameters.scramble();
     model
 }
 
 fn training(kind: ActionModel) -> (ActionTraining, Vec<Row>) {
     let tokenizer = Tokenizer::train_bpe(&[(" ab".to_owned(), 9)].into(), 259).unwrap();
-    let grammar = Grammar {
-        order: Order::TopDown,
-        labels: ["S", "NP"].map(String::from).into(),
-        limits: Limits { max_open: 99, max_opens_in_a_row: 99 },
-        structure: Structure::Constituency,
-        conversion: Default::default(),
-    };
-    let row = |words: &[&str], actions| Row {
+    let grammar = Grammar::tiny(order_of(kind), 99, 99);
+    let row = |words: &[&str], actions, heads| Row {
         tokens: Encoder::new(&tokenizer).encode(words).unwrap(),
         actions,
+        heads,
         ..Row::default()
     };
-    let rows = vec![
-        // Deeper than the offsets reach.
-        row(&["a", "ab"], [vec![1; 66], vec![WORD, CLOSE, CLOSE, WORD], vec![CLOSE; 64]].concat()),
-        row(&["abc", "ab", "d", "é"], vec![0, 1, 1, WORD, CLOSE, CLOSE, WORD, 0, WORD, 1, WORD, CLOSE, CLOSE, CLOSE]),
-        row(&["x"], vec![1, WORD, CLOSE]),
-    ];
+    // The first of each is deeper than the offsets reach.
+    let rows = match kind {
+        ActionModel::Dtg => vec![
+            row(&["ab"; 66], vec![], (0..66).collect()),
+            row(&["abc", "ab", "d", "é", "x"], vec![], vec![3, 3, 0, 5, 3]),
+            row(&["abc", "de"], vec![], vec![0, 1]),
+            row(&["xy"], vec![], vec![0]),
+        ],
+        _ => vec![
+            row(&["a", "ab"], [vec![1; 66], vec![WORD, CLOSE, CLOSE, WORD], vec![CLOSE; 64]].concat(), vec![]),
+            row(
+                &["abc", "ab", "d", "é"],
+                vec![0, 1, 1, WORD, CLOSE, CLOSE, WORD, 0, WORD, 1, WORD, CLOSE, CLOSE, CLOSE],
+                vec![],
+            ),
+            row(&["x"], vec![1, WORD, CLOSE], vec![]),
+        ],
+    };
     let oracle = Oracle::new(&grammar, Vocabulary::whole(&tokenizer), &grammar.labels);
     let model = tiny(kind, grammar, oracle.vocabulary.size, Device::Cpu);
     (ActionTraining { model, oracle, start_id: tokenizer.start_id }, rows)
@@ -105,18 +117,50 @@ fn inputs_targets_depths_and_masks_are_those_of_the_manuals_table() {
     );
 }
 
+#[test]
+fn dtgs_inputs_targets_and_relative_positions_are_those_of_the_manuals_table() {
+    let names = ["start", "The", "dog", "chased", "cats", "LA", "RA", "ROOT", "end"];
+    let actions = Order::ArcStandard.system().actions_of(&[2, 3, 0, 3], &[1, 2, 3, 4].map(|token| vec![token]));
+    let symbols = Symbols::new(&dtg::Dtg, names.len(), 3);
+    let line = |(read, target): (context::Read<()>, Option<u32>)| {
+        let offset = |key: Place| dtg::Dtg.relation(&read.view, key) as i64 - tg::at_offset(0) as i64;
+        let mut keys = Vec::from_iter(read.keys().map(|(key, ())| format!("{}:{}", key.position, offset(*key))));
+        keys.reverse();
+        let head = symbols.heads(1, [(0, read.view)].into_iter(), Device::Cpu).unwrap().int64_value(&[0]);
+        let head = String::from_iter(usize::try_from(head).map(|row| format!("+{}", names[row])));
+        format!("{}{head} {} {}", names[read.view.row], target.map_or("-", |row| names[row as usize]), keys.join(" "))
+    };
+    assert_eq!(
+        Vec::from_iter(positions(&symbols, 0, &actions).into_iter().map(line)),
+        [
+            "start The 0:0",
+            "The dog 0:1 1:0",
+            "dog LA 0:2 1:1 2:0",
+            "LA+dog - 1:-1 2:0 3:0",
+            "LA+dog chased 0:1 3:0 4:0",
+            "chased LA 0:2 3:1 5:0",
+            "LA+chased - 3:-1 5:0 6:0",
+            "LA+chased cats 0:1 6:0 7:0",
+            "cats RA 0:2 6:1 8:0",
+            "RA+chased - 6:0 8:-1 9:0",
+            "RA+chased ROOT 0:1 9:0 10:0",
+            "ROOT+start end 0:0 9:-1 11:0",
+        ]
+    );
+}
+
 /// A position of the slow version.
 struct Symbol {
-    row: usize,
+    /// Its input is the sum of these.
+    rows: Vec<usize>,
     target: Option<usize>,
-    depth: i64,
-    /// For each head, the positions that it sees.
-    sees: [Vec<usize>; 3],
+    /// For each head, the positions that it sees, each with its offset.
+    sees: [Vec<(usize, i64)>; 3],
 }
 
 fn slow_symbols(kind: ActionModel, tokens: usize, start: usize, actions: &[Action]) -> Vec<Symbol> {
-    let mut symbols = vec![Symbol { row: start, target: None, depth: 0, sees: [vec![0], vec![0], vec![0]] }];
-    let (mut stack, mut open) = (vec![0], Vec::<(usize, usize)>::new());
+    let mut symbols = vec![Symbol { rows: vec![start], target: None, sees: [(); 3].map(|()| vec![(0, 0)]) }];
+    let (mut stack, mut open, mut depths) = (vec![0], Vec::<(usize, usize)>::new(), vec![0]);
     for action in actions {
         let (at, mut depth) = (symbols.len(), open.len() as i64 + 1);
         let closed = if *action == Action::Close { open.pop() } else { None };
@@ -132,7 +176,11 @@ fn slow_symbols(kind: ActionModel, tokens: usize, start: usize, actions: &[Actio
             }
         };
         symbols[at - 1].target = Some(row);
-        let mut add = |sees| symbols.push(Symbol { row, target: None, depth, sees });
+        let mut add = |sees: [Vec<usize>; 3]| {
+            depths.push(depth);
+            let sees = sees.map(|keys| keys.into_iter().map(|key| (key, depth - depths[key])).collect());
+            symbols.push(Symbol { rows: vec![row], target: None, sees });
+        };
         let all = |positions: Vec<usize>| [positions.clone(), positions.clone(), positions];
         match (kind, closed, open.last()) {
             (ActionModel::Tg, Some((opened, _)), _) => {
@@ -152,56 +200,72 @@ fn slow_symbols(kind: ActionModel, tokens: usize, start: usize, actions: &[Actio
     symbols
 }
 
-/// Each action's log probability, one query and one head at a time.
-fn slow_logs(training: &ActionTraining, actions: &[Action]) -> Tensor {
-    let (kind, parameters) = (training.model.config.model_type, training.parameters().named());
-    let get = |name: String| {
-        parameters.iter().find(|(own, _)| *own == format!("transformer.{name}")).unwrap().1.to_kind(Kind::Double)
+fn slow_symbols_of_arcs(tokens: usize, start: usize, actions: &[Action]) -> Vec<Symbol> {
+    let symbol = |rows, sees: Vec<_>| Symbol { rows, target: None, sees: [(); 3].map(|()| sees.clone()) };
+    // Each item has its positions, and its head's last token.
+    let (mut symbols, mut stack) = (vec![symbol(vec![start], vec![(0, 0)])], vec![(vec![0], start)]);
+    let at_offset = |positions: &[usize], offset: i64| Vec::from_iter(positions.iter().map(|&key| (key, offset)));
+    let whole = |stack: &[(Vec<usize>, usize)]| {
+        Vec::from_iter(stack.iter().rev().zip(0..).flat_map(|((positions, _), above)| at_offset(positions, above)))
     };
-    let affine = |x: &Tensor, name: String| x.mm(&get(format!("{name}.weight"))) + get(format!("{name}.bias"));
-    let norm = |x: &Tensor, name: String| {
-        x.layer_norm([12], Some(get(format!("{name}.weight"))), Some(get(format!("{name}.bias"))), 1e-5, false)
-    };
-    let sinusoid = |offset: i64| {
-        let angle = |at: i32| offset.clamp(-1, 62) as f64 / 10_000f64.powf(f64::from(2 * at) / 12.0);
-        Vec::from_iter((0..6).map(|at| angle(at).sin()).chain((0..6).map(|at| angle(at).cos())))
-    };
-    let symbols = slow_symbols(kind, training.oracle.vocabulary.size, training.start_id as usize, actions);
-    let wte = get("wte.weight".into());
-    let mut x = Tensor::stack(&Vec::from_iter(symbols.iter().map(|symbol| wte.get(symbol.row as i64))), 0);
-    if kind != ActionModel::Tg {
-        x = &x + get("wpe.weight".into()).narrow(0, 0, symbols.len() as i64);
-    }
-    for layer in ["h.0", "h.1"] {
-        let qkv = affine(&norm(&x, format!("{layer}.ln_1")), format!("{layer}.attn.c_attn")).view([-1, 3, 3, 4]);
-        let mut mixed = Vec::new();
-        for (at, symbol) in (0..).zip(&symbols) {
-            for (head, sees) in (0..).zip(&symbol.sees) {
-                let seen =
-                    qkv.index_select(0, &crate::torch::indices(sees.iter().copied(), Device::Cpu)).select(2, head);
-                let (q, keys, values) = (qkv.get(at).get(0).get(head), seen.select(1, 1), seen.select(1, 2));
-                let scores = if kind == ActionModel::Tg {
-                    let [u, v, w] = ["content_bias", "offset_bias", "offset_weight"]
-                        .map(|name| get(format!("{layer}.attn.{name}")).narrow(-1, 4 * head, 4));
-                    let r: Vec<_> = sees.iter().map(|&key| sinusoid(symbol.depth - symbols[key].depth)).collect();
-                    keys.mv(&(&q + u)) + Tensor::from_slice2(&r).mm(&w).mv(&(&q + v))
-                } else {
-                    keys.mv(&q)
-                };
-                mixed.push(values.tr().mv(&(scores / 2.0).softmax(0, None)));
-            }
+    for &action in actions {
+        let at = symbols.len();
+        let others = [Action::LeftArc, Action::RightArc, Action::Root, Action::Final];
+        let row = action.token().unwrap_or_else(|| tokens + others.iter().position(|&other| other == action).unwrap());
+        symbols[at - 1].target = Some(row);
+        if let Action::Generate { starts_word, .. } = action {
+            let earlier = if starts_word { Vec::new() } else { stack.pop().unwrap().0 };
+            stack.push(([earlier, vec![at]].concat(), row));
+            symbols.push(symbol(vec![row], whole(&stack)));
+        } else if action != Action::Final {
+            let (top, below) = (stack.pop().unwrap(), stack.pop().unwrap());
+            let (head, dependent) = if action == Action::LeftArc { (top, below) } else { (below, top) };
+            let sees = [at_offset(&head.0, 0), at_offset(&dependent.0, -1), vec![(at, 0)]];
+            symbols.push(symbol(vec![row, head.1], sees.concat()));
+            stack.push((vec![at], head.1));
+            symbols.extend(
+                (action != Action::Root)
+                    .then(|| symbol(vec![row, head.1], [whole(&stack), vec![(at + 1, 0)]].concat())),
+            );
         }
-        x = &x + affine(&Tensor::cat(&mixed, 0).view([-1, 12]), format!("{layer}.attn.c_proj"));
-        let inner = affine(&norm(&x, format!("{layer}.ln_2")), format!("{layer}.mlp.c_fc")).gelu("tanh");
-        x = &x + affine(&inner, format!("{layer}.mlp.c_proj"));
     }
-    let logs = norm(&x, "ln_f".into()).mm(&wte.tr()).log_softmax(1, None);
+    symbols
+}
+
+/// Each action's log probability.
+fn slow_logs(training: &ActionTraining, actions: &[Action]) -> Tensor {
+    let (kind, slow) = (training.model.config.model_type, Slow(training.parameters()));
+    let (tokens, start) = (training.oracle.vocabulary.size, training.start_id as usize);
+    let symbols = match kind {
+        ActionModel::Dtg => slow_symbols_of_arcs(tokens, start, actions),
+        _ => slow_symbols(kind, tokens, start, actions),
+    };
+    let input = |symbol: &Symbol| slow.rows("wte.weight", symbol.rows.clone()).sum_dim_intlist(0, false, None);
+    let (mut x, has_offsets) = (
+        Tensor::stack(&Vec::from_iter(symbols.iter().map(input)), 0),
+        matches!(kind, ActionModel::Tg | ActionModel::Dtg),
+    );
+    if !has_offsets {
+        x += slow.rows("wpe.weight", 0..symbols.len());
+    }
+    let hidden = slow.hidden(x, |Query { layer, at, head, vector }| {
+        let (sees, offsets): (Vec<_>, Vec<_>) = symbols[*at].sees[*head as usize].iter().copied().unzip();
+        if !has_offsets {
+            return (sees, Box::new(|_| Tensor::from(0.0)));
+        }
+        let [u, v, w] = ["content_bias", "offset_bias", "offset_weight"]
+            .map(|name| slow.get(&format!("h.{layer}.attn.{name}")).narrow(-1, 4 * head, 4));
+        let of_offsets =
+            slow_sinusoids(offsets.into_iter().map(|offset| offset.clamp(-1, 62))).mm(&w).mv(&(vector + v));
+        (sees, Box::new(move |keys| keys.mv(&u) + &of_offsets))
+    });
+    let logs = slow.logs(&hidden);
     let of_targets = (0..).zip(&symbols).filter_map(|(at, symbol)| Some(logs.get(at).get(symbol.target? as i64)));
     Tensor::stack(&of_targets.collect::<Vec<_>>(), 0)
 }
 
 fn actions_of(training: &ActionTraining, row: &Row) -> Vec<Action> {
-    Order::TopDown.system().actions_of(&row.actions, &training.oracle.vocabulary.words(&row.tokens))
+    training.oracle.actions(row).unwrap()
 }
 
 #[test]
@@ -214,11 +278,8 @@ fn every_layout_gives_the_slow_versions_losses_and_gradients() {
             Vec::from_iter(sentences.concat().iter().map(|action| matches!(action, Action::Generate { .. })));
         let of_tokens = logs.masked_select(&Tensor::from_slice(&is_token));
         let of_actions = (of_tokens.sum(None) - logs.sum(None)) / of_tokens.numel() as f64;
-        let with_gradients = |losses: [Tensor; 3]| {
-            let gradients = Tensor::run_backward(&losses[..1], &training.parameters().tensors(), false, false);
-            losses.into_iter().map(|loss| loss.to_kind(Kind::Float)).chain(gradients).collect::<Vec<_>>()
-        };
-        let expected = with_gradients([-logs.mean(None), -of_tokens.mean(None), of_actions]);
+        let parameters = training.parameters().tensors();
+        let expected = with_gradients([-logs.mean(None), -of_tokens.mean(None), of_actions], &parameters);
         for layout in [Layout::Ragged, Layout::Rounded, Layout::InRows, Layout::Bucketed] {
             let mut batcher = training.batcher(Mode::Measure);
             batcher.layout = layout;
@@ -227,11 +288,8 @@ fn every_layout_gives_the_slow_versions_losses_and_gradients() {
             }
             let losses =
                 training.losses(&batcher.batch(&Vec::from_iter(rows.chunks(1)), &Totals::of(&[&rows])), Mode::Measure);
-            let found =
-                with_gradients([OBJECTIVE, NEXT_WORD, ACTION].map(|name| losses.get(name).unwrap().shallow_clone()));
-            for (at, (found, expected)) in found.iter().zip(&expected).enumerate() {
-                assert!(found.allclose(expected, 1e-4, 1e-4, false), "{kind}, result {at}");
-            }
+            let found = [OBJECTIVE, NEXT_WORD, ACTION].map(|name| losses.get(name).unwrap().shallow_clone());
+            assert_close(&with_gradients(found, &parameters), &expected, &kind.to_string());
         }
     }
 }
@@ -251,9 +309,10 @@ fn step_by_step_scores_equal_the_slow_versions_and_the_training_pass() {
                 } else {
                     0.0
                 };
-                logs.push(f64::from(stepper.actions(&state)[Order::TopDown.system().index(action)] + of_token));
+                logs.push(f64::from(stepper.actions(&state)[training.oracle.system.index(action)] + of_token));
                 // Rivals share the pass and the prefix, and their slots are used again.
-                let rivals = [Action::Open { label: 1 }, action, Action::GENERATE];
+                let rival = if kind == ActionModel::Dtg { Action::GENERATE } else { Action::Open { label: 1 } };
+                let rivals = [rival, if action == Action::Final { rival } else { action }, Action::GENERATE];
                 state = stepper.advance(&rivals.map(|action| (&state, action))).swap_remove(1);
             }
             let (logs, batch) =

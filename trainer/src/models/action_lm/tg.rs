@@ -3,10 +3,13 @@
 
 use std::ops::RangeInclusive;
 
-use tch::{Kind, Tensor};
+use tch::Tensor;
 
 use super::{AttentionBias, Family, HIDDEN, Place, Role, View};
-use crate::models::{ParameterRole, Start, transformer::Transformer};
+use crate::models::{
+    ParameterRole, Start,
+    transformer::{Transformer, layers::sinusoids},
+};
 
 /// Of a query's depth less its key's.
 const OFFSETS: RangeInclusive<i64> = -1..=62;
@@ -14,12 +17,9 @@ const FIRST_OFFSET: usize = HIDDEN + 1;
 
 pub struct Tg;
 
-/// [offset, width]: sines, and then cosines, of wavelengths from 2π to 10,000 times that.
-fn sinusoids(width: i64) -> Tensor {
-    let frequencies = (0..width).step_by(2).map(|at| 10_000f64.powf(-at as f64 / width as f64));
-    let angles = Tensor::from_slice(&OFFSETS.map(|offset| offset as f64).collect::<Vec<_>>())
-        .outer(&Tensor::from_slice(&frequencies.collect::<Vec<_>>()));
-    Tensor::cat(&[angles.sin(), angles.cos()], 1).narrow(1, 0, width).to_kind(Kind::Float)
+/// The relation of a key that lies so much less deep than its query.
+pub fn at_offset(offset: i64) -> usize {
+    FIRST_OFFSET + (offset.clamp(*OFFSETS.start(), *OFFSETS.end()) - OFFSETS.start()) as usize
 }
 
 impl Family for Tg {
@@ -40,8 +40,7 @@ impl Family for Tg {
     }
 
     fn relation(&self, query: &View, key: Place) -> usize {
-        let offset = (query.place.depth as i64 - key.depth as i64).clamp(*OFFSETS.start(), *OFFSETS.end());
-        FIRST_OFFSET + (offset - OFFSETS.start()) as usize
+        at_offset(query.place.depth as i64 - key.depth as i64)
     }
 
     fn attention_bias(&self, Transformer { spec, parameters, .. }: &mut Transformer) -> Option<AttentionBias> {
@@ -62,7 +61,7 @@ impl Family for Tg {
             ]
         };
         let layers: Vec<[Tensor; 3]> = (0..spec.layers).map(of_layer).collect();
-        let sinusoids = (sinusoids(width) / ((width / heads) as f64).sqrt()).to_device(device);
+        let sinusoids = (sinusoids(OFFSETS, width) / ((width / heads) as f64).sqrt()).to_device(device);
         let plain_and_hidden = Tensor::from_slice(&[0.0, f32::NEG_INFINITY]).to_device(device);
         Some(Box::new(move |layer| {
             let ([u, v, weight], plain_and_hidden) = (&layers[layer], plain_and_hidden.shallow_clone());

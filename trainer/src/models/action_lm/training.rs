@@ -38,13 +38,15 @@ pub struct ActionBatcher {
 
 pub struct ActionBatch {
     packed: Packed,
+    /// [slot], where there are arcs.
+    heads: Option<Tensor>,
     /// [pair], or empty where attention is plain.
     cells: Tensor,
     /// The whole batch's predicted symbols, and the tokens among them.
     counts: Tensor,
 }
 
-/// A sentence's positions, and each one's target. The root's close is predicted and not read.
+/// A sentence's positions, and each one's target. The last action is predicted and not read.
 pub(super) fn positions(symbols: &Symbols, start_id: u32, actions: &[Action]) -> Vec<(Read<()>, Option<u32>)> {
     let (mut context, start) = Context::start(start_id as usize, ());
     let (mut reads, mut targets) = (vec![start], Vec::new());
@@ -63,24 +65,22 @@ pub(super) fn positions(symbols: &Symbols, start_id: u32, actions: &[Action]) ->
 }
 
 impl ActionBatcher {
-    fn cells(&self, sentences: &[Vec<(Read<()>, Option<u32>)>], packed: &Packed) -> Vec<usize> {
-        let (symbols, mut cells) = (&self.symbols, Vec::new());
-        if symbols.family.relations() == 0 {
-            return cells;
+    fn cells(&self, sentences: &[Vec<(Read<()>, Option<u32>)>], packed: &Packed) -> Tensor {
+        let (family, mut cells) = (self.symbols.family, Vec::new());
+        let relations = family.relations();
+        if relations == 0 {
+            return indices([], self.device);
         }
         for (sentence, &start) in sentences.iter().zip(&packed.starts) {
             for (slot, (read, _)) in (start..).zip(sentence) {
                 let first = cells.len();
-                cells.resize(first + slot - start + 1, symbols.cell(slot, HIDDEN));
+                cells.resize(first + slot - start + 1, slot * relations + HIDDEN);
                 for (key, ()) in read.keys() {
-                    cells[first + key.position] = symbols.cell(slot, symbols.family.relation(&read.view, *key));
+                    cells[first + key.position] = slot * relations + family.relation(&read.view, *key);
                 }
             }
         }
-        // Padding adds nothing, and points to many places as the pairs' does.
-        let padding = (0..packed.inputs.numel()).cycle().take(self.layout.room_for(cells.len()) - cells.len());
-        cells.extend(padding.map(|slot| symbols.cell(slot, PLAIN)));
-        cells
+        packed.cells(cells, relations, PLAIN, self.layout)
     }
 }
 
@@ -88,7 +88,7 @@ impl Batcher for ActionBatcher {
     type Batch = ActionBatch;
 
     fn columns(&self) -> Columns {
-        Oracle::COLUMNS
+        self.oracle.columns()
     }
 
     fn fits(&self, row: &Row) -> bool {
@@ -96,12 +96,16 @@ impl Batcher for ActionBatcher {
     }
 
     fn length(&self, row: &Row) -> usize {
+        if self.symbols.has_arcs() {
+            return row.tokens.predicted() + 2 * row.tokens.word_count() - 1;
+        }
         let closes = data::phrases(row).saturating_sub(1) * self.symbols.roles(Action::Close).len();
         row.tokens.predicted() + data::phrases(row) + closes
     }
 
     fn predicted_tokens(&self, totals: &Totals) -> usize {
-        totals.word_tokens() + 2 * totals.phrases
+        totals.word_tokens()
+            + if self.symbols.has_arcs() { totals.all.words + totals.all.sentences } else { 2 * totals.phrases }
     }
 
     fn batch(&self, sequences: &[&[Row]], totals: &Totals) -> ActionBatch {
@@ -110,15 +114,20 @@ impl Batcher for ActionBatcher {
         let read = |sentence: usize, at: usize| (sentences[sentence][at].0.view.row as u32, sentences[sentence][at].1);
         let packed = Packed::of_positions(sentences.iter().map(Vec::len).collect(), read, self.layout, self.device);
         let counts = [self.predicted_tokens(totals), totals.word_tokens()].map(|count| count as f32);
+        let views = sentences
+            .iter()
+            .zip(&packed.starts)
+            .flat_map(|(own, &start)| (start..).zip(own.iter().map(|(read, _)| read.view)));
         ActionBatch {
-            cells: indices(self.cells(&sentences, &packed), self.device),
+            heads: self.symbols.heads(packed.inputs.numel(), views, self.device),
+            cells: self.cells(&sentences, &packed),
             counts: upload(Tensor::from_slice(&counts), self.device),
             packed,
         }
     }
 
     fn inputs(batch: &ActionBatch) -> Option<Vec<&Tensor>> {
-        Some([batch.packed.tensors(), vec![&batch.cells, &batch.counts]].concat())
+        Some([batch.packed.tensors(), vec![&batch.cells, &batch.counts], Vec::from_iter(&batch.heads)].concat())
     }
 }
 
@@ -145,16 +154,11 @@ impl Trainable for ActionTraining {
         }
     }
 
-    fn losses(&self, ActionBatch { packed, cells, counts }: &ActionBatch, mode: Mode) -> Losses {
+    fn losses(&self, ActionBatch { packed, heads, cells, counts }: &ActionBatch, mode: Mode) -> Losses {
         let (model, transformer) = (&self.model, &self.model.transformer);
-        let biases = model.biases();
-        let within_sentences = packed.attention(mode.kernels(self.parameters().device()));
-        let output = transformer.backbone.states([&packed.inputs, &packed.positions], &[], mode, &mut |layer, qkv| {
-            let (qkv, bias) = biases.applied(layer, qkv, cells);
-            let dropout = mode.dropout(transformer.spec.attention_dropout);
-            within_sentences.attend(&qkv, bias.as_ref(), transformer.spec.heads, dropout, false).0
-        });
-        let [sum, each] = transformer.losses(&output.hidden, &packed.targets, mode);
+        let (biases, inputs) = (model.biases(), model.embed(&packed.inputs, heads.as_ref()));
+        let hidden = transformer.related(packed, &inputs, &|layer, qkv, _| biases.applied(layer, qkv), cells, mode);
+        let [sum, each] = transformer.losses(&hidden, &packed.targets, mode);
         let of_actions = (each * packed.targets.ge(model.config.symbols().tokens as i64)).sum(None);
         let terms = [(NEXT_WORD, (sum.detach() - &of_actions) / counts.get(1)), (ACTION, of_actions / counts.get(1))];
         Losses::new(sum / counts.get(0), terms)

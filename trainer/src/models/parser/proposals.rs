@@ -6,7 +6,9 @@ use anyhow::{Result, ensure};
 use espalier_formats::tokenize::{Encoder, Tokenizer};
 use espalier_syntax::{
     decoding::Proposing,
-    tree::{Labelling, Structure},
+    transitions::Order,
+    tree::{Labelling, Structure, binary},
+    treebank::Format,
 };
 use tch::Device;
 
@@ -39,17 +41,24 @@ impl<'a> ParserProposer<'a> {
         Self { parser: ReadOnly(parser), tokenizer, count }
     }
 
-    fn of_a_pass(&self, words: &[&[String]], proposing: Proposing) -> Result<Vec<Vec<Vec<i32>>>> {
+    fn of_a_pass(&self, words: &[&[String]], proposing: Proposing, order: Order) -> Result<Vec<Vec<Vec<i32>>>> {
         let (parser, mut encoder) = (self.parser.get(), Encoder::new(self.tokenizer));
         let tokens = words.iter().map(|words| encoder.encode_for_parser(words)).collect::<Result<Vec<_>>>()?;
         let read = Vec::from_iter(words.iter().copied().zip(&tokens));
         let sentences = Sentences::new(&read, parser.config.encoder.window(), parser.parameters.device());
         let [of_dependencies, of_phrases] = parser.scores(&sentences, 0.0, Mode::Measure);
-        let own = if proposing.structure.is_converted() { of_dependencies } else { of_phrases };
+        let own = if proposing.structure.format() == Some(Format::Conllu) { of_dependencies } else { of_phrases };
         let Some(TreeScores { tags, pairs, layers, paired_states, pass }) = own else { return Ok(Vec::new()) };
         let (tags, pairs, config) = (Choices::of(&tags), Choices::of(&pairs), &parser.config);
         let trees = |(index, (words, &start)): (usize, (&&[String], &usize))| {
             let (scores, side) = (pairs.of_sentence(index, words.len()), words.len() + 1);
+            match (order, proposing.structure) {
+                (Order::ArcStandard, _) => return proposing.of_heads(scores),
+                (Order::Attachments, Structure::Constituency) => {
+                    return proposing.of_spans(scores, &[vec![binary::LABEL.to_owned()]], |_, _| &[0.0]);
+                }
+                _ => {}
+            }
             let states = paired_states.narrow(0, start as i64, side as i64);
             let labels = Choices::of(&layers.labels.of_every_pair(&states, pass));
             let of_pair = |first, second| labels.row(first * side + second);
@@ -80,10 +89,16 @@ impl Proposer for ParserProposer<'_> {
             longest <= MOST_WORDS,
             "a sentence has {longest} words, and a parser proposes trees for {MOST_WORDS} at most. Split it, or leave out --proposals."
         );
-        let Grammar { structure, conversion, ref labels, .. } = *grammar;
+        let Grammar { order, structure, conversion, ref labels, .. } = *grammar;
+        // Attachments have no labels, and make any tree binary themselves.
+        let structure = match (order, structure) {
+            (Order::Attachments, Structure::Converted(shape, _)) => Structure::Converted(shape, Labelling::X),
+            (Order::Attachments, _) => Structure::Constituency,
+            _ => structure,
+        };
         let (proposing, mut trees) = (Proposing { structure, conversion, labels, count: self.count }, Vec::new());
         for pass in sentences.chunks(SENTENCES_IN_A_PASS) {
-            trees.extend(self.of_a_pass(pass, proposing)?);
+            trees.extend(self.of_a_pass(pass, proposing, order)?);
         }
         ensure!(
             trees.len() == sentences.len() && trees.iter().all(|own| !own.is_empty()),

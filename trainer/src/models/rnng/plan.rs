@@ -10,12 +10,19 @@ const STARTS: usize = 0;
 const TOKENS: usize = 1;
 pub const LABELS: usize = 2;
 
+/// Or an arc, with its head and its dependent as the children.
+pub struct Phrase {
+    pub label: usize,
+    /// The node of its label, which an arc lacks.
+    pub opened: Option<usize>,
+    pub children: Vec<usize>,
+}
+
 pub struct Node {
     pub below: Option<usize>,
     /// The part of the table that its vector is in.
     pub part: usize,
-    /// For a phrase, its label, and the nodes of that label and of its children.
-    pub phrase: Option<(usize, Vec<usize>)>,
+    pub phrase: Option<Phrase>,
     /// How many of its sentence's come before it.
     pub turn: usize,
 }
@@ -33,14 +40,14 @@ impl Plan {
         self.nodes.push(Node { below: None, part: STARTS, phrase: None, turn: 0 });
         for (turn, &action) in (1..actions.len()).zip(&actions) {
             let (rest, part, phrase) = match action {
-                Action::Close => {
-                    let stack::Closed { label: (label, opened), children, rest } = stack::close(&stack, system);
-                    let composed: Vec<usize> = [opened].into_iter().chain(children).copied().collect();
-                    let highest = composed.iter().map(|&node| self.nodes[node].part).fold(LABELS, usize::max);
-                    (rest, highest + 1, Some((label, composed)))
-                }
                 Action::Open { .. } => (&stack, LABELS, None),
-                _ => (&stack, TOKENS, None),
+                Action::Generate { .. } => (&stack, TOKENS, None),
+                _ => {
+                    let stack::Closed { label, opened, children, rest } = stack::close(&stack, action, system);
+                    let children = Vec::from_iter(children.into_iter().copied());
+                    let highest = children.iter().map(|&node| self.nodes[node].part).fold(LABELS, usize::max);
+                    (rest, highest + 1, Some(Phrase { label, opened: opened.copied(), children }))
+                }
             };
             self.nodes.push(Node { below: Some(*stack::top(rest)), part, phrase, turn });
             stack = rest.pushed((Some(action), self.nodes.len() - 1));
@@ -48,11 +55,17 @@ impl Plan {
         self.actions.extend(actions);
     }
 
-    /// The nodes in the order of the table, and each node's row there.
-    pub fn table(&self) -> (Vec<usize>, Vec<usize>) {
+    /// The nodes in the order of the table, and each node's row there. Last come the rows of the phrases' labels, by
+    /// node. An arc's label is no node, and has a row of its own before the first phrase's.
+    pub fn table(&self) -> (Vec<usize>, Vec<usize>, Vec<usize>) {
         let (mut table, mut rows) = (Vec::from_iter(0..self.nodes.len()), vec![0; self.nodes.len()]);
         table.sort_by_key(|&node| self.nodes[node].part);
-        table.iter().enumerate().for_each(|(row, &node)| rows[node] = row);
-        (table, rows)
+        let embedded = self.nodes.iter().filter(|node| node.phrase.is_none()).count();
+        let arcs = self.actions.iter().filter_map(|action| action.arc()).count();
+        table.iter().enumerate().for_each(|(at, &node)| rows[node] = if at < embedded { at } else { at + arcs });
+        let mut of_arcs = embedded..;
+        let label = |node: &Node| node.phrase.as_ref()?.opened.map(|opened| rows[opened]).or_else(|| of_arcs.next());
+        let labels = self.nodes.iter().map(label).map(Option::unwrap_or_default).collect();
+        (table, rows, labels)
     }
 }

@@ -64,6 +64,8 @@ pub struct RnngStepper {
     common_tokens: Linear,
     store: RefCell<Store>,
     slots: Slots,
+    /// Each holds a label's vector, from which a composition starts.
+    label_slots: Vec<Slot>,
     composed: Cell<usize>,
     downloads: Downloads,
 }
@@ -75,6 +77,10 @@ impl RnngStepper {
         let fixed_vectors = Tensor::cat(&[&rnng.labels, &rnng.start.unsqueeze(0)], 0);
         let (_, common) = bias.topk(COMMON_TOKENS.min(bias.size()[0]), 0, true, false);
         let empty = || Tensor::zeros([0, rnng.config.width], (Kind::Float, device));
+        let mut store = Store { vectors: empty(), cells: [[empty(), empty()], [empty(), empty()]], hidden: empty() };
+        let slots = Slots::default();
+        let label_slots = slots.take(rnng.config.grammar.labels.len(), store.tensors());
+        put_rows(&mut store.vectors, &indices(label_slots.iter().map(|slot| slot.row), device), &rnng.labels);
         Self {
             system: rnng.config.grammar.order.system(),
             device,
@@ -82,12 +88,9 @@ impl RnngStepper {
             fixed_vectors,
             common_tokens: Affine { weight: weight.index_select(0, &common), bias: bias.index_select(0, &common) }
                 .ready(mode.of_a_searchs_vocabulary(device)),
-            store: RefCell::new(Store {
-                vectors: empty(),
-                cells: [[empty(), empty()], [empty(), empty()]],
-                hidden: empty(),
-            }),
-            slots: Slots::default(),
+            store: RefCell::new(store),
+            slots,
+            label_slots,
             composed: Cell::default(),
             downloads: Downloads::default(),
             layers,
@@ -121,16 +124,16 @@ impl RnngStepper {
         slots.into_iter().zip(contents).zip(log_probabilities).map(item).collect()
     }
 
-    /// Each phrase comes with the slot of its label.
-    fn compose(&self, phrases: Vec<(usize, Closing)>) -> Tensor {
+    fn compose(&self, phrases: Vec<Closing>) -> Tensor {
         let Store { vectors, cells, .. } = &*self.store.borrow();
         match &self.layers.composer {
             Composer::Lstm(composer) => {
-                let chains = phrases.into_iter().map(|(label, phrase)| [vec![label], phrase.children].concat());
+                let chains = phrases
+                    .into_iter()
+                    .map(|phrase| [vec![self.label_slots[phrase.label].row], phrase.children].concat());
                 composer.compose(&Phrases::new(&Vec::from_iter(chains), self.device), vectors, 0.0)
             }
             Composer::Attention(attention) => {
-                let phrases = Vec::from_iter(phrases.into_iter().map(|(_, phrase)| phrase));
                 attention.compose(&Closings::new(&phrases, self.device), vectors, &cells[1][0])
             }
         }
@@ -171,14 +174,14 @@ impl Stepper for RnngStepper {
         for &(state, action) in moves {
             let (rest, row) = match action {
                 Action::Open { label } => (state, (label, Content::Fixed(label))),
-                Action::Close => {
-                    let stack::Closed { label: (label, opened), children, rest } = stack::close(state, self.system);
+                Action::Close | Action::LeftArc | Action::RightArc | Action::Root => {
+                    let stack::Closed { label, children, rest, .. } = stack::close(state, action, self.system);
                     let (top, contents) =
                         (stack::top(state).slot.row, Vec::from_iter(children.iter().map(|item| item.content)));
                     let place =
                         *phrase_places.entry((label, contents, reads_the_top.then_some(top))).or_insert_with(|| {
                             let children = children.iter().map(|item| item.slot.row).collect();
-                            phrases.push((opened.slot.row, Closing { label, children, top }));
+                            phrases.push(Closing { label, children, top });
                             phrases.len() - 1
                         });
                     (rest, (first_token + tokens.len() + place, Content::Phrase(self.composed.get() + place)))

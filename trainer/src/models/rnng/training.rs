@@ -69,14 +69,14 @@ impl Schedule {
             let (turns, places) = Turns::new(plan, device);
             return (Self::InTurns(turns), places);
         }
-        let (nodes, (table, rows)) = (&plan.nodes, plan.table());
-        let phrases = table.chunk_by(|&a, &b| nodes[a].part == nodes[b].part).skip(LABELS + 1).map(|height| {
-            let composed = height.iter().filter_map(|&node| nodes[node].phrase.as_ref());
-            Phrases::new(
-                &Vec::from_iter(composed.map(|(_, read)| read.iter().map(|&node| rows[node]).collect())),
-                device,
-            )
-        });
+        let (nodes, (table, rows, label_rows)) = (&plan.nodes, plan.table());
+        let read = |&node: &usize| {
+            let children = nodes[node].phrase.iter().flat_map(|phrase| &phrase.children);
+            Vec::from_iter([label_rows[node]].into_iter().chain(children.map(|&child| rows[child])))
+        };
+        let heights =
+            table.chunk_by(|&a, &b| nodes[a].part == nodes[b].part).filter(|part| nodes[part[0]].part > LABELS);
+        let phrases = heights.map(|height| Phrases::new(&Vec::from_iter(height.iter().map(read)), device));
         let (stacks, places) = Forest::new(&nodes.iter().map(|node| node.below).collect::<Vec<_>>(), device);
         let vectors = placed(rows.iter().copied(), &places, device);
         (Self::ByHeight { phrases: phrases.collect(), stacks, vectors }, places)
@@ -103,7 +103,7 @@ impl Batcher for RnngBatcher {
     type Batch = RnngBatch;
 
     fn columns(&self) -> Columns {
-        Oracle::COLUMNS
+        self.oracle.columns()
     }
 
     fn fits(&self, row: &Row) -> bool {
@@ -127,7 +127,7 @@ impl Batcher for RnngBatcher {
                     generating.push(at);
                 }
                 Action::Open { label } => labels.push(label),
-                Action::Close | Action::Final => {}
+                _ => labels.extend(action.arc()),
             }
         }
         RnngBatch {

@@ -6,7 +6,7 @@ use tch::{Device, Tensor};
 use super::{
     attention::{Attention, Closing, Closings},
     layers::Lstm,
-    plan::Plan,
+    plan::{Phrase, Plan},
 };
 use crate::torch::indices;
 
@@ -29,10 +29,10 @@ pub struct Turns {
 impl Turns {
     /// Also gives each node's place among the states.
     pub fn new(plan: &Plan, device: Device) -> (Self, Vec<usize>) {
-        let (nodes, (_, table_rows)) = (&plan.nodes, plan.table());
+        let (nodes, (_, table_rows, _)) = (&plan.nodes, plan.table());
         let mut last_read = vec![0; nodes.len()];
         for node in nodes {
-            let composed = node.phrase.iter().flat_map(|(_, composed)| composed);
+            let composed = node.phrase.iter().flat_map(|phrase| phrase.opened.iter().chain(&phrase.children));
             node.below.iter().chain(composed).for_each(|&read| last_read[read] = node.turn);
         }
         let mut order = Vec::from_iter(0..nodes.len());
@@ -41,8 +41,8 @@ impl Turns {
         let (mut held, mut rows, mut turns, mut counts) = (vec![None], vec![0; nodes.len()], Vec::new(), Vec::new());
         for (turn, new) in order.chunk_by(|&a, &b| nodes[a].turn == nodes[b].turn).enumerate() {
             let closing = |&node: &usize| {
-                let (label, composed) = nodes[node].phrase.as_ref()?;
-                let children = composed[1..].iter().map(|&child| rows[child]).collect();
+                let Phrase { label, children, .. } = nodes[node].phrase.as_ref()?;
+                let children = children.iter().map(|&child| rows[child]).collect();
                 Some(Closing { label: *label, children, top: rows[node - 1] })
             };
             let phrases = Vec::from_iter(new.iter().filter_map(closing));

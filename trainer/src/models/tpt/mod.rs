@@ -1,13 +1,17 @@
-//! The Tree-Planted Transformer: a Transformer whose attention is pulled toward tree distances.
+//! The Tree-Planted Transformer: a Transformer whose attention is pulled toward tree distances, or whose states are by TreeReg.
 
 mod planting;
 mod teacher;
 mod terms;
+mod treereg;
 
 use std::path::Path;
 
 use anyhow::Result;
-use espalier_formats::dataset::{Columns, Row};
+use espalier_formats::{
+    dataset::{Columns, Row},
+    run::TreeReg,
+};
 use tch::{Device, Tensor};
 
 use super::{
@@ -20,10 +24,13 @@ use crate::{
 };
 pub use planting::Targets;
 pub use teacher::Teacher;
+use treereg::Nodes;
+pub use treereg::StateParser;
 
 pub struct Tpt<'a> {
     pub transformer: &'a Transformer,
     pub teacher: Option<Teacher>,
+    pub treereg: Option<TreeReg>,
     /// The model whose attention a frozen teacher asks for.
     pub frozen: Option<&'a Transformer>,
     /// Given where a document's sentences share a context.
@@ -36,19 +43,25 @@ pub struct TptBatcher {
     layout: Layout,
     device: Device,
     teacher: Option<Teacher>,
+    treereg: Option<TreeReg>,
 }
 
 pub struct TptBatch {
     packed: Packed,
     predicted_tokens: Tensor,
     pub targets: Option<Targets>,
+    nodes: Option<Nodes>,
 }
 
 impl Batcher for TptBatcher {
     type Batch = TptBatch;
 
     fn columns(&self) -> Columns {
-        if self.context_tokens.is_some() { Columns::Documents } else { Columns::Numbers }
+        match (self.treereg, self.context_tokens) {
+            (Some(_), _) => Columns::Trees,
+            (None, Some(_)) => Columns::Documents,
+            (None, None) => Columns::Numbers,
+        }
     }
 
     fn context_tokens(&self) -> Option<usize> {
@@ -72,21 +85,20 @@ impl Batcher for TptBatcher {
         };
         let positions: Vec<_> = sequences.iter().map(pairs).collect();
         let teacher = self.teacher.as_ref().filter(|teacher| teacher.counts(totals).sentences > 0);
+        let lengths = positions.iter().map(Vec::len).collect();
+        let packed = Packed::of_positions(lengths, |sequence, at| positions[sequence][at], self.layout, self.device);
         TptBatch {
-            packed: Packed::of_positions(
-                positions.iter().map(Vec::len).collect(),
-                |sequence, at| positions[sequence][at],
-                self.layout,
-                self.device,
-            ),
+            nodes: self.treereg.and_then(|settings| Nodes::new(settings, sequences, &packed, totals, self.layout)),
+            packed,
             predicted_tokens: upload(Tensor::from(totals.predicted_tokens as f32), self.device),
             targets: teacher.map(|teacher| Targets::new(teacher, sequences, totals, self.layout, self.device)),
         }
     }
 
     fn inputs(batch: &TptBatch) -> Option<Vec<&Tensor>> {
-        let of_teacher = batch.targets.iter().flat_map(Targets::tensors);
-        Some(batch.packed.tensors().into_iter().chain([&batch.predicted_tokens]).chain(of_teacher).collect())
+        let of_trees =
+            batch.targets.iter().flat_map(Targets::tensors).chain(batch.nodes.iter().flat_map(Nodes::tensors));
+        Some(batch.packed.tensors().into_iter().chain([&batch.predicted_tokens]).chain(of_trees).collect())
     }
 }
 
@@ -117,6 +129,7 @@ impl Trainable for Tpt<'_> {
             layout: Layout::fastest(device, mode),
             device,
             teacher,
+            treereg: self.treereg,
         }
     }
 

@@ -25,7 +25,8 @@ use crate::{
 
 /// Takes a layer's number and its queries, keys and values side by side, as [slot, 3 * width], and gives [slot, width].
 /// A backbone with grouped keys repeats them for each head. The caller decides what each slot sees, and whether keys are cached.
-pub type Attend<'a> = &'a mut dyn FnMut(usize, Tensor) -> Tensor;
+/// Last comes the layer's bare product, which starts with the queries as they were before any norm or rotation.
+pub type Attend<'a> = &'a mut dyn FnMut(usize, Tensor, &Tensor) -> Tensor;
 
 pub struct Output {
     /// [slot, width], as the head reads it.
@@ -38,8 +39,11 @@ pub struct Output {
 }
 
 pub trait Backbone: Send + RefUnwindSafe {
-    /// From each slot's token and position. The attention is left for `attend` to keep.
-    fn states(&self, tokens_and_positions: [&Tensor; 2], of_layers: &[usize], mode: Mode, attend: Attend) -> Output;
+    /// [slot, width]
+    fn embed(&self, tokens: &Tensor) -> Tensor;
+
+    /// From each slot's embedding and position. The attention is left for `attend` to keep.
+    fn states(&self, inputs_and_positions: [&Tensor; 2], of_layers: &[usize], mode: Mode, attend: Attend) -> Output;
 
     /// [token, width]: the weight that gives the logits.
     fn head(&self) -> &Tensor;

@@ -1,6 +1,6 @@
 //! The layers that several backbones share.
 
-use tch::{Device, Tensor};
+use tch::{Device, Kind, Tensor};
 
 use crate::{
     models::{ParameterRole::*, Parameters, Start},
@@ -88,4 +88,12 @@ impl Projection {
             None => kernels.linear(x, &self.weight(), joined(&self.biases).as_ref()),
         }
     }
+}
+
+/// [offset, width]: sines, and then cosines, of wavelengths from 2π to 10,000 times that.
+pub fn sinusoids(offsets: impl Iterator<Item = i64>, width: i64) -> Tensor {
+    let frequencies = (0..width).step_by(2).map(|at| 10_000f64.powf(-at as f64 / width as f64));
+    let angles = Tensor::from_slice(&offsets.map(|offset| offset as f64).collect::<Vec<_>>())
+        .outer(&Tensor::from_slice(&frequencies.collect::<Vec<_>>()));
+    Tensor::cat(&[angles.sin(), angles.cos()], 1).narrow(1, 0, width).to_kind(Kind::Float)
 }

@@ -197,6 +197,10 @@ struct Neox {
 }
 
 impl Backbone for Neox {
+    fn embed(&self, tokens: &Tensor) -> Tensor {
+        embed(&self.embedding, tokens, self.head.is_none())
+    }
+
     fn head(&self) -> &Tensor {
         self.head.as_ref().unwrap_or(&self.embedding)
     }
@@ -210,7 +214,7 @@ impl Backbone for Neox {
         let (rotation, drop) = (Rotation::new(&self.frequencies, positions), |x: Tensor| {
             x.dropout(mode.dropout(config.hidden_dropout), true)
         });
-        let (heads, mut x) = (config.num_attention_heads, drop(embed(&self.embedding, inputs, self.head.is_none())));
+        let (heads, mut x) = (config.num_attention_heads, drop(inputs.shallow_clone()));
         for (layer, ([attention_norm, mlp_norm], [qkv, dense, up, down])) in self.blocks.iter().enumerate() {
             // Its product has each head's query, key and value together.
             let qkv = qkv
@@ -218,7 +222,8 @@ impl Backbone for Neox {
                 .unflatten(1, [heads, 3, -1])
                 .transpose(1, 2)
                 .flatten(1, 3);
-            let mixed = attend(layer, rotation.apply(&qkv, HeadLayout { heads, key_heads: heads, epsilon: 0.0 }, None));
+            let mixed =
+                attend(layer, rotation.apply(&qkv, HeadLayout { heads, key_heads: heads, epsilon: 0.0 }, None), &qkv);
             let attended = &x + drop(dense.forward(&mixed, kernels));
             let inner =
                 up.forward(&mlp_norm.forward(if config.use_parallel_residual { &x } else { &attended }), kernels);

@@ -148,6 +148,14 @@ impl Packed {
         }
     }
 
+    /// Pads a list of each pair's place in [slot * relation]. The padding has the relation `idle`, which must add nothing.
+    pub fn cells(&self, mut cells: Vec<usize>, relations: usize, idle: usize, layout: Layout) -> Tensor {
+        // It points to many places, as the pairs' does.
+        let padding = (0..self.inputs.numel()).cycle().take(layout.room_for(cells.len()) - cells.len());
+        cells.extend(padding.map(|slot| slot * relations + idle));
+        indices(cells, self.inputs.device())
+    }
+
     /// All that a pass reads.
     pub fn tensors(&self) -> Vec<&Tensor> {
         let of_sentences = match &self.sentences {

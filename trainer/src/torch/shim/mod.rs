@@ -92,6 +92,7 @@ unsafe extern "C" {
     fn espalier_cpu_log_normalizers(tensors: *const [Borrowed; 3], out: *mut [Owned; 1]) -> Failure;
     fn espalier_cpu_put_rows(tensors: *const [Borrowed; 3], out: *mut [Owned; 0]) -> Failure;
     fn espalier_cpu_conv1d(tensors: *const [Borrowed; 3], out: *mut [Owned; 1]) -> Failure;
+    fn espalier_cpu_paired_dots(tensors: *const [Borrowed; 4], out: *mut [Owned; 1]) -> Failure;
     fn espalier_cpu_gelu(tensors: *const [Borrowed; 1], out: *mut [Owned; 1]) -> Failure;
     safe fn espalier_is_amd_with_avx512() -> bool;
     safe fn espalier_has_fast_bf16() -> bool;
@@ -286,6 +287,11 @@ pub fn is_amd_with_avx512() -> bool {
 
 pub fn has_fast_bf16() -> bool {
     espalier_has_fast_bf16()
+}
+
+pub fn cpu_paired_dots(tensors: [&Tensor; 4]) -> Tensor {
+    let [out] = call(espalier_cpu_paired_dots, tensors);
+    out
 }
 
 pub fn cpu_gelu(x: &Tensor) -> Tensor {

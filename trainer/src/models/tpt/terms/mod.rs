@@ -5,10 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use tch::Tensor;
 
 use super::{Tpt, TptBatch};
-use crate::models::{
-    Losses, Mode,
-    transformer::{Output, Spec},
-};
+use crate::models::{Losses, Mode, transformer::Output};
 
 /// Declares each term's module, and lists its `TERM`.
 macro_rules! terms {
@@ -18,13 +15,13 @@ macro_rules! terms {
     };
 }
 
-terms!(next_word, attention);
+terms!(next_word, attention, treereg);
 
 pub struct Term {
     /// In snake case. The metrics have it as `NAME_loss`.
     pub name: &'static str,
     /// The layers, from 0, whose states it reads.
-    pub states_of: fn(&Spec) -> Vec<usize>,
+    pub states_of: fn(&Tpt) -> Vec<usize>,
     /// Its weight, and a scalar: this micro-batch's share of the batch's mean. `None` where it does not apply.
     /// It must read no value from the device.
     pub loss: fn(&Pass) -> Option<(f64, Tensor)>,
@@ -40,7 +37,7 @@ pub struct Pass<'a> {
 }
 
 pub fn losses(model: &Tpt, batch: &TptBatch, mode: Mode) -> Losses {
-    let layers_of = |term: &Term| (term.states_of)(&model.transformer.spec);
+    let layers_of = |term: &Term| (term.states_of)(model);
     let layers = Vec::from_iter(BTreeSet::from_iter(TERMS.iter().flat_map(layers_of)));
     let planted = batch.targets.as_ref().map_or(&[][..], |targets| &targets.planting.layers);
     let mut output = model.transformer.forward(&batch.packed, planted, &layers, mode);

@@ -109,6 +109,10 @@ impl Gpt2 {
 }
 
 impl Backbone for Gpt2 {
+    fn embed(&self, tokens: &Tensor) -> Tensor {
+        embed(&self.wte, tokens, true)
+    }
+
     fn head(&self) -> &Tensor {
         &self.wte
     }
@@ -127,13 +131,14 @@ impl Backbone for Gpt2 {
     fn states(&self, [inputs, positions]: [&Tensor; 2], of_layers: &[usize], mode: Mode, attend: Attend) -> Output {
         let (config, device, mut states) = (&self.config, self.wte.device(), Vec::new());
         let (kernels, drop) = (mode.kernels(device), |x: Tensor, rate| x.dropout(mode.dropout(rate), true));
-        let tokens = embed(&self.wte, inputs, true);
+        let tokens = inputs.shallow_clone();
         // The residual stream stays in f32.
         let mut x = drop(self.wpe.iter().fold(tokens, |x, wpe| x + embed(wpe, positions, false)), config.embd_pdrop);
         for (layer, block) in self.blocks.iter().enumerate() {
             let [c_attn, attn_proj, c_fc, mlp_proj] =
                 Linear::ready([&block.c_attn, &block.attn_proj, &block.c_fc, &block.mlp_proj], kernels);
-            let mixed = attend(layer, c_attn(&block.ln_1.forward(&x)));
+            let qkv = c_attn(&block.ln_1.forward(&x));
+            let mixed = attend(layer, qkv.shallow_clone(), &qkv);
             x = &x + drop(attn_proj(&mixed), config.resid_pdrop);
             let inner = gelu(&c_fc(&block.ln_2.forward(&x)), config.gelu_approximation());
             x = &x + drop(mlp_proj(&inner), config.resid_pdrop);

@@ -98,6 +98,10 @@ impl Llama {
 }
 
 impl Backbone for Llama {
+    fn embed(&self, tokens: &Tensor) -> Tensor {
+        embed(&self.embedding, tokens, self.head.is_none())
+    }
+
     fn head(&self) -> &Tensor {
         self.head.as_ref().unwrap_or(&self.embedding)
     }
@@ -117,10 +121,10 @@ impl Backbone for Llama {
         });
         let norm = |x: &Tensor, gain| rms_norm(x, Some(gain), config.epsilon(), kernels.kind());
         // The residual stream stays in f32.
-        let mut x = drop(embed(&self.embedding, inputs, self.head.is_none()));
+        let mut x = drop(inputs.shallow_clone());
         for (layer, block) in self.blocks.iter().enumerate() {
             let qkv = block.qkv.forward(&norm(&x, &block.attention_gain), kernels);
-            let mixed = attend(layer, rotation.apply(&qkv, layout, block.qk_gains.as_ref()));
+            let mixed = attend(layer, rotation.apply(&qkv, layout, block.qk_gains.as_ref()), &qkv);
             x = &x + drop(block.attention_output.forward(&mixed, kernels));
             let inner = swiglu(&block.gate_and_up.forward(&norm(&x, &block.mlp_gain), kernels));
             x = &x + drop(block.down.forward(&inner, kernels));
