@@ -125,8 +125,7 @@ fn name(folder: &RunFolder, table: &[&RunFolder]) -> String {
     };
     let (title, recipe) = match recipes(&folder.run) {
         Some([_, of_acl]) if settings.planting.as_ref() == Some(&of_acl) => {
-            let with = String::from_iter(settings.treereg.map(|treereg| format!(" with {}", treereg.title())));
-            (format!("ACL 2024 recipe{with}"), Some(of_acl))
+            (settings.with_treereg("ACL 2024 recipe".to_owned()), Some(of_acl))
         }
         recipes => (settings.model_title(), recipes.map(|[usual, _]| usual)),
     };

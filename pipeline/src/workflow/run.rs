@@ -140,15 +140,15 @@ impl Plan {
         let is_parser = model == ModelKind::Parser;
         let given = if is_parser { encoder::with_an_encoder(given)? } else { given };
         let given = if model.generates_trees() { parsers::with_one_at_hand(&given)? } else { given };
-        let takes_arcs = given.get("order") == Some(Order::ArcStandard.into());
-        let given = given.or("structure", takes_arcs.then_some(Structure::Dependency));
+        let inherited = || Run::read(given.get("init")?.as_ref()).ok()?.settings.order;
+        let order = given.get("order").and_then(|order| order.parse().ok()).or_else(inherited);
+        let order =
+            order.into_iter().chain(model.orders().iter().copied()).find(|order| model.orders().contains(order));
+        let given = given.or("structure", (order == Some(Order::ArcStandard)).then_some(Structure::Dependency));
         let plan = Self { model, given, dataset: ".".into(), then_plain: false, typed: wording::typed().clone() };
         wording::parse::<TrainFlags>(&plan.train_words()?[1..])?;
-        wording::parse::<EvaluateFlags>(&plan.evaluate_words("")?[1..])?.scoring(
-            "the model to train",
-            model,
-            Preset::default(),
-        )?;
+        let evaluation = wording::parse::<EvaluateFlags>(&plan.evaluate_words("")?[1..])?;
+        evaluation.scoring("the model to train", model, Preset::default())?.check_limits(order)?;
         let dataset = dataset(&plan.given, &format!("--model={model}"))?;
         if is_parser {
             return Ok(Self { dataset, ..plan });

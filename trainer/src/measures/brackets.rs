@@ -62,13 +62,30 @@ impl Counts {
     }
 }
 
-/// `tags` are the treebank's, for both trees.
-pub fn compare(gold: Labelled, found: Labelled, tags: &[String], structure: Structure) -> Counts {
+/// `tags` are the treebank's.
+fn places((gold, _): Labelled, tags: &[String]) -> Vec<usize> {
     let mut places = vec![0];
-    for word in 0..gold.0.iter().filter(|&&step| step == WORD).count() {
+    for word in 0..gold.iter().filter(|&&step| step == WORD).count() {
         places.push(places[word] + usize::from(!tags.get(word).is_some_and(|tag| is_deleted(tag))));
     }
+    places
+}
+
+/// `tags` are the treebank's, for both trees.
+pub fn compare(gold: Labelled, found: Labelled, tags: &[String], structure: Structure) -> Counts {
+    let places = places(gold, tags);
     let [gold, found] = [gold, found].map(|tree| brackets(tree, &places, structure));
+    Counts::of(&gold, &found)
+}
+
+/// For trees of one label. Each span counts once, and not at all if any tree has it: one word, or the whole sentence.
+pub fn compare_spans(gold: Labelled, found: Labelled, tags: &[String]) -> Counts {
+    let places = places(gold, tags);
+    let [gold, found] = [gold, found].map(|tree| {
+        let spans = brackets(tree, &places, Structure::Binary).into_keys();
+        let telling = spans.filter(|(_, start, end)| (2..places[places.len() - 1]).contains(&(end - start)));
+        telling.map(|span| (span, 1)).collect()
+    });
     Counts::of(&gold, &found)
 }
 
@@ -98,6 +115,9 @@ mod tests {
             let counts = compare((&gold, &labels), (&tree(found), &labels), &tags, Structure::Constituency);
             assert_eq!(counts, Counts { matched, gold: 4, found: count }, "{found}");
         }
+        let [left, right] = ["S S S we give ) up ) . )", "S we S S give up ) . ) )"].map(tree);
+        let spans = |found: &[i32]| compare_spans((&right, &labels), (found, &labels), &tags);
+        assert_eq!([spans(&left), spans(&right)], [0, 1].map(|matched| Counts { matched, gold: 1, found: 1 }));
         let rooted = (&tree("TOP we give up . )")[..], &labels[..]);
         assert_eq!(compare(rooted, rooted, &tags, "flat-dep".parse().unwrap()).matched, 1);
     }

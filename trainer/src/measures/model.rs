@@ -123,11 +123,7 @@ impl<'a> Model<'a> {
     }
 
     pub fn scorer<'s>(&'s self, scoring: &'s Scoring, input: Input) -> Result<impl Scorer + 's> {
-        let has_limits = scoring.search.is_some_and(|search| search.max_open.or(search.max_opens_in_a_row).is_some());
-        ensure!(
-            !has_limits || self.files.architecture.grammar().is_some_and(|grammar| grammar.order.opens_phrases()),
-            "this model opens no phrases. Leave out --max-open and --max-opens-in-a-row."
-        );
+        scoring.check_limits(self.files.architecture.grammar().map(|grammar| grammar.order))?;
         let (model, hardware) = self.get()?;
         let proposer = scoring.proposals.as_ref().map(|own| self.proposer(own.trees, hardware.device)).transpose()?;
         let own_scorer =

@@ -76,7 +76,11 @@ impl<'a> ParseJudge<'a> {
         let (own, unlabelled) = (self.trees.of(row).unwrap_or_default(), [binary::LABEL.to_owned()]);
         let of_brackets = |gold: Labelled, found: Labelled| -> Result<_> {
             let [gold_text, parse] = [gold, found].map(|tree| written(tree, &row.words, &row.tags));
-            Ok((gold_text?, parse?, brackets::compare(gold, found, &row.tags, self.structure)))
+            let counts = match self.trees {
+                Trees::Binary => brackets::compare_spans(gold, found, &row.tags),
+                _ => brackets::compare(gold, found, &row.tags, self.structure),
+            };
+            Ok((gold_text?, parse?, counts))
         };
         let (gold, parse, counts) = match (&self.trees, &self.source) {
             (Trees::Heads, _) => {

@@ -13,7 +13,7 @@ use super::{
 };
 
 /// Where the word needs actions that the model finds very unlikely, more particles would only open phrases without end.
-/// So after this many doublings, closing and generating need no particle.
+/// So after this many doublings, closing and generating need no particle. Of two arcs only one is forced, or each round would double the hypotheses.
 const DOUBLINGS_BEFORE_FORCING: i32 = 4;
 
 pub struct Particles<'a, State> {
@@ -51,7 +51,8 @@ impl<State: Clone> Particles<'_, State> {
             let choices =
                 Vec::from_iter(rules.choices(from.parser, !self.tokens.is_empty(), model.actions(&from.state)));
             for (&(action, log_p), count) in choices.iter().zip(counts(count, choices.iter().map(|choice| choice.1))) {
-                let is_forced = self.doublings >= DOUBLINGS_BEFORE_FORCING && !matches!(action, Action::Open { .. });
+                let is_forced = self.doublings >= DOUBLINGS_BEFORE_FORCING
+                    && !matches!(action, Action::Open { .. } | Action::RightArc);
                 match (count > 0.0 || is_forced, rules.completes(&from.parser, action)) {
                     (false, _) => {}
                     (true, true) => {

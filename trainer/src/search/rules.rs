@@ -25,6 +25,15 @@ impl Rules {
         Self { system, renormalize: search.renormalize, limits, actions: system.all(grammar.labels.len()) }
     }
 
+    /// What the search takes as its words.
+    pub fn steps(&self, words: &[Vec<usize>]) -> Vec<Vec<usize>> {
+        if self.system.acts_inside_words() {
+            words.iter().flatten().map(|&token| vec![token]).collect()
+        } else {
+            words.to_vec()
+        }
+    }
+
     /// Where a word remains.
     pub fn may_generate(&self, at: &ParserState) -> bool {
         self.system.is_legal(at, Action::GENERATE, self.limits, true)

@@ -124,11 +124,7 @@ impl<M: Stepper> Scorer for SearchScorer<'_, M> {
         let tokens = sentences.iter().map(|words| encoder.encode(words)).collect::<Result<Vec<_>>>()?;
         let words = Vec::from_iter(tokens.iter().map(|tokens| self.vocabulary.words(tokens)));
         let (rules, searches, mut done, mut told) = (self.rules(), self.searches(), 0.0, 0);
-        let in_steps = |words: &Sentence| match rules.system.acts_inside_words() {
-            true => words.iter().flatten().map(|&token| vec![token]).collect(),
-            false => words.clone(),
-        };
-        let steps = Vec::from_iter(words.iter().map(in_steps));
+        let steps = Vec::from_iter(words.iter().map(|words| rules.steps(words)));
         // Sentences finish in bursts, so the work is told as it goes, in sentences' worth.
         let worth_of_a_pass = sentences.len() as f64 / (searches.len() + usize::from(self.proposer.is_some())) as f64;
         let mut by_shares = |share: f64| {

@@ -67,10 +67,7 @@ fn check(stepper: &impl Stepper, grammar: &Grammar, oracle: &Oracle, rows: &[Row
     let joint: f64 = followed.iter().map(|one| one.joint.own).sum();
     assert!((joint / tokens as f64 + trained).abs() < 1e-4, "{joint} for {trained} a token");
 
-    let in_steps = |row: &Row| match oracle.system.acts_inside_words() {
-        true => oracle.vocabulary.rows(row.tokens.of_words()).map(|token| vec![token]).collect(),
-        false => oracle.vocabulary.words(&row.tokens),
-    };
+    let in_steps = |row: &Row| Rules::new(grammar, &wide).steps(&oracle.vocabulary.words(&row.tokens));
     let found = searched(stepper, grammar, wide, &Vec::from_iter(rows.iter().map(in_steps)), 1);
     let wholes = Vec::from_iter(found.iter().map(|found| found.prefixes[found.prefixes.len() - 1]));
     assert!(wholes.iter().zip(&followed).all(|(whole, own)| *whole > own.joint.own - 1e-4));

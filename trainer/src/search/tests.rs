@@ -370,12 +370,15 @@ fn a_long_sentence_gets_a_parse_under_the_narrowest_settings() {
         (1, filter),
         (99, filter),
     ];
-    for (order, (limit, settings)) in ORDERS[..2].iter().flat_map(|&order| ways.map(|way| (order, way))) {
+    for (order, (limit, settings)) in ORDERS[..3].iter().flat_map(|&order| ways.map(|way| (order, way))) {
         let grammar = Grammar::tiny(order, limit, limit.min(5));
         let model = rnng(&grammar, Composition::Lstm, Device::Cpu);
         let found = searched(&model, &grammar, settings, std::slice::from_ref(&words), 1).remove(0);
         assert!(found.prefixes.len() == 151 && found.prefixes.iter().all(|prefix| prefix.is_finite()));
-        assert_eq!(order.system().actions_of(&order.system().tree_of(&found.best, &words), &words), found.best);
+        // The oracle may take the same arcs in another order.
+        let (system, tree) = (order.system(), order.system().tree_of(&found.best, &words));
+        let again = system.actions_of(&tree, &words);
+        assert!(again == found.best || !order.opens_phrases() && system.tree_of(&again, &words) == tree);
         let joint = follow(&model, &Rules::new(&grammar, &settings), &[found.best], 1)[0].joint.own;
         // A filter adds up all that finish, where a word beam of 1 keeps the best alone.
         let others = found.prefixes[150] - joint;

@@ -2,7 +2,9 @@
 
 use serde_json::Value;
 
-use crate::{assert_same_steps, column, evaluation, make::make, numbers, training_lines, with_both_datasets};
+use crate::{
+    assert_same_steps, column, evaluation, make::make, numbers, support::Scratch, training_lines, with_both_datasets,
+};
 
 const SMALL: &str = "--width 32 --depth 2";
 const NARROW: &str = "--beam 8 --word-beam 3";
@@ -153,5 +155,24 @@ fn settings_that_do_not_apply_are_refused() {
         ("evaluate pushdown --no-search", "is for PLM and PLM-mask"),
     ] {
         scratch.run(&format!("trainer {line}")).fails_with(message);
+    }
+}
+
+#[test]
+#[ignore = "trains for a minute or two"]
+fn each_learns_the_samples_agreement_across_attractors_and_parses_its_dev_split() {
+    let scratch = Scratch::new();
+    for (target, score) in [
+        ("train-treereg TREEREG_EVERY=3", "f1"),
+        ("train-pushdown BEAM=10", "f1"),
+        ("train-dtg BEAM=10", "uas"),
+        ("train-rnng ORDER=arc-standard BEAM=10 WEIGHT_DECAY=0.05", "uas"),
+    ] {
+        let line = format!("{target} PRESET=modern WIDTH=64 BATCH_TOKENS=500 DROPOUT=0 EVALUATE_FLAGS=--json");
+        let out = make(&scratch, &Vec::from_iter(line.split(' '))).ok().out;
+        let scores =
+            Vec::from_iter(serde_json::Deserializer::from_str(&out).into_iter::<Value>().map_while(Result::ok));
+        let [parses, agreement] = [&scores[0]["parsing"][score], &scores[2]["syntaxgym"]["circuits"]["Agreement"]];
+        assert!(parses.as_f64() > Some(90.0) && agreement.as_f64() > Some(90.0), "{target}: {parses}, {agreement}");
     }
 }

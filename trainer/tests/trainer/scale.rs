@@ -79,10 +79,28 @@ fn a_listed_study_has_every_run_and_a_time() {
         counts == [34, 4, 3, 5, 3] && listed.err.contains("hours") && !scratch.path("outputs").exists(),
         "{listed:?}"
     );
+    let swept = make(&scratch, &["sweep", "CORPUS=t", "LAMBDAS=0 0.1", "TREEREG=1", "LIST=1"]).ok().out;
+    assert_eq!(swept.matches("TREEREG=1").count(), 2);
+    make(&scratch, &["experiment-tpt", "CORPUS=t", "TREEREG=1"]).fails_with("no use for TREEREG");
+    make(&scratch, &["experiment-rnng", "CORPUS=t", "ORDER=arc-standard"]).fails_with("arcs need none");
+    make(&scratch, &["train-dtg", "CORPUS=t", "MAX_OPEN=9"]).fails_with("opens no phrases");
+    assert!(!scratch.path("outputs").exists());
     make(&scratch, &["experiment-scale", "CORPUS=t", "WORDS=2M 1M"]).fails_with("growing sizes");
     make(&scratch, &["experiment-scale", "CORPUS=t", "HEADS=0 most"]).fails_with("numbers with commas");
     make(&scratch, &["experiment-scale", "CORPUS=t", "LAMBDA=1"]).fails_with("no use for LAMBDA");
     make(&scratch, &["experiment-tpt", "CORPUS=t", "WORDS=1M"]).fails_with("no use for WORDS");
+
+    ["train", "dev", "test"].iter().for_each(|split| fs::remove_file(scratch.path(&format!("t/{split}.ptb"))).unwrap());
+    let of_arcs = make(
+        &scratch,
+        &[&["experiment-scale", "CORPUS=t", "LIST=1", "BATCH_SIZE=2", "MAX_OPEN=9"][..], &TINY].concat(),
+    )
+    .ok();
+    assert!(
+        of_arcs.out.contains("ORDER=arc-standard")
+            && !of_arcs.out.contains("MAX_OPEN")
+            && of_arcs.err.contains("hours")
+    );
 }
 
 #[test]

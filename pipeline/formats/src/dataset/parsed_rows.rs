@@ -34,7 +34,7 @@ impl Row {
             words: self.words.clone(),
             tags: self.tags.clone(),
             relations: self.relations.clone(),
-            heads: self.heads.iter().map(|&head| head.into()).collect(),
+            ..self.arcs()
         })
     }
 

@@ -79,8 +79,7 @@ impl Row {
         let Self { words, tags, relations, .. } = self.clone();
         let broken = || format!("the tree of sentence {} is broken. Build the dataset again.", self.sentence_id);
         if !self.heads.is_empty() {
-            let tree =
-                DependencyTree { words, tags, relations, heads: self.heads.iter().map(|&head| head.into()).collect() };
+            let tree = DependencyTree { words, tags, relations, ..self.arcs() };
             let lengths = [tree.tags.len(), tree.relations.len(), tree.heads.len()];
             ensure!(lengths == [tree.words.len(); 3] && tree.check().is_ok(), broken());
             Ok(Tree::Dependency(tree))
@@ -96,7 +95,7 @@ impl Row {
         if self.heads.is_empty() {
             return binary::of_phrases(&self.actions);
         }
-        binary::of_heads(self.heads.iter().map(|&head| head.into())).into_iter().map(|(fork, _)| fork).collect()
+        binary::of_heads(self.arcs().heads).into_iter().map(|(fork, _)| fork).collect()
     }
 
     /// Without its words.

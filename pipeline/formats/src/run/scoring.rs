@@ -2,8 +2,9 @@
 
 use std::fmt;
 
+use anyhow::{Result, ensure};
 use espalier_io::hash;
-use espalier_syntax::choice;
+use espalier_syntax::{choice, transitions::Order};
 use serde::{Deserialize, Serialize};
 
 use super::{ModelKind, Preset, settings::is_default};
@@ -151,6 +152,16 @@ impl Estimate<'_> {
 }
 
 impl Scoring {
+    /// `order` is the model's.
+    pub fn check_limits(&self, order: Option<Order>) -> Result<()> {
+        let has_limits = self.search.is_some_and(|search| search.max_open.or(search.max_opens_in_a_row).is_some());
+        ensure!(
+            !has_limits || order.is_some_and(Order::opens_phrases),
+            "this model opens no phrases. Leave out --max-open and --max-opens-in-a-row."
+        );
+        Ok(())
+    }
+
     /// `None` where words are scored with no trees.
     pub fn estimate(&self) -> Option<Estimate<'_>> {
         let (proposals, search) = (self.proposals.as_ref(), self.search);

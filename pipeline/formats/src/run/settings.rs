@@ -314,19 +314,18 @@ impl Settings {
 
     /// What sets the model apart from the others on its dataset.
     pub fn model_title(&self) -> String {
-        let title = match (self.model, self.scaffold(), self.planting.as_ref().map_or(0.0, |planting| planting.lambda))
-        {
+        match (self.model, self.scaffold(), self.planting.as_ref().map_or(0.0, |planting| planting.lambda)) {
             (ModelKind::Tpt, Some(Scaffold::None), _) => "no scaffold".to_owned(),
-            (ModelKind::Tpt, Some(scaffold), lambda) => format!("scaffold {scaffold}, λ = {lambda}"),
-            (ModelKind::Tpt, None, 0.0) => "baseline".to_owned(),
-            (ModelKind::Tpt, None, lambda) => format!("λ = {lambda}"),
+            (ModelKind::Tpt, Some(scaffold), lambda) => self.with_treereg(format!("scaffold {scaffold}, λ = {lambda}")),
+            (ModelKind::Tpt, None, 0.0) => self.treereg.map_or("baseline".to_owned(), |treereg| treereg.title()),
+            (ModelKind::Tpt, None, lambda) => self.with_treereg(format!("λ = {lambda}")),
             (model, ..) => model.title().to_owned(),
-        };
-        match self.treereg {
-            Some(treereg) if title == "baseline" => treereg.title(),
-            Some(treereg) => format!("{title} with {}", treereg.title()),
-            None => title,
         }
+    }
+
+    /// A planting's title, with TreeReg's if the run has that too.
+    pub fn with_treereg(&self, title: String) -> String {
+        self.treereg.iter().fold(title, |title, treereg| format!("{title} with {}", treereg.title()))
     }
 
     /// Each setting by its flag's name, with its value as it would be typed.

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use espalier_cli::console;
 use espalier_formats::{
     dataset::{Split, WordRange},
-    run::{METRICS_FILE, ModelKind, Run, TrainSize},
+    run::{METRICS_FILE, Preset, Run, Search, TrainSize},
 };
 use espalier_syntax::{
     tree::Structure,
@@ -38,7 +38,11 @@ struct Logged {
 /// For a word of training, and for a step.
 fn timed(job: &Job, treebank: &Path, hardware: &Given) -> Result<[f64; 2]> {
     let scratch = tempfile::tempdir()?;
-    let own = job.own.without(|name| name != "structure").and("corpus", treebank.display()).and("train-words", "100k");
+    let own = job
+        .own
+        .without(|name| !["structure", "order"].contains(&name))
+        .and("corpus", treebank.display())
+        .and("train-words", "100k");
     let own = own
         .and("steps", TRIAL_STEPS[1])
         .and("data-folder", scratch.path().display())
@@ -95,7 +99,8 @@ fn seconds(job: &Job, all_words: f64, [seconds_a_word, seconds_a_step]: [f64; 2]
         _ => 1.0,
     };
     let training = weight * words * number("epochs").unwrap_or(USUAL_EPOCHS) * seconds_a_word;
-    let searching = if job.model.generates_trees() { number("beam").unwrap_or(100.0) * WORDS_OF_A_SEARCH } else { 0.0 };
+    let beam = number("beam").unwrap_or(Search::usual(job.model, Preset::Modern).beam as f64);
+    let searching = if job.model.generates_trees() { beam * WORDS_OF_A_SEARCH } else { 0.0 };
     let fixed = number("minutes").map(|minutes| 60.0 * minutes).or(number("steps").map(|steps| steps * seconds_a_step));
     fixed.unwrap_or(training) + searching * seconds_a_word
 }
@@ -103,11 +108,12 @@ fn seconds(job: &Job, all_words: f64, [seconds_a_word, seconds_a_step]: [f64; 2]
 pub fn tell(jobs: &[Job], treebank: &Path, text: Option<&Path>, hardware: &[Given]) -> Result<()> {
     info!("Timing a few steps of each kind of model.");
     let (words, mut total) = (console::captured(|| rough_words(treebank, text)).0?, 0.0);
-    for model in [ModelKind::Tpt, ModelKind::Tg, ModelKind::Rnng, ModelKind::Pushdown, ModelKind::Dtg] {
-        let own = Vec::from_iter(jobs.iter().filter(|job| job.model.class() == model.class()));
-        let Some(first) = own.first() else { continue };
-        let rate = timed(first, treebank, &hardware[0])?;
-        total += own.iter().map(|job| seconds(job, words, rate)).sum::<f64>() / hardware.len() as f64;
+    let mut rates = Vec::new();
+    for job in jobs {
+        let known = rates.iter().find_map(|&(class, rate)| (class == job.model.class()).then_some(rate));
+        let rate = known.map_or_else(|| timed(job, treebank, &hardware[0]), Ok)?;
+        rates.push((job.model.class(), rate));
+        total += seconds(job, words, rate) / hardware.len() as f64;
     }
     info!("Here all the runs take about {:.1} hours, those that are done included.", total / 3600.0);
     if text.is_some() {

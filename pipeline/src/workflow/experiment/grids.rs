@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use espalier_cli::trainer::{PlantingFlags, ScaffoldFlags, SearchFlags};
 use espalier_formats::{dataset::Manifest, run::ModelKind};
 use espalier_syntax::{
+    transitions::Order,
     tree::Structure,
     treebank::{self, Format},
 };
@@ -50,7 +51,9 @@ impl<'a> Cell<'a> {
         ];
         let left_out =
             Vec::from_iter(left_out.into_iter().filter(|(_, is_left_out)| *is_left_out).flat_map(|(flags, _)| flags));
-        let shared = given.without(|name| has(&left_out, name) || own.has(name) || name == "device");
+        // Beside a sweep's models with both losses, the one without planting keeps the other.
+        let is_left_out = |name: &str| has(&left_out, name) && !name.starts_with("treereg");
+        let shared = given.without(|name| is_left_out(name) || own.has(name) || name == "device");
         // Scoring with no search is cheap, so it takes in everything, whatever the sample.
         let of_search = flags_of::<SearchFlags>("");
         let whole = shared.without(|name| has(&of_search, name) || name.starts_with("sample"));
@@ -98,7 +101,10 @@ pub fn jobs(grid: Grid, given: &Given) -> Result<Vec<Job>> {
 /// A flag that no run would get, or that the grid sets itself, was meant to do something.
 pub fn refuse_unused(grid: Grid, given: &Given) -> Result<()> {
     let (of_others, set_by_the_grid): (_, &[_]) = match grid {
-        Grid::Tpt => (flags_of::<ConversionFlags>(""), &["structure", "order", "composition", "lambdas"]),
+        Grid::Tpt => (
+            flags_of::<ConversionFlags>(""),
+            &["structure", "order", "composition", "lambdas", "treereg", "treereg-every", "treereg-layer"],
+        ),
         Grid::Rnng => (flags_of::<PlantingFlags>(""), &["structure", "lambdas"]),
         Grid::Sweep => (flags_of::<SearchFlags>(""), if given.has("lambdas") { &["lambda"] } else { &[] }),
         Grid::Scale => {
@@ -109,6 +115,10 @@ pub fn refuse_unused(grid: Grid, given: &Given) -> Result<()> {
             (flags, &["structure", "order", "composition", "corpora", "init", "train-words", "dev-text", "sample"])
         }
     };
+    ensure!(
+        grid != Grid::Rnng || given.get("order") != Some(Order::ArcStandard.into()),
+        "this experiment compares conversions, and arcs need none. Train that model beside it: `make train-rnng ORDER=arc-standard`."
+    );
     let is_unused = |name: &&str| {
         let is_of_the_study = grid != Grid::Scale && ["text", "words"].contains(name);
         set_by_the_grid.contains(name) || *name == "no-search" || is_of_the_study || has(&of_others, name)

@@ -136,6 +136,7 @@ impl Study {
                 || (model == ModelKind::Rnng || own.has("init")) && has(&of_design, name)
                 || model.generates_trees() && has(&flags_of::<ContextFlags>(""), name)
                 || own.has("init") && name == "tokenizer"
+                || variant.structure != Structure::Constituency && name.starts_with("max-open")
         });
         if self.size == Size::Small {
             let has_a_length = ["steps", "minutes"].iter().any(|name| shared.has(name));

@@ -34,6 +34,14 @@ pub struct Plan {
     pub actions: Vec<Action>,
 }
 
+pub struct Table {
+    /// The nodes, in the order of their rows.
+    pub order: Vec<usize>,
+    /// Both are by node: its own row, and a phrase's label's. An arc's label is no node, and has a row before the first phrase's.
+    pub rows: Vec<usize>,
+    pub label_rows: Vec<usize>,
+}
+
 impl Plan {
     pub fn add_sentence(&mut self, system: &dyn TransitionSystem, actions: Vec<Action>) {
         let mut stack = Stack::default().pushed((None, self.nodes.len()));
@@ -55,9 +63,7 @@ impl Plan {
         self.actions.extend(actions);
     }
 
-    /// The nodes in the order of the table, and each node's row there. Last come the rows of the phrases' labels, by
-    /// node. An arc's label is no node, and has a row of its own before the first phrase's.
-    pub fn table(&self) -> (Vec<usize>, Vec<usize>, Vec<usize>) {
+    pub fn table(&self) -> Table {
         let (mut table, mut rows) = (Vec::from_iter(0..self.nodes.len()), vec![0; self.nodes.len()]);
         table.sort_by_key(|&node| self.nodes[node].part);
         let embedded = self.nodes.iter().filter(|node| node.phrase.is_none()).count();
@@ -66,6 +72,6 @@ impl Plan {
         let mut of_arcs = embedded..;
         let label = |node: &Node| node.phrase.as_ref()?.opened.map(|opened| rows[opened]).or_else(|| of_arcs.next());
         let labels = self.nodes.iter().map(label).map(Option::unwrap_or_default).collect();
-        (table, rows, labels)
+        Table { order: table, rows, label_rows: labels }
     }
 }

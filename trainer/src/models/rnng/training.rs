@@ -15,7 +15,7 @@ use super::{
     Composer, Layers, Rnng,
     composition::Phrases,
     layers::{Forest, placed},
-    plan::{LABELS, Plan},
+    plan::{LABELS, Plan, Table},
     turns::Turns,
 };
 use crate::{
@@ -69,13 +69,13 @@ impl Schedule {
             let (turns, places) = Turns::new(plan, device);
             return (Self::InTurns(turns), places);
         }
-        let (nodes, (table, rows, label_rows)) = (&plan.nodes, plan.table());
+        let (nodes, Table { order, rows, label_rows }) = (&plan.nodes, plan.table());
         let read = |&node: &usize| {
             let children = nodes[node].phrase.iter().flat_map(|phrase| &phrase.children);
             Vec::from_iter([label_rows[node]].into_iter().chain(children.map(|&child| rows[child])))
         };
         let heights =
-            table.chunk_by(|&a, &b| nodes[a].part == nodes[b].part).filter(|part| nodes[part[0]].part > LABELS);
+            order.chunk_by(|&a, &b| nodes[a].part == nodes[b].part).filter(|part| nodes[part[0]].part > LABELS);
         let phrases = heights.map(|height| Phrases::new(&Vec::from_iter(height.iter().map(read)), device));
         let (stacks, places) = Forest::new(&nodes.iter().map(|node| node.below).collect::<Vec<_>>(), device);
         let vectors = placed(rows.iter().copied(), &places, device);

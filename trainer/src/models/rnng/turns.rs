@@ -29,7 +29,7 @@ pub struct Turns {
 impl Turns {
     /// Also gives each node's place among the states.
     pub fn new(plan: &Plan, device: Device) -> (Self, Vec<usize>) {
-        let (nodes, (_, table_rows, _)) = (&plan.nodes, plan.table());
+        let (nodes, table_rows) = (&plan.nodes, plan.table().rows);
         let mut last_read = vec![0; nodes.len()];
         for node in nodes {
             let composed = node.phrase.iter().flat_map(|phrase| phrase.opened.iter().chain(&phrase.children));
