@@ -73,7 +73,7 @@ struct Choices {
     /// A name under raw/, a treebank to download, or a folder's path [default: sample]
     #[arg(long)]
     corpus: Option<PathBuf>,
-    /// dependency, constituency, binary, none, or a conversion such as flat-pos [default: constituency for brackets, else dependency, or flat-pos for a model that generates phrases; binary for TreeReg and Pushdown on brackets]
+    /// dependency, constituency, binary, none, or a conversion such as flat-pos [default: constituency for brackets, else dependency, or flat-pos for a model that generates phrases; for Pushdown flat-x; for it and TreeReg, binary on brackets]
     #[arg(long)]
     structure: Option<Structure>,
     /// A hub name, a folder, bpe:N or words [default: a trained BPE below base, gpt2 from base on, words for the RNNG]
@@ -209,7 +209,10 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
         fresh,
     } = arguments;
     let measured = measured.filter(|model| Run::is_in(model)).map(|folder| Run::read(&folder)).transpose()?;
-    let of_trees = measured.filter(|run| run.settings.model != ModelKind::Tpt && text.is_none());
+    let gives_trees = |Run { settings, .. }: &Run| {
+        settings.model != ModelKind::Tpt || settings.treereg.is_some() && settings.scaffolding.is_none()
+    };
+    let of_trees = measured.filter(|run| gives_trees(run) && text.is_none());
     let model = of_trees.as_ref().map_or(model, |run| run.settings.model);
     let order = of_trees.as_ref().map_or(model.orders().first().copied(), |run| run.settings.order);
     ensure!(
@@ -242,6 +245,12 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
         }
         None => treebank::formats_in(&folder)?,
     };
+    ensure!(
+        order != Some(Order::ArcStandard) || formats.contains(&Format::Conllu),
+        "{} learns dependency trees, and {} has no CoNLL-U. Give another --corpus, or parse this one's words with `make annotate`.",
+        model.title(),
+        folder.display()
+    );
     let for_parser = model == ModelKind::Parser;
     // What was chosen for a language model does not suit a parser.
     if for_parser {
@@ -268,6 +277,7 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
     let structure = given.structure.or(remembered.structure).unwrap_or(match formats[0] {
         _ if order == Some(Order::ArcStandard) => Structure::Dependency,
         _ if is_of_binary_trees && formats.contains(&Format::Brackets) => Structure::Binary,
+        Format::Conllu if model == ModelKind::Pushdown => Structure::Converted(Shape::Flat, Labelling::X),
         Format::Conllu if model.generates_trees() => Structure::Converted(Shape::Flat, Labelling::Pos),
         format => Structure::native(format),
     });

@@ -65,7 +65,9 @@ fn measures<State>(rules: &Rules, kept: &[Hypothesis<State>], prefix: f64) -> Pa
     let since_the_last_word = |history: &Chain<Action>| {
         let from_its_start =
             history.iter().skip_while(|action| matches!(action, Action::Generate { starts_word: false, .. }));
-        1 + from_its_start.skip(1).take_while(|action| action.token().is_none()).count()
+        // Every token has one attachment, so it is its joins that tell of work.
+        let steps = |action: &Action| if let Action::Attach { spans } = *action { spans } else { 1 };
+        1 + from_its_start.skip(1).take_while(|action| action.token().is_none()).map(steps).sum::<usize>()
     };
     ParserMeasures {
         actions: mean(&|one| since_the_last_word(&one.history) as f64),

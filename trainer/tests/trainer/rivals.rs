@@ -71,7 +71,7 @@ fn split_and_padded_batches_change_no_step_and_no_word_sees_a_later_one() {
             let table = scratch.run(&format!("trainer surprisal {name} {text} {search}")).ok().out;
             numbers(table.lines().skip(1).map(|line| line.split('\t').nth(3).unwrap().to_owned()).collect())
         });
-        assert!(a[..4].iter().zip(&b).all(|(a, b)| (a - b).abs() < 1e-3) && a[4] != b[4], "{name}: {a:?}, {b:?}");
+        assert!(a[..4].iter().zip(&b).all(|(a, b)| (a - b).abs() < 1e-3) && a[5] != b[5], "{name}: {a:?}, {b:?}");
     }
 }
 
@@ -144,6 +144,7 @@ fn settings_that_do_not_apply_are_refused() {
     for (line, message) in [
         ("train dtg --data c --out x", "with the structure dependency"),
         ("train rnng --order arc-standard --data c --out x", "with the structure dependency"),
+        ("train rnng --data d --out x", "Give --order arc-standard"),
         ("train pushdown --data d --out x", "flat-pos"),
         ("train dtg --data d --out x --order top-down", "arc-standard"),
         ("train rnng --data c --out x --order attachments", "in-order or arc-standard"),

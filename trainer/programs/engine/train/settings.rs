@@ -11,6 +11,7 @@ use espalier_formats::{
     },
     tokenize::Tokenizer,
 };
+use espalier_syntax::tree::Structure;
 use espalier_trainer::{
     grammar::{Grammar, Vocabulary},
     models::{action_lm, files::Architecture, pushdown, rnng, transformer},
@@ -74,6 +75,12 @@ pub fn architecture(
         flags.model.title(),
         Vec::from_iter(orders.iter().map(ToString::to_string)).join(" or "),
         if orders.len() > 1 { ", or give one of those" } else { "" }
+    );
+    ensure!(
+        (flags.model, dataset.manifest.settings.structure) != (ModelKind::Rnng, Structure::Dependency)
+            || flags.order.is_some()
+            || start.is_some(),
+        "the dataset has dependency trees. Give --order arc-standard, or build it with a conversion such as flat-pos."
     );
     let grammar = |usual| Grammar::of_dataset(&dataset.manifest, flags.order.unwrap_or(usual));
     let after =
