@@ -14,7 +14,7 @@ use espalier_cli::{
 };
 use espalier_formats::{
     dataset::Manifest,
-    run::{ModelKind, Preset, Run},
+    run::{ModelKind, Run, Stop},
 };
 use espalier_syntax::{transitions::Order, tree::Structure};
 use log::{info, warn};
@@ -107,7 +107,7 @@ pub fn evaluate(model: &str, given: Given) -> Result<()> {
     };
     let given = if given.has("corpus") && kind.generates_trees() {
         // So that no mistake waits for a parser's training.
-        given.parse::<SearchFlags>()?.scoring(model, kind, Preset::default())?;
+        given.parse::<SearchFlags>()?.scoring(model, kind, Stop::default())?;
         parsers::with_one(&given)?
     } else {
         given
@@ -148,7 +148,7 @@ impl Plan {
         let plan = Self { model, given, dataset: ".".into(), then_plain: false, typed: wording::typed().clone() };
         wording::parse::<TrainFlags>(&plan.train_words()?[1..])?;
         let evaluation = wording::parse::<EvaluateFlags>(&plan.evaluate_words("")?[1..])?;
-        evaluation.scoring("the model to train", model, Preset::default())?.check_limits(order)?;
+        evaluation.scoring("the model to train", model, Stop::default())?.check_limits(order)?;
         let dataset = dataset(&plan.given, &format!("--model={model}"))?;
         if is_parser {
             return Ok(Self { dataset, ..plan });

@@ -57,7 +57,7 @@ pub fn run(flags: &ParseFlags, request: HardwareRequest) -> Result<()> {
     ensure!(!scoring.no_search, "a parse is what the search finds. Leave out --no-search.");
     let (proposals, parser) = proposals::parser(&flags.search, &files)?;
     ensure!(
-        proposals.is_none() || scoring.search == Some(Search::usual(files.architecture.kind(), files.preset())),
+        proposals.is_none() || scoring.search == Some(Search::usual(files.architecture.kind(), files.usual_stop())),
         "--proposals take the place of the search here. Leave out --beam and the search's other flags."
     );
     let scoring = Scoring { proposals, ..scoring }.of_whole_sentences();

@@ -73,7 +73,7 @@ impl<'a> Model<'a> {
         let (kind, sentences) =
             (self.files.architecture.kind(), Vec::from_iter(sentences.iter().copied().map(text::words)));
         let scoring = Scoring {
-            search: kind.generates_trees().then(|| Search::usual(kind, self.files.preset())),
+            search: kind.generates_trees().then(|| Search::usual(kind, self.files.usual_stop())),
             ..Scoring::default()
         };
         Reader::new(self.files, false)?.score(self, &scoring, false, &Vec::from_iter(sentences.chunks(1)))

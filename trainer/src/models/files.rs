@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 use espalier_fetch::hub::Location;
 use espalier_formats::{
     dataset::Row,
-    run::{ModelClass, ModelKind, Preset, Run, TreeReg},
+    run::{ModelClass, ModelKind, Run, Stop, TreeReg},
     tokenize::Tokenizer,
 };
 use espalier_io::{files, hash};
@@ -160,8 +160,9 @@ impl ModelFiles {
         Ok(Self { architecture, tokenizer, run, commit: location.commit(), weights, weights_hash: OnceLock::new() })
     }
 
-    pub fn preset(&self) -> Preset {
-        self.run.as_ref().map(|run| run.settings.preset).unwrap_or_default()
+    pub fn usual_stop(&self) -> Stop {
+        let preset = self.run.as_ref().map(|run| run.settings.preset).unwrap_or_default();
+        Stop::usual(preset, self.architecture.grammar().map(|grammar| grammar.order))
     }
 
     pub fn treereg(&self) -> Option<TreeReg> {

@@ -90,6 +90,7 @@ fn a_dependency_models_parses_are_conllu_that_reads_back_and_crossing_arcs_are_l
         let trained = scratch.run(&format!("trainer train {model} --data x --width 32 --steps 3 --out-in runs")).ok();
         assert!(trained.err.contains("1 training sentence(s) are not projective"), "{trained:?}");
         let (run, scores) = (&trained.out, evaluation(&scratch, &format!("{} {NARROW}", trained.out)));
+        assert_eq!(scores["search"]["stop"], "sound");
         let [gold, found] = ["gold", "parse"].map(|name| column(&scratch, run, "parses.parquet", name).join(" "));
         let right = gold.split(' ').zip(found.split(' ')).filter(|(gold, found)| gold == found).count();
         let uas = 100.0 * right as f64 / scores["words"].as_f64().unwrap();

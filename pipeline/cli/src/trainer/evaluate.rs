@@ -11,7 +11,7 @@ use espalier_formats::{
         sets::{Set, read_sets},
         suite::{Suite, read_suites},
     },
-    run::{ModelKind, Preset, Scoring},
+    run::{ModelKind, Scoring, Stop},
 };
 use espalier_io::encoding::Encoding;
 use espalier_syntax::language;
@@ -71,12 +71,12 @@ pub struct EvaluateFlags {
 }
 
 impl EvaluateFlags {
-    pub fn scoring(&self, name: &str, kind: ModelKind, preset: Preset) -> Result<Scoring> {
+    pub fn scoring(&self, name: &str, kind: ModelKind, stop: Stop) -> Result<Scoring> {
         ensure!(
             !self.no_start_token || !kind.generates_trees(),
             "{name} generates trees, and has no start token to do without. Leave out --no-start-token."
         );
-        Ok(Scoring { start_token: !self.no_start_token, ..self.search.scoring(name, kind, preset)? })
+        Ok(Scoring { start_token: !self.no_start_token, ..self.search.scoring(name, kind, stop)? })
     }
 }
 

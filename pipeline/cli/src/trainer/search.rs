@@ -4,7 +4,7 @@ use std::{num::NonZeroUsize, path::PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use espalier_formats::run::{ModelKind, Preset, Run, Scoring, Search, Stop};
+use espalier_formats::run::{ModelKind, Run, Scoring, Search, Stop};
 
 use crate::values::{Switch, choice};
 
@@ -20,7 +20,7 @@ pub struct SearchFlags {
     /// The least number that generate the word in each round, from outside the beam if need be [default: 1 for an RNNG, else 5]
     #[arg(long, value_name = "N")]
     fast_track: Option<usize>,
-    /// A word's search ends once `beam` hypotheses have reached it, or once no open one can be kept [default: count, or sound for a run of modern]
+    /// A word's search ends once `beam` hypotheses have reached it, or once no open one can be kept [default: count, or sound for a run of modern, of arcs or of Pushdown]
     #[arg(long, value_parser = choice::<Stop>())]
     stop: Option<Stop>,
     /// In place of the beam, a particle filter, which widens where the sentence is ambiguous
@@ -51,8 +51,8 @@ impl SearchFlags {
         self.proposals.filter(|&trees| trees > 0)
     }
 
-    /// How the model `name` of this kind is scored, but for the proposals.
-    pub fn scoring(&self, name: &str, kind: ModelKind, preset: Preset) -> Result<Scoring> {
+    /// How the model `name` of this kind is scored, but for the proposals. `stop` is its usual one.
+    pub fn scoring(&self, name: &str, kind: ModelKind, stop: Stop) -> Result<Scoring> {
         let (no_search, has_trees) = (self.no_search == Some(true), kind.generates_trees());
         let has_settings = *self
             != Self {
@@ -95,7 +95,7 @@ impl SearchFlags {
                 folder.display()
             );
         }
-        let usual = Search::usual(kind, preset);
+        let usual = Search::usual(kind, stop);
         let search = Search {
             beam: self.beam.map_or(usual.beam, usize::from),
             word_beam: self.word_beam.map_or(usual.word_beam, usize::from),

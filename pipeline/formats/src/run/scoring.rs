@@ -57,6 +57,13 @@ choice!(
     }
 );
 
+impl Stop {
+    /// The papers' models of phrases keep their papers' stop. It would end a word's search before a long row of arcs.
+    pub fn usual(preset: Preset, order: Option<Order>) -> Self {
+        if preset == Preset::Paper && order.is_none_or(Order::opens_phrases) { Self::Count } else { Self::Sound }
+    }
+}
+
 /// The settings of a word-synchronous search: a beam's, or a particle filter's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Search {
@@ -76,15 +83,9 @@ pub struct Search {
 
 impl Search {
     /// Each model has its paper's beams: Kando et al.'s, Qian et al.'s, or Murty et al.'s one beam.
-    pub fn usual(model: ModelKind, preset: Preset) -> Self {
+    pub fn usual(model: ModelKind, stop: Stop) -> Self {
         let (beam, word_beam) = if model == ModelKind::Pushdown { (300, 300) } else { (100, 10) };
-        Self {
-            beam,
-            word_beam,
-            fast_track: if model == ModelKind::Rnng { 1 } else { 5 },
-            stop: if preset == Preset::Modern { Stop::Sound } else { Stop::Count },
-            ..Self::default()
-        }
+        Self { beam, word_beam, fast_track: if model == ModelKind::Rnng { 1 } else { 5 }, stop, ..Self::default() }
     }
 
     pub fn with_particles(self, particles: usize) -> Self {

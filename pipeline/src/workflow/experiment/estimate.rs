@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use espalier_cli::console;
 use espalier_formats::{
     dataset::{Split, WordRange},
-    run::{METRICS_FILE, Preset, Run, Search, TrainSize},
+    run::{METRICS_FILE, Run, Search, Stop, TrainSize},
 };
 use espalier_syntax::{
     tree::Structure,
@@ -99,7 +99,7 @@ fn seconds(job: &Job, all_words: f64, [seconds_a_word, seconds_a_step]: [f64; 2]
         _ => 1.0,
     };
     let training = weight * words * number("epochs").unwrap_or(USUAL_EPOCHS) * seconds_a_word;
-    let beam = number("beam").unwrap_or(Search::usual(job.model, Preset::Modern).beam as f64);
+    let beam = number("beam").unwrap_or(Search::usual(job.model, Stop::Sound).beam as f64);
     let searching = if job.model.generates_trees() { beam * WORDS_OF_A_SEARCH } else { 0.0 };
     let fixed = number("minutes").map(|minutes| 60.0 * minutes).or(number("steps").map(|steps| steps * seconds_a_step));
     fixed.unwrap_or(training) + searching * seconds_a_word

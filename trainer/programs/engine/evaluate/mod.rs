@@ -76,7 +76,7 @@ pub fn run(flags: &EvaluateFlags, request: HardwareRequest) -> Result<()> {
         "in a document every sentence has a start. Leave out --no-start-token, or give --context sentence."
     );
     let (scoring, (proposals, parser)) =
-        (flags.scoring(name, kind, files.preset())?, proposals::parser(&flags.search, &files)?);
+        (flags.scoring(name, kind, files.usual_stop())?, proposals::parser(&flags.search, &files)?);
     let scoring = Scoring { precision: request.precision_of_scores(), proposals, ..scoring };
     let model = Model::new(&files, request).with_parser(parser.as_ref());
     let store = &stored::store(&flags.store, name, &model)?.only_checking(flags.check);

@@ -30,8 +30,10 @@ pub fn run(flags: &EvaluateFlags, name: &str, files: &ModelFiles, request: Hardw
         flags.targeted.is_empty() && !flags.no_start_token && flags.context.context.is_none(),
         "{name} is a parser, which gives words no probabilities. Leave out --syntaxgym, --pairs and their like."
     );
-    let scoring =
-        Scoring { precision: request.precision_of_scores(), ..flags.scoring(name, ModelKind::Parser, files.preset())? };
+    let scoring = Scoring {
+        precision: request.precision_of_scores(),
+        ..flags.scoring(name, ModelKind::Parser, files.usual_stop())?
+    };
     let (dataset, model) = (
         super::dataset(flags, files)?.context("there is nothing to measure. Give --data.")?,
         Model::new(files, request),

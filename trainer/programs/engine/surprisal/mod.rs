@@ -38,7 +38,7 @@ pub fn scoring(
     ensure!(is_file || request.group.size() == 1, "several processes cannot share standard input. Give a FILE.");
     Ok(Scoring {
         precision: request.precision_of_scores(),
-        ..search.scoring(name, files.architecture.kind(), files.preset())?
+        ..search.scoring(name, files.architecture.kind(), files.usual_stop())?
     })
 }
 
