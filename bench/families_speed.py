@@ -35,7 +35,16 @@ def positions(trainer: Path, dataset: Path, model: str) -> int:
 def training_rate(trainer: Path, dataset: Path, model: str, preset: str) -> float:
     flags = f"--preset {preset} --steps {STEPS} --batch-size {BATCH_SIZE} --precision f32"
     with tempfile.TemporaryDirectory() as out:
-        run(trainer, "train", model, "--data", dataset, "--out", out, *(flags + " --lambda 0" * (model == "tpt")).split())
+        run(
+            trainer,
+            "train",
+            model,
+            "--data",
+            dataset,
+            "--out",
+            out,
+            *(flags + " --lambda 0" * (model == "tpt")).split(),
+        )
         lines = training_lines(Path(out))
     return positions(trainer, dataset, model) / (lines[-1]["seconds"] - lines[WARM_UP_STEPS - 1]["seconds"])
 
@@ -48,7 +57,9 @@ def main() -> None:
             flags = ["--structure", structure, "--tokenizer", "bpe:8192"]
             run(programs / "espalier-pipeline", "preprocess", corpus, *flags, "--out", dataset)
         for preset in ("paper", "modern"):
-            timings = (partial(training_rate, trainer, datasets[own], model, preset) for model, own in STRUCTURES.items())
+            timings = (
+                partial(training_rate, trainer, datasets[own], model, preset) for model, own in STRUCTURES.items()
+            )
             rates = best_in_turns(*timings)
             print(f"Training {preset} small, f32, {BATCH_SIZE} sentences a batch, {corpus.name}")
             for model, rate in zip(STRUCTURES, rates, strict=True):
