@@ -108,8 +108,9 @@ fn the_docs_show_the_plot_and_the_numbers_of_the_kept_scores() {
     let (scratch, docs) = (Scratch::new(), Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs"));
     fs::copy(docs.join("scores.parquet"), scratch.path("scores.parquet")).unwrap();
     let page = scratch.read(&scratch.run("pipeline report o --scores scores.parquet").ok().out);
-    let plot = fs::read(docs.join("syntaxgym.svg")).unwrap();
-    assert!(scratch.contents("o/redrawn/exports").iter().any(|(_, bytes)| *bytes == plot));
+    for plot in ["syntaxgym.svg", "cost.svg"].map(|name| fs::read(docs.join(name)).unwrap()) {
+        assert!(scratch.contents("o/redrawn/exports").iter().any(|(_, bytes)| *bytes == plot));
+    }
     let results = fs::read_to_string(docs.join("results.md")).unwrap();
     let cells = results.lines().filter(|line| line.starts_with('|')).flat_map(|line| line.split('|'));
     let scores = Vec::from_iter(
