@@ -17,28 +17,32 @@ Targets
   make train-pushdown   likewise Pushdown Layers; train-dtg trains a Dependency Transformer Grammar
   make continue         grow a planted run on plain text: RUN=FOLDER TEXT=FOLDER|FILE SCAFFOLD=replay|self|none
   make probe            compare each head of a model with the trees, for the report: MODEL=gpt2
-  make evaluate         score a run or a pretrained model, for the report: MODEL=gpt2
+  make evaluate         score runs or pretrained models, for the report: MODEL=gpt2, MODEL="gpt2 RUN" or MODEL=outputs/runs
   make experiment-tpt   the tree-planting paper's grid, and the report
   make experiment-rnng  the conversion paper's grid, and the report
   make experiment-scale parse TEXT=FOLDER with CORPUS=gum, compare the models on WORDS="1M 8.7M" of it, and report
   make sweep            planted models over LAMBDAS="0 0.05 0.1", LAYERS="3 1,2,3" and HEADS="0 0,1", and the report
   make report           write outputs/report/index.html, with its tables and figures as LaTeX, CSV and SVG
+  make export           write tidy tables for R into outputs/export: FORMAT=csv|parquet SPREADSHEET=1
+  make runs             list the runs, with what tells them apart and their main scores
+  make clean            show what unused datasets and checkpoints take; REMOVE=datasets|checkpoints|all removes them
   make setup            get libtorch and all else that working offline needs: TORCH=auto|cpu|cuda|cu126|cu128|cu130
 $(CHECKOUT_HELP)
 Variables, given on the command line: make train-tpt LAMBDA=0.1 SEED=1
   CORPUS       a treebank's folder, a name under data/raw, or a treebank to download (at first: sample)
   STRUCTURE    dependency, constituency, binary, none, or SHAPE-LABELS: flat, left or right with x, pos or dep
   TOKENIZER    gpt2 or another hub name, a folder, bpe:N or words
-  SYNTAXGYM    a folder of test suites (default: data/raw/syntaxgym, if it is there)
+  SYNTAXGYM    a test suite, as JSON or a table, or a folder of them (default: data/raw/syntaxgym, if it is there)
+               PREDICT="FORMULA" is a table's prediction, and REGIONS=a,b,c names its columns of regions
   PAIRS        a folder or table of minimal pairs (default: data/raw/blimp, clams and jblimp, if they are there)
                GOOD_COLUMN and BAD_COLUMN name a table's columns
   LANGUAGE     suites and pairs of other languages are skipped (default: the model's; or any)
   Data         SKIP_INVALID=1 LEAF_PHRASES=1 PROJECTIVIZE=1 MIN_WORDS MAX_WORDS ENCODING DEV_SENTENCES TRAIN_WORDS=1M
-  Training     SIZE SEED EPOCHS STEPS BATCH_SIZE LR SCHEDULE WARMUP CLIP WEIGHT_DECAY DROPOUT INIT REVISION LOG_EVERY
+  Training     NAME SIZE SEED EPOCHS STEPS BATCH_SIZE LR SCHEDULE WARMUP CLIP WEIGHT_DECAY DROPOUT INIT REVISION LOG_EVERY
   Faster       PRESET=modern MINUTES BATCH_TOKENS OPTIMIZER MUON_LR EMBEDDING_LR KEEP_BEST=1
   A new model  BACKBONE=gpt2|llama DEPTH WIDTH ATTENTION_HEADS QK_NORM=1 TIED_HEAD=0 ZERO_INIT=1
   Checkpoints  SAVE_EVERY SAVE_MINUTES
-  Planting     LAMBDA LAYERS HEADS REDUCE DISTANCES TEMPERATURE ROWS
+  Planting     LAMBDA LAYERS HEADS REDUCE DISTANCES TEMPERATURE ROWS, and for your own distances DISTANCES_FROM=FILE or EDGE_WEIGHTS=FILE
   TreeReg      TREEREG TREEREG_EVERY TREEREG_LAYER
   Plain text   TEXT DEV_TEXT LAYOUT SCAFFOLD TREEBANK REPLAY_SHARE
   Documents    CONTEXT=document CONTEXT_TOKENS
@@ -71,7 +75,7 @@ ESPALIER = exec $(BIN)/espalier make $@ --goals=$(call escape,$(MAKECMDGOALS)) -
   --makefile=$(call escape,$(SELF)) -- $(VARIABLES)
 
 WITH_TRAINER := demo $(addprefix train-,tpt treereg rnng plm plm-mask tg pushdown dtg parser) annotate continue probe evaluate experiment-tpt experiment-rnng experiment-scale sweep
-WITHOUT_TRAINER := download preprocess report
+WITHOUT_TRAINER := download preprocess report export runs clean
 .PHONY: help build pipeline setup $(WITH_TRAINER) $(WITHOUT_TRAINER)
 
 # Each target uses every core, and a later one on the command line needs what an earlier one makes.

@@ -1,6 +1,7 @@
 """Compares tokens and surprisals with Transformers': for our run folders, and for models that it has saved."""
 
 import math
+import subprocess
 import sys
 import tempfile
 from itertools import pairwise
@@ -23,7 +24,7 @@ def transformers_surprisals(folder: Path, dataset: Path) -> list[float]:
         sys.exit(f"Transformers did not load the run as it is: {loading}")
     tokenizer, surprisals = AutoTokenizer.from_pretrained(folder), []
     for row in pyarrow.parquet.read_table(dataset / "dev").to_pylist():
-        ids = [tokenizer.bos_token_id, *tokenizer.encode(" ".join(row["words"])), tokenizer.eos_token_id]
+        ids = [*tokenizer.encode(" ".join(row["words"])), tokenizer.eos_token_id]
         if ids != row["token_ids"]:
             sys.exit(f"Transformers tokenizes sentence {row['sentence_id']} as {ids}, and not {row['token_ids']}")
         logits = model(torch.tensor([ids[:-1]])).logits[0].detach()
@@ -39,11 +40,35 @@ def agree(name: str, ours: list[float], theirs: list[float]) -> bool:
     return gap < TOLERANCE_BITS
 
 
+def card_agrees(trainer: Path, folder: Path) -> bool:
+    """The card's own lines, against the sum of our surprisals of its sentence."""
+    card, sentence = (folder / "README.md").read_text(), folder.with_suffix(".txt")
+    sentence.write_text(card.split('echo "')[1].split('"')[0])
+    ours = sum(float(row.split("\t")[3]) for row in run(trainer, "surprisal", folder, sentence).splitlines()[1:])
+    lines = card.split("```python")[1].split("```")[0]
+    theirs = subprocess.run([sys.executable, "-c", lines], cwd=folder, check=True, stdout=subprocess.PIPE).stdout
+    return agree("  its card's sentence", [ours], [float(theirs)])
+
+
+def greedy_text_agrees(trainer: Path, model: Path) -> bool:
+    tokenizer = PreTrainedTokenizerFast.from_pretrained(model)
+    prompt = [tokenizer.bos_token_id, *tokenizer.encode("The keys", add_special_tokens=False)]
+    ids = AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32).generate(
+        torch.tensor([prompt]), do_sample=False, max_new_tokens=12
+    )
+    theirs = tokenizer.decode(ids[0], skip_special_tokens=True)
+    ours = run(trainer, "generate", model, "--prompt", "The keys", "--temperature", "0", "--max-tokens", "12")
+    letters = [[c for c in text if c.isalnum()] for text in (ours, theirs)]
+    print(f"{'  its likeliest text':50} {'agrees' if letters[0] == letters[1] else f'is {ours!r}, not {theirs!r}'}")
+    return letters[0] == letters[1]
+
+
 def own_run_agrees(trainer: Path, dataset: Path, folder: Path) -> bool:
     run(trainer, "train", "tpt", "--data", dataset, "--out", folder, "--steps", "20", *RUNS[folder.name].split())
     run(trainer, "evaluate", folder)
     ours = pyarrow.parquet.read_table(next(folder.glob("eval/perplexity-dev-*/words.parquet")))["surprisal"]
-    return agree(f"a run of {folder.name}", ours.to_pylist(), transformers_surprisals(folder, dataset))
+    theirs = transformers_surprisals(folder, dataset)
+    return all([agree(f"a run of {folder.name}", ours.to_pylist(), theirs), card_agrees(trainer, folder)])
 
 
 def model_agrees(trainer: Path, name: str, model: str | Path, lines: Path) -> bool:
@@ -72,10 +97,13 @@ def main() -> None:
             own = run(*preprocess, model, "--out-in", scratch)
             run(trainer, "train", "tpt", "--data", own, "--init", model, "--steps", "2", "--out", planted)
             verdicts.append(model_agrees(trainer, f"a tiny {name}", model, lines))
+            verdicts.append(greedy_text_agrees(trainer, model))
             loaded = AutoModelForCausalLM.from_pretrained(planted)
-            theirs = families.surprisals(loaded, PreTrainedTokenizerFast.from_pretrained(planted))["plain"]
+            # The run's own tokenizer would split these words further.
+            theirs = families.surprisals(loaded, PreTrainedTokenizerFast.from_pretrained(model))["plain"]
             rows = run(trainer, "surprisal", planted, lines, "--pre-split").splitlines()[1:]
             verdicts.append(agree("  after planting", [float(row.split("\t")[3]) for row in rows], theirs))
+            verdicts.append(card_agrees(trainer, planted))
         verdicts += [model_agrees(trainer, name, name, lines) for name in sys.argv[2:]]
     sys.exit(0 if all(verdicts) else 1)
 

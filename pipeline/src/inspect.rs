@@ -6,12 +6,13 @@ use anyhow::{Context, Result};
 use clap::Args;
 use espalier_cli::{console, values::choice};
 use espalier_formats::{
-    dataset::{Columns, Dataset, Manifest, Row, Split},
+    dataset::{Columns, Dataset, Manifest, OwnDistances, Row, Split},
     tokenize::{Tokenizer, TokenizerSpec},
 };
 use espalier_syntax::tree::{Item, Tree, triangle_index};
 use indicatif::HumanCount;
-use unicode_width::UnicodeWidthStr;
+
+use crate::text_table::table;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -78,24 +79,13 @@ pub fn counts(manifest: &Manifest) -> String {
     let heading = format!(
         "{corpus}{synthetic}{}: {}, {} ({vocabulary})",
         String::from_iter(settings.train_words.map(|range| format!(", words {range}"))),
-        settings.conversion.after(settings.structure),
+        OwnDistances::after(settings.conversion.after(settings.structure), settings.own_distances.as_ref()),
         settings.tokenizer
     );
     let parser = String::from_iter(
         manifest.parsed_by.iter().map(|parser| format!("Its trees are those of a parser: {parser}\n")),
     );
     format!("{heading}\n{parser}{}", table(&rows, |column| (1..=3).contains(&column)))
-}
-
-fn table(rows: &[Vec<String>], is_number: impl Fn(usize) -> bool) -> String {
-    let width =
-        |column| rows.iter().filter_map(|row| row.get(column)).map(|cell: &String| cell.width()).max().unwrap_or(0);
-    let widths: Vec<usize> = (0..rows.iter().map(Vec::len).max().unwrap_or(0)).map(width).collect();
-    let padded = |(column, cell): (usize, &String)| {
-        let padding = " ".repeat(widths[column] - cell.width());
-        if is_number(column) { format!("  {padding}{cell}") } else { format!("  {cell}{padding}") }
-    };
-    rows.iter().map(|row| row.iter().enumerate().map(padded).collect::<String>().trim_end().to_owned() + "\n").collect()
 }
 
 /// Each position's number and word, as the first cells of a table's row.
@@ -118,7 +108,7 @@ fn distances(row: &Row) -> String {
     let numbers = (0..=row.words.len()).map(|position| position.to_string());
     let mut rows = vec![[String::new(), String::new()].into_iter().chain(numbers).collect()];
     for (i, mut cells) in positions(row).skip(1) {
-        cells.extend((0..i).map(|j| row.distances[triangle_index(i, j)].to_string()));
+        cells.extend((0..i).map(|j| ((100.0 * row.taught_distance(triangle_index(i, j))).round() / 100.0).to_string()));
         rows.push(cells);
     }
     format!("Distances to earlier positions\n{}", table(&rows, |column| column != 1))

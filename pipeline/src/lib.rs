@@ -3,6 +3,7 @@
 //! `espalier` drives the whole workflow, and starts the trainer for the tensor work. Each of make's targets is one call
 //! of it. `espalier-pipeline` has the single steps before and after training. Their commands are the interface.
 
+mod clean;
 mod conversion_flags;
 mod convert;
 mod faults;
@@ -10,7 +11,9 @@ mod init;
 mod inspect;
 mod prepare;
 mod preprocess;
+mod runs;
 mod setup;
+mod text_table;
 mod workflow;
 
 use std::{path::PathBuf, process::ExitCode};

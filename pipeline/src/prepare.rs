@@ -95,6 +95,7 @@ impl Choices {
                 min_words: given.min_words.or(earlier.min_words),
                 max_words: given.max_words.or(earlier.max_words),
                 conversion: given.conversion.or(earlier.conversion),
+                distances: if given.distances.is_given() { given.distances.absolute() } else { earlier.distances },
                 language: given.language.or(earlier.language),
                 encoding: given.encoding.or(earlier.encoding),
                 layout: given.layout.or(earlier.layout),
@@ -150,7 +151,8 @@ fn built_from(corpus: &Path, processed: &Path) -> Vec<(PathBuf, Manifest)> {
 fn built_already(corpus: &Path, processed: &Path, settings: &Settings) -> Result<PathBuf> {
     let shaping = |it: &Settings| {
         let lengths = (it.min_words, it.max_words, it.train_words);
-        (it.structure, it.conversion, it.for_parser, it.tokenizer.clone(), lengths, it.encoding)
+        let distances = it.own_distances.as_ref().map(|own| (own.source, own.sha256.clone()));
+        (it.structure, it.conversion, it.for_parser, it.tokenizer.clone(), lengths, it.encoding, distances)
     };
     let mut alike = built_from(corpus, processed);
     alike.retain(|(_, manifest)| shaping(&manifest.settings) == shaping(settings));
@@ -283,6 +285,21 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
     });
     if !structure.is_converted() {
         remembered.options.conversion = Default::default();
+    }
+
+    if let Some((source, _)) = given.options.distances.file().filter(|_| model.class() != ModelClass::Words) {
+        bail!("only tree planting reads distances, and {} has none. Leave out --{source}.", model.title());
+    }
+    if model.class() != ModelClass::Words || structure == Structure::None {
+        remembered.options.distances = Default::default();
+    }
+    if let Some((source, file)) = remembered.options.distances.file().filter(|_| !given.options.distances.is_given()) {
+        let said = format!(
+            "the distances are those of {}, which `make preprocess` remembered. --{source} none gives the tree's.",
+            file.display()
+        );
+        // An experiment names its corpus, and shows only warnings.
+        if given.corpus.is_some() { warn!("{said}") } else { info!("As before, {said}") }
     }
 
     let choices = Choices { corpus: Some(path::absolute(&folder)?), ..given.or(remembered) };

@@ -184,6 +184,11 @@ impl Vocabulary {
             .any(|id| self.left_out.contains(id) || *id as usize >= self.size + self.left_out.len())
     }
 
+    /// Each row's.
+    pub fn ids(&self) -> Vec<u32> {
+        (0..).filter(|id| !self.left_out.contains(id)).take(self.size).collect()
+    }
+
     /// Their rows of the embedding.
     pub fn rows(&self, ids: &[u32]) -> impl Iterator<Item = usize> {
         ids.iter().map(|&id| id as usize - self.left_out.iter().filter(|&&other| other < id).count())

@@ -20,6 +20,7 @@ pub mod torch;
 mod chain;
 pub mod data;
 pub mod grammar;
+pub mod sampling;
 pub mod scorer;
 mod search;
 

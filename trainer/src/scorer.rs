@@ -7,7 +7,10 @@ use espalier_formats::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::grammar::Grammar;
+use crate::{
+    grammar::Grammar,
+    sampling::{Sample, Sampling},
+};
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct ScoredWord {
@@ -62,6 +65,8 @@ pub struct Scored {
 pub struct Parse {
     /// The best tree, as a dataset's actions with the model's labels, or as its heads.
     pub tree: Vec<i32>,
+    /// If they were asked for: all distinct trees, the likeliest first, each with its and the words' log probability.
+    pub ranked: Vec<(Vec<i32>, f64)>,
     /// Of all the whole trees that were found.
     pub log_probability: f64,
     /// In bits, for the words together.
@@ -87,6 +92,9 @@ pub trait Scorer {
     fn score(&self, sentences: &[&[String]], advance: &mut dyn FnMut(usize)) -> Result<Vec<Option<Scored>>>;
 
     fn tokenizer(&self) -> &Tokenizer;
+
+    /// `None` if the prompt leaves no room in the model's context.
+    fn generate(&self, sampling: &Sampling) -> Result<Option<Vec<Sample>>>;
 
     fn parser(&self) -> Option<&dyn Parser> {
         None

@@ -7,8 +7,8 @@ use clap::{Args, FromArgMatches};
 use serde::{Deserialize, Serialize};
 
 /// What may follow a flag in a message as its value, besides a number or a placeholder in capitals.
-const VALUES: &str = "any auto cpu cuda cuda:N cu126 mps document sentence none replay self utf-16le utf-16be bf16 tf32 f32 words llama muon modern sound";
-const SWITCHES: &str = "skip-invalid leaf-phrases projectivize renormalize no-search cuda-graphs quoted pre-split no-start-token qk-norm tied-head zero-init keep-best projective all-figures";
+const VALUES: &str = "any auto cpu cuda cuda:N cu126 mps document sentence none replay self utf-16le utf-16be bf16 tf32 f32 words llama muon modern sound datasets checkpoints all";
+const SWITCHES: &str = "skip-invalid leaf-phrases projectivize renormalize no-search cuda-graphs quoted pre-split no-start-token qk-norm tied-head zero-init keep-best projective all-figures spreadsheet";
 const ASIDE: &str = " (for make, ";
 
 /// What the user has typed, for this process and those that it starts.

@@ -68,12 +68,13 @@ impl Checksums {
         folder.join(FILE).exists()
     }
 
+    pub fn read(folder: &Path) -> Result<Option<Self>> {
+        Self::are_in(folder).then(|| files::read_versioned(&folder.join(FILE), FORMAT_VERSION)).transpose()
+    }
+
     /// Checks the listed files that are `wanted`.
     pub fn verify(folder: &Path, wanted: impl Fn(&Path) -> bool) -> Result<()> {
-        if !Self::are_in(folder) {
-            return Ok(());
-        }
-        let Self { crc32, .. } = files::read_versioned(&folder.join(FILE), FORMAT_VERSION)?;
+        let Some(Self { crc32, .. }) = Self::read(folder)? else { return Ok(()) };
         for (path, expected) in
             crc32.iter().map(|(name, crc)| (folder.join(name), crc)).filter(|(path, _)| wanted(path))
         {

@@ -11,6 +11,7 @@ use anyhow::{Context, Result, ensure};
 use log::info;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tempfile::Builder;
+use walkdir::WalkDir;
 
 use crate::{encoding::Encoding, hash, lock::Lock};
 
@@ -95,6 +96,24 @@ pub fn hashed_entry(folder: &Path, name: &str) -> PathBuf {
     let ending = &name[name.rfind('-').unwrap_or(0)..];
     let mut entries = list(folder).unwrap_or_default().into_iter();
     entries.find(|entry| entry.to_string_lossy().ends_with(ending)).unwrap_or_else(|| folder.join(name))
+}
+
+/// The last part of a path, as text.
+pub fn name_of(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// In bytes, without what links lead to.
+pub fn size_of(folder: &Path) -> u64 {
+    let entries = WalkDir::new(folder).into_iter().flatten().filter(|entry| entry.file_type().is_file());
+    entries.filter_map(|entry| Some(entry.metadata().ok()?.len())).sum()
+}
+
+/// It is hidden first, so that no half of it is ever taken for the whole.
+pub fn remove_folder(folder: &Path) -> Result<()> {
+    let hidden = StagedFolder::new(folder)?;
+    let removed = fs::rename(folder, hidden.path()).and_then(|()| fs::remove_dir_all(hidden.path()));
+    removed.with_context(|| format!("cannot remove {}", folder.display()))
 }
 
 /// Whether a new folder can take this path with nothing lost.

@@ -40,6 +40,10 @@ impl Lock {
     }
 }
 
+pub fn is_held(path: &Path) -> bool {
+    File::open(path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+}
+
 impl Drop for Lock {
     fn drop(&mut self) {
         fs::remove_file(&self.path).ok();

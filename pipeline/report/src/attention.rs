@@ -43,7 +43,12 @@ fn comparison(example: &RunFolder, sentence: &AttentionMap, models: &[Drawn]) ->
         Figure::new("Tree", example.run.trees().structure, figures::tree(&sentence.tree)),
         Figure::new(
             "Teacher",
-            "from the tree's distances",
+            example
+                .run
+                .trees()
+                .own_distances
+                .as_ref()
+                .map_or("from the tree's distances".to_owned(), |own| format!("from {}", own.name)),
             figures::heat_map(&words, sentence.rows, &sentence.teacher),
         ),
     ];

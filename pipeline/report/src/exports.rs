@@ -6,7 +6,11 @@ use anyhow::{Context, Result};
 use askama::Template;
 use espalier_io::{files::StagedFolder, hash};
 
-use crate::{figures::Figure, tables::Table};
+use crate::{
+    figures::Figure,
+    tables::Table,
+    tidy::{self, Record},
+};
 
 const FOLDER: &str = "exports";
 
@@ -58,6 +62,12 @@ impl Exports {
     pub fn table(&self, table: &Table) -> askama::Result<String> {
         let csv = table.csv().map_err(askama::Error::custom)?;
         ShownTable { table, link: self.keep(&[&table.title], [("csv", csv), ("tex", table.latex())]) }.render()
+    }
+
+    /// Gives the link to a CSV of what figures show.
+    pub fn data(&self, title: &str, records: &[Record]) -> askama::Result<String> {
+        let csv = tidy::csv(records).map_err(askama::Error::custom)?;
+        Ok(self.keep(&[title, "Regions"], [("csv", csv)]) + ".csv")
     }
 
     /// `place` says where on the page it stands.

@@ -8,10 +8,12 @@ use espalier_io::hash;
 
 use crate::runs::RunFolder;
 
-const PLANTING_RECIPE: [&str; 3] = ["layers", "heads", "reduce"];
+pub const PLANTING_RECIPE: [&str; 3] = ["layers", "heads", "reduce"];
 
 /// Runs that differ in their seed alone.
 pub struct Experiment<'a> {
+    /// By its settings, whatever the user has named it.
+    pub described: String,
     /// Tells it from the others that were trained on as many words.
     pub name: String,
     /// Tells it from all others in its table.
@@ -79,14 +81,21 @@ pub fn by_words<'a>(runs: &'a [RunFolder]) -> Vec<Vec<Experiment<'a>>> {
         let firsts: Vec<&RunFolder> = groups.iter().map(|runs| runs[0]).collect();
         let words = |folder: &RunFolder| folder.run.words_of_training().map(roughly);
         let has_sizes = group_by(firsts.iter().filter_map(|folder| words(folder)), String::clone).len() > 1;
-        let names: Vec<_> = firsts.iter().map(|folder| (name(folder, &firsts), words(folder))).collect();
+        let given = |runs: &[&RunFolder]| runs.iter().find_map(|folder| folder.run.name.clone());
+        let named = |runs: &Vec<_>| (given(runs).unwrap_or_else(|| described(runs[0], &firsts)), words(runs[0]));
+        let names = Vec::from_iter(groups.iter().map(named));
         let experiment = |(runs, own): (Vec<&'a RunFolder>, &(String, Option<String>))| {
             let (mut name, words) = own.clone();
             if names.iter().filter(|other| *other == own).count() > 1 {
                 name += &format!(", run {}", hash::short(&runs[0].run.hash));
             }
             let size = words.filter(|_| has_sizes).map(|words| format!(", {words} words"));
-            Experiment { label: name.clone() + &size.unwrap_or_default(), name, runs }
+            Experiment {
+                described: described(runs[0], &firsts),
+                label: name.clone() + &size.unwrap_or_default(),
+                name,
+                runs,
+            }
         };
         groups.into_iter().zip(&names).map(experiment).collect()
     };
@@ -115,13 +124,13 @@ pub fn recipes(Run { settings, dataset, .. }: &Run) -> Option<[Planting; 2]> {
 }
 
 /// The structure and the model, then whatever sets the run apart from those in its table that had as many words.
-fn name(folder: &RunFolder, table: &[&RunFolder]) -> String {
+fn described(folder: &RunFolder, table: &[&RunFolder]) -> String {
     let structure = folder.run.dataset.structure;
     let settings = &folder.run.settings;
     let mut label = match (&settings.init, settings.scaffold()) {
         (None, Some(_)) => "text alone".to_owned(),
         (Some(_), Some(_)) => "text".to_owned(),
-        _ => folder.run.dataset.conversion.after(structure),
+        _ => folder.run.dataset.trees_title(),
     };
     let (title, recipe) = match recipes(&folder.run) {
         Some([_, of_acl]) if settings.planting.as_ref() == Some(&of_acl) => {

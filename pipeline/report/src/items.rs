@@ -1,15 +1,19 @@
 //! Reading a model's results on suites and pairs, item by item.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
 
 use anyhow::{Context, Result};
 use espalier_formats::{
     bootstrap::Unit,
+    items::own_columns::{OwnColumns, PREFIX},
     run::{
-        Basis, CHANCE_OF_A_PAIR, Chance, Cost, ITEMS_FILE, PAIRS_FILE, Pairs, REGIONS_FILE, Scoring, Stored, SyntaxGym,
+        Basis, ByColumn, CHANCE_OF_A_PAIR, Chance, Cost, ITEMS_FILE, PAIRS_FILE, Pairs, REGIONS_FILE, Scoring, Stored,
+        SyntaxGym, Versions, key_of_a_pair,
     },
 };
-use espalier_io::hash;
 use polars::prelude::*;
 
 use crate::{
@@ -28,6 +32,8 @@ pub struct Group {
     pub chance: Option<f64>,
     /// By an item's number, or by a hash of a pair's sentences.
     pub correct: BTreeMap<String, bool>,
+    /// Likewise, those of the user's columns that group the items.
+    pub levels: BTreeMap<String, OwnColumns>,
     pub regions: Regions,
 }
 
@@ -35,14 +41,17 @@ pub struct Group {
 #[derive(Default)]
 pub struct Regions {
     pub names: BTreeMap<i64, String>,
-    /// By condition and region, each item's.
-    pub bits: BTreeMap<String, BTreeMap<i64, Vec<f64>>>,
+    /// By condition and region, each item's number and its value.
+    pub bits: BTreeMap<String, BTreeMap<i64, Vec<(i64, f64)>>>,
 }
 
 /// One model on all suites, or on one set of pairs.
 pub struct ItemResults {
     pub basis: Basis,
     pub title: String,
+    /// Whether they are suites, and not SyntaxGym's.
+    pub is_own_suite: bool,
+    pub by_column: ByColumn,
     pub notes: String,
     pub cost: Option<Cost>,
     /// In percent.
@@ -85,25 +94,32 @@ pub fn texts<'a>(table: &'a DataFrame, column: &str) -> Result<Vec<&'a str>> {
     table.column(column)?.str()?.iter().collect::<Option<_>>().context("a text is null")
 }
 
-fn suites(
-    Stored { folder, basis, result, cost, .. }: Stored<SyntaxGym>,
-    chances: &[Stored<Chance>],
-) -> Result<ItemResults> {
+fn levels(table: &DataFrame, row: usize, by_column: &ByColumn) -> OwnColumns {
+    let level = |name: &String| Some(table.column(&format!("{PREFIX}{name}")).ok()?.str().ok()?.get(row)?.to_owned());
+    by_column.keys().filter_map(|name| Some((name.clone(), level(name)?))).collect()
+}
+
+fn suites(stored: Stored<SyntaxGym>, chances: &[Stored<Chance>]) -> Result<ItemResults> {
+    let (title, is_own_suite) = (stored.title(), stored.own_title().is_some());
+    let Stored { folder, basis, result, cost, .. } = stored;
     let chance = chances.iter().find(|chance| chance.basis.data_hash == basis.data_hash);
     let mut groups = BTreeMap::<String, Group>::new();
     reading(folder.join(ITEMS_FILE), |file| {
         let items = table(file)?;
         let verdicts = items.column("prediction")?.i64()?.iter().zip(items.column("correct")?.bool()?.iter());
         let places = texts(&items, "suite")?.into_iter().zip(items.column("item")?.i64()?.iter());
-        for ((suite, item), (_, correct)) in places.zip(verdicts).filter(|(_, (number, _))| *number == Some(1)) {
-            let category = SyntaxGym::circuit_of(suite).map(str::to_owned);
+        let rows = places.zip(verdicts).enumerate().filter(|(_, (_, (number, _)))| *number == Some(1));
+        for (row, ((suite, item), (_, correct))) in rows {
+            let category = result.circuit(suite).map(str::to_owned);
             let group = groups.entry(suite.to_owned()).or_insert(Group {
                 category,
                 counts: SyntaxGym::counts(suite),
                 chance: chance.and_then(|chance| chance.result.suites.get(suite).copied()),
                 ..Group::default()
             });
-            group.correct.insert(item.context("an item has no number")?.to_string(), correct == Some(true));
+            let item = item.context("an item has no number")?.to_string();
+            group.levels.insert(item.clone(), levels(&items, row, &result.by_column));
+            group.correct.insert(item, correct == Some(true));
         }
         Ok(())
     })?;
@@ -112,28 +128,21 @@ fn suites(
         // Scores of an earlier release have no names.
         let (suites, conditions, names) =
             (texts(&cells, "suite")?, texts(&cells, "condition")?, texts(&cells, "region_name").unwrap_or_default());
-        for (row, cell) in
-            cells.column("region")?.i64()?.iter().zip(cells.column("surprisal")?.f64()?.iter()).enumerate()
-        {
-            let ((Some(region), Some(bits)), Some(Group { regions, .. })) = (cell, groups.get_mut(suites[row])) else {
+        let places = cells.column("item")?.i64()?.iter().zip(cells.column("region")?.i64()?.iter());
+        for (row, cell) in places.zip(cells.column("surprisal")?.f64()?.iter()).enumerate() {
+            let (((Some(item), Some(region)), Some(bits)), Some(Group { regions, .. })) =
+                (cell, groups.get_mut(suites[row]))
+            else {
                 continue;
             };
-            regions
-                .names
-                .entry(region)
-                .or_insert_with(|| format!("{region} {}", names.get(row).unwrap_or(&"")).trim().to_owned());
-            regions.bits.entry(conditions[row].to_owned()).or_default().entry(region).or_default().push(bits);
+            regions.names.entry(region).or_insert_with(|| names.get(row).unwrap_or(&"").to_string());
+            regions.bits.entry(conditions[row].to_owned()).or_default().entry(region).or_default().push((item, bits));
         }
         Ok(())
     })?;
-    let title = format!(
-        "SyntaxGym, {} {}suite{}",
-        result.scored_suites,
-        if result.synthetic { "synthetic " } else { "" },
-        if result.scored_suites == 1 { "" } else { "s" }
-    );
     let notes = basis.scoring.notes(result.sampled_items, result.unknown_share).collect::<Vec<_>>().join("; ");
-    Ok(ItemResults { basis, title, notes, cost, score: result.score, ties: None, groups })
+    let SyntaxGym { score, by_column, .. } = result;
+    Ok(ItemResults { basis, title, is_own_suite, by_column, notes, cost, score, ties: None, groups })
 }
 
 fn pairs(Stored { folder, basis, result, cost, .. }: Stored<Pairs>) -> Result<ItemResults> {
@@ -142,8 +151,8 @@ fn pairs(Stored { folder, basis, result, cost, .. }: Stored<Pairs>) -> Result<It
         let pairs = table(file)?;
         let names = texts(&pairs, "paradigm")?.into_iter().zip(texts(&pairs, "phenomenon")?);
         let sentences = texts(&pairs, "good")?.into_iter().zip(texts(&pairs, "bad")?);
-        for (((paradigm, phenomenon), (good, bad)), correct) in
-            names.zip(sentences).zip(pairs.column("correct")?.bool()?.iter())
+        for (row, (((paradigm, phenomenon), (good, bad)), correct)) in
+            names.zip(sentences).zip(pairs.column("correct")?.bool()?.iter()).enumerate()
         {
             let (category, chance) = (Some(phenomenon.to_owned()), Some(CHANCE_OF_A_PAIR));
             let group = groups.entry(paradigm.to_owned()).or_insert(Group {
@@ -152,11 +161,12 @@ fn pairs(Stored { folder, basis, result, cost, .. }: Stored<Pairs>) -> Result<It
                 chance,
                 ..Group::default()
             });
-            let mut key = hash::short(&hash::of_bytes(format!("{good}\t{bad}").as_bytes())).to_owned();
+            let mut key = key_of_a_pair(good, bad);
             // A set may have a pair twice.
             while group.correct.contains_key(&key) {
                 key.push('+');
             }
+            group.levels.insert(key.clone(), levels(&pairs, row, &result.by_column));
             group.correct.insert(key, correct == Some(true));
         }
         Ok(())
@@ -168,7 +178,9 @@ fn pairs(Stored { folder, basis, result, cost, .. }: Stored<Pairs>) -> Result<It
         .join("; ");
     Ok(ItemResults {
         basis,
-        title: format!("Pairs, {}", result.name),
+        title: result.title(),
+        is_own_suite: false,
+        by_column: result.by_column,
         notes,
         cost,
         score: Some(result.all.accuracy),
@@ -177,11 +189,43 @@ fn pairs(Stored { folder, basis, result, cost, .. }: Stored<Pairs>) -> Result<It
     })
 }
 
+type SuitesAndPairs = (Vec<Stored<SyntaxGym>>, Vec<Stored<Pairs>>);
+
+/// Those on the current version of their items.
+pub fn current(
+    model_folder: &Path,
+    model_hash: &str,
+    versions: &Versions,
+    remarks: &mut Remarks,
+) -> Result<SuitesAndPairs> {
+    let (mut suites, mut pairs) =
+        (results(model_folder, model_hash, remarks)?, results(model_folder, model_hash, remarks)?);
+    let (mut outdated, mut kept) = (BTreeSet::new(), BTreeSet::new());
+    let mut is_current = |title: String, basis: &Basis| {
+        let is_outdated = versions.is_outdated(&title, &basis.data_hash);
+        if is_outdated { &mut outdated } else { &mut kept }.insert(title);
+        !is_outdated
+    };
+    suites.retain(|stored: &Stored<SyntaxGym>| is_current(stored.title(), &stored.basis));
+    pairs.retain(|stored: &Stored<Pairs>| is_current(stored.result.title(), &stored.basis));
+    for title in outdated.difference(&kept) {
+        remarks
+            .add(format!("has scores only on an earlier version of “{title}”, which are left out. Evaluate it again."));
+    }
+    Ok((suites, pairs))
+}
+
 /// Suites come before pairs.
-pub fn read_all(model_folder: &Path, model_hash: &str, remarks: &mut Remarks) -> Result<Vec<ItemResults>> {
-    let chances = results(model_folder, model_hash, remarks)?;
-    let of_suites = results(model_folder, model_hash, remarks)?.into_iter().map(|stored| suites(stored, &chances));
-    let of_pairs = results(model_folder, model_hash, remarks)?.into_iter().map(pairs);
+pub fn read_all(
+    model_folder: &Path,
+    model_hash: &str,
+    versions: &Versions,
+    remarks: &mut Remarks,
+) -> Result<Vec<ItemResults>> {
+    let (chances, (of_suites, of_pairs)) =
+        (results(model_folder, model_hash, remarks)?, current(model_folder, model_hash, versions, remarks)?);
+    let (of_suites, of_pairs) =
+        (of_suites.into_iter().map(|stored| suites(stored, &chances)), of_pairs.into_iter().map(pairs));
     let mut all = Vec::from_iter(of_suites.chain(of_pairs).filter_map(|read| remarks.unless_damaged(read)));
     all.iter_mut().filter(|one| !one.basis.scoring.start_token).for_each(|one| one.title += ", no start token");
     all.sort_by(|a, b| (a.ties.is_some(), &a.title).cmp(&(b.ties.is_some(), &b.title)));

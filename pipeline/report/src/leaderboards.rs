@@ -1,10 +1,10 @@
 //! Suites and pairs. Their scores compare across treebanks, so all models stand together, pretrained ones too.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use espalier_formats::{
     bootstrap::{self, Interval, Resampled, Unit},
-    run::{ReadingTimes, Stored},
+    run::{Level, ReadingTimes, Stored},
 };
 use espalier_io::hash;
 
@@ -12,7 +12,9 @@ use crate::{
     figures::{self, Figure, Panel},
     groups::group_by,
     items::{Group, ItemResults},
+    regions::{Items, Seeds},
     tables::{Cell, Column, Table},
+    tidy::Record,
 };
 
 pub const WALL_CLOCK: &str = "Costs are wall-clock times, so they compare only on the same, otherwise idle, hardware.";
@@ -33,8 +35,13 @@ pub struct Leaderboard {
     pub table: Table,
     pub figures: Vec<Figure>,
     pub by_group: Table,
-    /// Each suite with the best models' surprisals.
-    pub plots: Vec<(String, Vec<Figure>)>,
+    /// For each of the user's columns that groups the items.
+    pub by_column: Vec<Table>,
+    pub is_own_suite: bool,
+    /// Each suite's, with the best models' surprisals.
+    pub plots: Vec<Figure>,
+    /// What those show, for all models.
+    pub regions: Vec<Record>,
 }
 
 /// One entry's seeds, scored in one way.
@@ -49,14 +56,16 @@ fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
     (count > 0).then(|| sum / f64::from(count))
 }
 
+/// The percentage of the seeds that have an item right.
+fn unit(seeds: &[&ItemResults], group: &str, item: &str) -> Option<Unit> {
+    let share = mean(seeds.iter().filter_map(|seed| Some(f64::from(*seed.groups.get(group)?.correct.get(item)?))))?;
+    Some(Unit { total: 100.0 * share, weight: 1.0 })
+}
+
 impl<'a> Standing<'a> {
     fn new(label: &'a str, seeds: Vec<&'a ItemResults>) -> Self {
         let resample = |(name, group): (&String, &'a Group)| {
-            let share = |item: &String| {
-                mean(seeds.iter().filter_map(|seed| Some(f64::from(*seed.groups.get(name)?.correct.get(item)?))))
-            };
-            let units = group.correct.keys().filter_map(share).map(|share| Unit { total: 100.0 * share, weight: 1.0 });
-            (group, Resampled::new(name, units))
+            (group, Resampled::new(name, group.correct.keys().filter_map(|item| unit(&seeds, name, item))))
         };
         Self { label, resampled: seeds[0].groups.iter().map(resample).collect(), seeds }
     }
@@ -87,22 +96,12 @@ impl<'a> Standing<'a> {
         Cell::number(self.cost(), 2).noting(Vec::from_iter(hardware).join("; "))
     }
 
-    fn plot(&self, suite: &str) -> Option<Figure> {
-        let all: Vec<_> = self.seeds.iter().filter_map(|seed| Some(&seed.groups.get(suite)?.regions)).collect();
-        let first = all.first()?;
-        let value = |condition, region| {
-            mean(all.iter().filter_map(|seed| seed.bits.get(condition)?.get(region)).flatten().copied())
-        };
-        let lines: Vec<Vec<_>> = first
-            .bits
-            .keys()
-            .map(|condition| first.names.keys().map(|region| value(condition, region)).collect())
-            .collect();
-        let picture = figures::regions(&first.names.values().map(String::as_str).collect::<Vec<_>>(), &lines)?;
-        Some(Figure {
-            legend: figures::legend(first.bits.keys().cloned()),
-            ..Figure::new(self.label, &self.seeds[0].notes, picture)
-        })
+    fn cell_of_level(&self, column: &str, level: &String) -> Cell {
+        let items =
+            self.seeds[0].groups.iter().flat_map(|(name, group)| group.levels.iter().map(move |item| (name, item)));
+        let own = items.filter(|(_, (_, levels))| levels.get(column) == Some(level));
+        let resampled = Resampled::new(level, own.filter_map(|(group, (item, _))| unit(&self.seeds, group, item)));
+        Cell::interval(bootstrap::accuracy([&resampled])).at_chance(self.chance(None))
     }
 }
 
@@ -120,7 +119,7 @@ pub fn leaderboards(entries: &[Entry], most_drawn: usize) -> Vec<Leaderboard> {
         |one: &ItemResults| (one.basis.data_hash.clone(), one.basis.scoring.start_token, one.basis.scoring.sample);
     let mut examples: Vec<&ItemResults> =
         group_by(all.clone(), |one| items(one)).into_iter().map(|alike| alike[0]).collect();
-    examples.sort_by_key(|one| (one.ties.is_some(), &one.title, one.basis.scoring.sample));
+    examples.sort_by_key(|one| (!one.is_own_suite, one.ties.is_some(), &one.title, one.basis.scoring.sample));
     let leaderboard = |example: &ItemResults| {
         let mut standings = Vec::new();
         for Entry { label, verdicts, .. } in entries {
@@ -196,14 +195,25 @@ impl Leaderboard {
                     .at_chance(own.and_then(|(group, _)| group.chance))
             })
         };
-        let (mut drawn, score) =
-            (Vec::from_iter(standings), |standing: &Standing| standing.interval(None).map_or(0.0, |own| own.mean));
-        if drawn.len() > most_drawn {
-            drawn.sort_by(|a, b| score(b).total_cmp(&score(a)));
-            drawn.truncate(most_drawn);
-        }
-        let plots =
-            |suite: &String| (suite.clone(), Vec::from_iter(drawn.iter().filter_map(|standing| standing.plot(suite))));
+        let by_column = |(name, levels): (&String, &BTreeMap<String, Level>)| {
+            let of_level = |(level, own): (&String, &Level)| {
+                column(level, &format!("{} items", own.items), &|standing| standing.cell_of_level(name, level))
+            };
+            Table {
+                title: format!("{title}: By {name}"),
+                labels: labels(),
+                columns: levels.iter().map(of_level).collect(),
+            }
+        };
+        let models = Vec::from_iter(standings.iter().map(|own| Seeds { label: own.label, results: &own.seeds }));
+        let mut drawn = Vec::from_iter(0..standings.len());
+        let score = |at: usize| standings[at].interval(None).map_or(0.0, |own| own.mean);
+        drawn.sort_by(|&a, &b| score(b).total_cmp(&score(a)));
+        drawn.truncate(most_drawn);
+        drawn.sort();
+        let drawn = Vec::from_iter(drawn.into_iter().map(|at| &models[at]));
+        let plotted = example.groups.iter().flat_map(|(suite, group)| Items::all(suite, group, &example.by_column));
+        let plotted = Vec::from_iter(plotted);
         Self {
             group,
             table: Table { title: format!("{title}: Accuracy"), labels: labels(), columns },
@@ -213,7 +223,10 @@ impl Leaderboard {
                 labels: labels(),
                 columns: example.groups.keys().enumerate().map(of_group).collect(),
             },
-            plots: example.groups.keys().map(plots).filter(|(_, figures)| !figures.is_empty()).collect(),
+            by_column: example.by_column.iter().map(by_column).collect(),
+            is_own_suite: example.is_own_suite,
+            plots: plotted.iter().map(|items| items.figure(&drawn)).collect(),
+            regions: models.iter().flat_map(|model| plotted.iter().flat_map(|items| items.records(model))).collect(),
             title,
         }
     }

@@ -1,6 +1,7 @@
 //! From run folders to tables, figures and verdicts.
 //!
 //! [`write()`] reads every run and writes one HTML file with its figures inline, and each table and figure beside it.
+//! [`export`] writes tidy tables of them, and an [`Inventory`] lists them.
 
 mod attention;
 mod conversions;
@@ -8,6 +9,7 @@ mod exports;
 mod figures;
 mod groups;
 mod heads;
+mod inventory;
 mod items;
 mod leaderboards;
 mod opening;
@@ -16,12 +18,15 @@ mod parsers;
 mod perplexities;
 mod pretrained;
 mod reading_times;
+mod regions;
 mod runs;
 mod scores;
 mod section;
 mod sentences;
+mod sweeps;
 mod tables;
 mod tally;
+mod tidy;
 mod tuning;
 mod verdict;
 
@@ -29,14 +34,16 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use askama::Template;
-use espalier_formats::run::{ModelKind, Run};
+use espalier_formats::run::{MODELS_FOLDER, ModelKind, RUNS_FOLDER, Run, Versions};
 use espalier_io::files;
 use log::{info, warn};
 
+pub use inventory::{Inventory, Listed, State};
 use leaderboards::{Entry, Leaderboard};
 use opening::{Opening, scores_file};
 use pretrained::PretrainedFolder;
 use section::Section;
+pub use tidy::{ExportFormat, export};
 pub use tuning::{Candidate, choose};
 
 /// The most models whose attention, or whose surprisals on a suite, are drawn unless all are asked for.
@@ -47,6 +54,7 @@ const MOST_DRAWN: usize = 4;
 struct Page {
     exports: exports::Exports,
     opening: Option<Opening>,
+    sweeps: Vec<sweeps::Sweep>,
     papers: Vec<papers::Paper>,
     sections: Vec<Section>,
     leaderboards: Vec<Leaderboard>,
@@ -61,6 +69,10 @@ struct Page {
 impl Page {
     fn has_pretrained_perplexity(&self) -> bool {
         self.pretrained.iter().any(|model| !model.perplexities.is_empty())
+    }
+
+    fn has_own_suites(&self) -> bool {
+        self.leaderboards.iter().any(|leaderboard| leaderboard.is_own_suite)
     }
 
     /// Details are open where no finding comes before them.
@@ -83,16 +95,22 @@ pub fn redraw(scores: &Path, outputs: &Path) -> Result<PathBuf> {
     Page { opening: Opening::new(&models), ..Page::default() }.write(&models, &outputs.join("redrawn"))
 }
 
-pub fn write(outputs: &Path, with_all_figures: bool) -> Result<PathBuf> {
+fn ensure_above_the_runs(outputs: &Path) -> Result<()> {
     let holds_runs =
         Run::is_in(outputs) || files::list(outputs).unwrap_or_default().iter().any(|entry| Run::is_in(entry));
     ensure!(
-        !holds_runs || outputs.join("runs").is_dir(),
-        "the report reads the run folders in OUTPUTS/runs, and {} has no runs/. Give the folder above runs/.",
+        !holds_runs || outputs.join(RUNS_FOLDER).is_dir(),
+        "this reads the run folders in OUTPUTS/runs, and {} has no runs/. Give the folder above runs/.",
         outputs.display()
     );
-    let (runs, mut notes) = runs::read_all(&outputs.join("runs"))?;
-    let pretrained = pretrained::read_all(&outputs.join("models"), &mut notes)?;
+    Ok(())
+}
+
+pub fn write(outputs: &Path, with_all_figures: bool) -> Result<PathBuf> {
+    ensure_above_the_runs(outputs)?;
+    let versions = Versions::in_outputs(outputs);
+    let (runs, mut notes) = runs::read_all(&outputs.join(RUNS_FOLDER), &versions)?;
+    let pretrained = pretrained::read_all(&outputs.join(MODELS_FOLDER), &versions, &mut notes)?;
     notes.iter().for_each(|note| warn!("{note}"));
     if runs.is_empty() && pretrained.is_empty() {
         info!(
@@ -130,18 +148,22 @@ pub fn write(outputs: &Path, with_all_figures: bool) -> Result<PathBuf> {
         .flat_map(|model| model.probes.iter().map(|probe| (format!("{}, pretrained", model.name), probe)));
     let head_maps = heads::maps(of_pretrained.chain(probes));
     let papers = if runs.is_empty() { Vec::new() } else { papers::both(&tables) };
-    let models = opening::models::all(&Vec::from_iter(tables.iter().flatten()), &tuning::Tuning::read(outputs)?);
+    let experiments = Vec::from_iter(tables.iter().flatten());
+    let mut models = opening::models::all(&experiments, &tuning::Tuning::read(outputs)?);
+    let sweeps = sweeps::all(&experiments, &models);
+    models.retain(|model| !model.scores.is_empty());
     let page = Page {
         exports: exports::Exports::new(with_all_figures),
         opening: Opening::new(&models),
         reading_times,
+        sweeps,
         papers,
         sections,
         leaderboards,
         head_maps,
         pretrained,
         notes,
-        parsers: parsers::tables(&outputs.join("runs"), &parsers),
+        parsers: parsers::tables(&outputs.join(RUNS_FOLDER), &parsers),
         runs: runs.len() + parsers.len(),
     };
     page.write(&models, &outputs.join("report"))

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use espalier_formats::run::{Perplexity, Pretrained, Probe, ReadingTimes, Stored};
+use espalier_formats::run::{Perplexity, Pretrained, Probe, ReadingTimes, Stored, Versions};
 use espalier_io::hash;
 
 use crate::{
@@ -34,11 +34,11 @@ fn described(Stored { basis, result, .. }: Stored<Perplexity>) -> String {
     text
 }
 
-pub fn read_all(folder: &Path, notes: &mut Vec<String>) -> Result<Vec<PretrainedFolder>> {
+pub fn read_all(folder: &Path, versions: &Versions, notes: &mut Vec<String>) -> Result<Vec<PretrainedFolder>> {
     let mut read = |path: &Path| -> Result<_> {
         let (Pretrained { name, model_hash, .. }, mut remarks) = (Pretrained::read(path)?, Remarks::default());
         let perplexities = results(path, &model_hash, &mut remarks)?.into_iter().map(described).collect();
-        let verdicts = items::read_all(path, &model_hash, &mut remarks)?;
+        let verdicts = items::read_all(path, &model_hash, versions, &mut remarks)?;
         let probes = results(path, &model_hash, &mut remarks)?;
         let reading_times = reading_times::read_all(path, &model_hash, &mut remarks)?;
         notes.extend(remarks.about(format!("The model {name}")));

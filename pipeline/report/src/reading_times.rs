@@ -19,19 +19,10 @@ pub fn read_all(model_folder: &Path, model_hash: &str, remarks: &mut Remarks) ->
     Ok(all)
 }
 
-/// What was predicted, and how the models read it.
-pub fn described(ReadingTimes { name, words, corrected, in_documents, .. }: &ReadingTimes) -> String {
-    let ways = [(*corrected, ", corrected"), (*in_documents, ", in documents")];
-    format!(
-        "{name}, {words} words{}",
-        String::from_iter(ways.into_iter().filter_map(|(holds, way)| holds.then_some(way)))
-    )
-}
-
 pub fn tables(entries: &[Entry]) -> Vec<Table> {
     let all = entries.iter().flat_map(|entry| entry.reading_times.iter().map(move |seed| (&entry.label, *seed)));
     let table = |alike: Vec<(&String, (u64, &Stored<ReadingTimes>))>| {
-        let title = format!("Reading times: {}", described(&alike[0].1.1.result));
+        let title = format!("Reading times: {}", alike[0].1.1.result.described());
         let row = |own: Vec<(&String, _)>| {
             let seeds: Vec<(_, &Stored<_>)> = own.iter().map(|(_, seed)| *seed).collect();
             let notes = Vec::from_iter(seeds[0].1.basis.scoring.estimate_note());

@@ -11,8 +11,8 @@ use anyhow::{Context, Result, ensure};
 use espalier_formats::{
     dataset::Split,
     run::{
-        ATTENTION_MAPS_FILE, Attention, Basis, DRAWN_TREES_FILE, EVAL_FOLDER, METRICS_FILE, Measure, Perplexity,
-        Planting, Probe, ReadingTimes, Rows, Run, Stored, WORDS_FILE,
+        ATTENTION_MAPS_FILE, Attention, Basis, DRAWN_TREES_FILE, METRICS_FILE, Measure, Perplexity, Planting, Probe,
+        ReadingTimes, Rows, Run, Stored, Versions, WORDS_FILE,
     },
 };
 use espalier_io::{checksums::Checksums, files};
@@ -64,6 +64,10 @@ pub struct RunFolder {
 pub struct Remarks(BTreeSet<String>);
 
 impl Remarks {
+    pub fn add(&mut self, remark: String) {
+        self.0.insert(remark);
+    }
+
     /// What cannot be read is left out alone.
     pub fn unless_damaged<T>(&mut self, read: Result<T>) -> Option<T> {
         let remark =
@@ -77,12 +81,12 @@ impl Remarks {
 }
 
 /// The runs, and a note on each folder that is left out or out of date.
-pub fn read_all(folder: &Path) -> Result<(Vec<RunFolder>, Vec<String>)> {
+pub fn read_all(folder: &Path, versions: &Versions) -> Result<(Vec<RunFolder>, Vec<String>)> {
     let (mut runs, mut notes) = (Vec::<RunFolder>::new(), Vec::new());
     for path in entries(folder)?.into_iter().filter(|path| !path.is_file()) {
-        let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let name = files::name_of(&path);
         let mut remarks = Remarks::default();
-        match RunFolder::read(&path, name.clone(), &mut remarks) {
+        match RunFolder::read(&path, versions, &mut remarks) {
             Err(error) => notes.push(format!("The run {name} is left out: {error:#}")),
             Ok(run) => match runs.iter().find(|earlier| earlier.run.hash == run.run.hash) {
                 Some(twin) => {
@@ -103,29 +107,26 @@ pub fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
 }
 
 pub fn results<M: Measure>(run_folder: &Path, model_hash: &str, remarks: &mut Remarks) -> Result<Vec<Stored<M>>> {
-    let mut folders = entries(&run_folder.join(EVAL_FOLDER))?;
-    folders.retain(|folder| folder.file_name().is_some_and(|name| name.to_string_lossy().starts_with(M::NAME)));
-    let mut results =
-        Vec::from_iter(folders.iter().filter_map(|folder| remarks.unless_damaged(Stored::<M>::read(folder))));
-    results.retain(|stored| stored.basis.model_hash == model_hash);
+    let all = Stored::<M>::all_in(run_folder, model_hash)?;
+    let results = Vec::from_iter(all.into_iter().filter_map(|read| remarks.unless_damaged(read)));
     if results.iter().any(|stored| !stored.is_current()) {
-        remarks.0.insert("has scores from another version of the scorer. Evaluate it again.".to_owned());
+        remarks.add("has scores from another version of the scorer. Evaluate it again.".to_owned());
     }
     Ok(results)
 }
 
 impl RunFolder {
-    pub fn read(folder: &Path, name: String, remarks: &mut Remarks) -> Result<Self> {
+    pub fn read(folder: &Path, versions: &Versions, remarks: &mut Remarks) -> Result<Self> {
         let run = Run::read(folder)?;
         let finished = run.finished.as_ref().context("it has not finished")?;
         let model_hash = &finished.model_hash;
         let is_own = |basis: &Basis| basis.data_hash == run.dataset.hash && basis.scoring.start_token;
         if let Err(error) = Run::verify_settings(folder) {
-            remarks.0.insert(format!("may be shown wrongly: {error:#}."));
+            remarks.add(format!("may be shown wrongly: {error:#}."));
         }
         let mut perplexities = results::<Perplexity>(folder, model_hash, remarks)?;
         perplexities.retain(|stored| is_own(&stored.basis));
-        let verdicts = items::read_all(folder, model_hash, remarks)?;
+        let verdicts = items::read_all(folder, model_hash, versions, remarks)?;
         for stored in &perplexities {
             remarks.unless_damaged(reading(stored.folder.join(WORDS_FILE), table));
         }
@@ -152,7 +153,7 @@ impl RunFolder {
             None => maps.iter().map(|map| (map.sentence_id.clone(), map.tree.clone())).collect(),
         };
         Ok(Self {
-            name,
+            name: files::name_of(folder),
             trees,
             curves: remarks.unless_damaged(reading(folder.join(METRICS_FILE), curves)).unwrap_or_default(),
             language: Splitting::read(folder)?.and_then(|splitting| splitting.language),
@@ -175,12 +176,8 @@ impl RunFolder {
 
     /// All that decides what the attention loss measures, but the trees.
     pub fn measured_recipe(&self) -> Option<String> {
-        let Planting { layers, heads, reduce, temperature, rows, .. } = &self.dev_attention.as_ref()?.planting;
-        let list = |items: &[usize]| match items {
-            [first, _, .., last] if last - first + 1 == items.len() => format!("{first}–{last}"),
-            _ => items.iter().map(usize::to_string).collect::<Vec<_>>().join(","),
-        };
-        let mut recipe = format!("{reduce}, layers {}, heads {}", list(layers), list(heads));
+        let planting @ Planting { reduce, temperature, rows, .. } = &self.dev_attention.as_ref()?.planting;
+        let mut recipe = format!("{reduce}, {}", planting.place());
         recipe.extend((*temperature != 1.0).then(|| format!(", temperature {temperature}")));
         recipe.extend((*rows != Rows::All).then(|| format!(", rows {rows}")));
         recipe.extend(self.run.settings.context_tokens.map(|_| ", in documents"));

@@ -62,7 +62,7 @@ impl Section {
         let corpora: BTreeSet<&str> = runs().map(|folder| folder.run.dataset.corpus.as_str()).collect();
         let datasets: BTreeSet<String> = runs()
             .map(|folder| &folder.run.dataset)
-            .map(|dataset| format!("{}, tokenizer {}", dataset.conversion.after(dataset.structure), dataset.tokenizer))
+            .map(|dataset| format!("{}, tokenizer {}", dataset.trees_title(), dataset.tokenizer))
             .collect();
         let synthetic = experiments[0].first().run.dataset.synthetic;
         let (title, measurements) =
@@ -142,8 +142,7 @@ fn token_column(experiments: &[Experiment]) -> Option<Column> {
 /// Attention losses compare only under one recipe, so each has a column of its own.
 fn attention_columns(experiments: &[Experiment]) -> Vec<Column> {
     let recipe = |folder: &RunFolder| {
-        let used = folder.run.trees();
-        let mut trees = used.conversion.after(used.structure);
+        let mut trees = folder.run.trees().trees_title();
         trees.extend(folder.run.treebank.as_ref().map(|treebank| format!(" of {}", treebank.corpus)));
         Some(format!("{}, {}", trees, folder.measured_recipe()?))
     };

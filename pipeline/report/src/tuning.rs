@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use espalier_formats::dataset::Split;
+use espalier_formats::{dataset::Split, run::Versions};
 use espalier_io::files;
 use serde::{Deserialize, Serialize};
 
@@ -61,7 +61,7 @@ fn whole_sets(folder: &RunFolder) -> impl Iterator<Item = &ItemResults> {
 
 /// Gives the best candidate's index, and notes the choice for the report. `pairs` are the hashes of the sets that count.
 pub fn choose(outputs: &Path, candidates: &[Candidate], pairs: Vec<String>) -> Result<usize> {
-    let read = |candidate: &Candidate| RunFolder::read(&candidate.run, String::new(), &mut Remarks::default());
+    let read = |candidate: &Candidate| RunFolder::read(&candidate.run, &Versions::default(), &mut Remarks::default());
     let folders = candidates.iter().map(read).collect::<Result<Vec<_>>>()?;
     let scores = |folder: &RunFolder| {
         let sets = pairs.iter().filter_map(|set| whole_sets(folder).find(|one| one.basis.data_hash == *set));

@@ -3,7 +3,9 @@
 mod checks;
 mod chunks;
 mod counts;
+mod edge_weights;
 mod held_out;
+mod own_distances;
 mod part;
 mod phrases;
 mod rows;
@@ -42,8 +44,10 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::conversion_flags::ConversionFlags;
+use own_distances::{DistanceFlags, Distances};
 use part::Part;
 use phrases::Phrases;
+use rows::Additions;
 
 pub const DEFAULT_BPE: &str = "bpe:8192";
 
@@ -95,6 +99,9 @@ pub struct Options {
     #[command(flatten)]
     #[serde(flatten)]
     pub conversion: ConversionFlags,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub distances: DistanceFlags,
     /// The encoding of files with no byte-order mark, such as latin1 or shift_jis [default: utf-8]
     #[arg(long, value_name = "NAME")]
     pub encoding: Option<Encoding>,
@@ -129,6 +136,7 @@ impl Options {
             layout: self.layout,
             for_parser: false,
             train_words: self.train_words.filter(|range| *range != WordRange::default()),
+            own_distances: self.distances.described(structure)?,
         })
     }
 }
@@ -169,7 +177,8 @@ fn build(arguments: Arguments) -> Result<PathBuf> {
     let place = |hash: &str| {
         let tokenizer =
             Path::new(&settings.tokenizer).file_name().unwrap_or_default().to_string_lossy().replace(':', "");
-        let name = hash::folder_name(&[&treebank.name, &structure.to_string(), &tokenizer], hash);
+        let distances = settings.own_distances.as_ref().map_or("", |own| &own.name);
+        let name = hash::folder_name(&[&treebank.name, &structure.to_string(), distances, &tokenizer], hash);
         out.clone().unwrap_or_else(|| files::hashed_entry(&out_in.clone().unwrap_or_default(), &name))
     };
     let mut parts: BTreeMap<_, _> = treebank.splits.iter().map(|(split, files)| (*split, Part::whole(files))).collect();
@@ -231,6 +240,8 @@ fn build(arguments: Arguments) -> Result<PathBuf> {
     };
 
     checks::of_files(&treebank, &sources)?;
+    let additions =
+        Additions { distances: options.distances.read()?, phrases: Phrases::read(brackets.as_ref(), &settings)? };
     if let Some(range) = settings.train_words {
         parts.insert(Split::Train, whole_train.clone().within(range)?);
     }
@@ -241,11 +252,13 @@ fn build(arguments: Arguments) -> Result<PathBuf> {
     };
     let built = std::thread::scope(|scope| -> Result<_> {
         let splitting = scope.spawn(|| learn_splitting().write(staged.path()));
-        let built =
-            split::build(staged.path(), &parts, &settings, &Phrases::read(brackets.as_ref(), &settings)?, &tokenizer)?;
+        let built = split::build(staged.path(), &parts, &settings, &additions, &tokenizer)?;
         splitting.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map(|()| built)
     })?;
     checks::of_rows(&built, &parts, &settings, &treebank.name)?;
+    if let Distances::Weighted(weights) = &additions.distances {
+        weights.check_labels()?;
+    }
     let synthetic =
         treebank.splits.values().flatten().map(|source| source.is_synthetic()).collect::<Result<Vec<_>>>()?;
     if brackets.is_some() && built.train_labels == 0 {
@@ -257,7 +270,7 @@ fn build(arguments: Arguments) -> Result<PathBuf> {
     let provenance = folder.as_deref().map(Provenance::read).transpose()?.flatten();
     let train = &built.splits[&Split::Train].1;
     let manifest = Manifest {
-        format_version: Manifest::FORMAT_VERSION,
+        format_version: settings.format_version(),
         hash,
         corpus: treebank.name.clone(),
         synthetic: synthetic.contains(&true),
@@ -277,7 +290,7 @@ fn build(arguments: Arguments) -> Result<PathBuf> {
         tokenizer_commit: tokenizer.commit.clone(),
         parsed_by: provenance.map(|own| own.parsed_by).or(treebank.parsed_by()?),
     };
-    tokenizer.save(staged.path())?;
+    tokenizer.save(staged.path(), None)?;
     manifest.write(staged.path())?;
     Checksums::of(staged.path(), &[])?.write(staged.path())?;
     staged.commit()?;
@@ -335,6 +348,8 @@ fn dataset_hash(
     }?;
     let hash = if settings.for_parser { hash::of_value(&(hash, "for a parser"))? } else { hash };
     let hash = if let Some(range) = settings.train_words { hash::of_value(&(hash, range))? } else { hash };
+    let own_distances = settings.own_distances.as_ref().map(|own| (own.source, &own.sha256));
+    let hash = if let Some(own) = own_distances { hash::of_value(&(hash, own))? } else { hash };
     if settings.encoding.is_utf8() { Ok(hash) } else { hash::of_value(&(hash, settings.encoding)) }
 }
 

@@ -9,9 +9,16 @@ use espalier_syntax::{splitter::Token, tree::actions::Labels};
 
 use super::{
     chunks::Chunk,
+    own_distances::Distances,
     phrases::Phrases,
     skips::{self, MOST_WORDS_IN_A_TREE, Skip, TOO_LONG},
 };
+
+/// What rows get from other files than their own.
+pub struct Additions {
+    pub phrases: Phrases,
+    pub distances: Distances,
+}
 
 /// Their actions count in the chunk's own labels.
 #[derive(Default)]
@@ -24,7 +31,7 @@ impl Rows {
     pub fn of(
         chunk: Chunk,
         settings: &Settings,
-        phrases: &Phrases,
+        Additions { phrases, distances }: &Additions,
         encoder: &mut Encoder,
     ) -> Result<(Self, Vec<Skip>)> {
         let (Self { mut rows, mut labels }, mut skips) = (Self::default(), Vec::new());
@@ -36,25 +43,33 @@ impl Rows {
                     continue;
                 }
             };
+            let place = || format!("{}:{}", block.source.path.display(), sentence.line);
             let row = match skips::kept(sentence.tree, settings) {
                 Ok(tree) => {
                     let words = tree.words();
                     let tokens =
                         if settings.for_parser { encoder.encode_for_parser(&words) } else { encoder.encode(&words) };
-                    let tokens =
-                        tokens.with_context(|| format!("{}:{}", block.source.path.display(), sentence.line))?;
-                    Row::new(tree, tokens, &mut labels).ok_or("over 65,535 tokens or levels")
+                    let own_distances = if let Distances::Weighted(weights) = distances {
+                        weights.distances(&tree)
+                    } else {
+                        Vec::new()
+                    };
+                    let row = Row::new(tree, tokens.with_context(place)?, &mut labels);
+                    row.map(|row| Row { own_distances, ..row }).ok_or("over 65,535 tokens or levels")
                 }
                 Err(TOO_LONG) => bail!(
-                    "{}:{}: the sentence has over {MOST_WORDS_IN_A_TREE} words, which is the limit for a tree. \
+                    "{}: the sentence has over {MOST_WORDS_IN_A_TREE} words, which is the limit for a tree. \
                      Split it, or leave it out with --max-words {MOST_WORDS_IN_A_TREE}.",
-                    block.source.path.display(),
-                    sentence.line
+                    place()
                 ),
                 Err(reason) => Err(reason),
             };
             match row {
                 Ok(mut row) => {
+                    if let Distances::Matrices(matrices) = distances {
+                        row.own_distances =
+                            matrices.of(&sentence.id, &row.words, &row.distances).with_context(place)?;
+                    }
                     if let Some(spelled) = settings.for_parser.then(|| block.spelled()).flatten() {
                         row.add_raw_text(
                             &Vec::from_iter(spelled.into_iter().map(Token::from)),

@@ -18,8 +18,7 @@ use super::{
     chunks::{self, Chunk},
     counts::Counts,
     part::Part,
-    phrases::Phrases,
-    rows::Rows,
+    rows::{Additions, Rows},
     skips::{Skip, SkipLog},
 };
 use crate::faults::Faults;
@@ -47,7 +46,7 @@ struct Mapped {
 
 struct Builder<'a> {
     settings: &'a Settings,
-    phrases: &'a Phrases,
+    additions: &'a Additions,
     /// One for each thread, so that its cache outlives a chunk.
     encoders: Vec<Mutex<Encoder<'a>>>,
     labels: Mutex<Labels>,
@@ -62,11 +61,11 @@ pub fn build(
     folder: &Path,
     parts: &BTreeMap<Split, Part>,
     settings: &Settings,
-    phrases: &Phrases,
+    additions: &Additions,
     tokenizer: &Tokenizer,
 ) -> Result<Built> {
     let encoders = (0..rayon::current_num_threads()).map(|_| Mutex::new(Encoder::new(tokenizer))).collect();
-    let mut builder = Builder { settings, phrases, encoders, labels: Mutex::default(), trained_on: Vec::new() };
+    let mut builder = Builder { settings, additions, encoders, labels: Mutex::default(), trained_on: Vec::new() };
     let (mut splits, mut skips, mut train_labels) = (BTreeMap::new(), SkipLog::create(folder)?, 0);
     for (&split, part) in parts {
         let (summary, mut counts) = builder.write(folder, split, part, &mut skips)?;
@@ -84,7 +83,7 @@ pub fn build(
 impl Builder<'_> {
     fn map(&self, chunk: Chunk) -> Result<Mapped> {
         let encoder = &self.encoders[rayon::current_thread_index().unwrap_or(0)];
-        let (rows, skips) = Rows::of(chunk, self.settings, self.phrases, &mut locked(encoder))?;
+        let (rows, skips) = Rows::of(chunk, self.settings, self.additions, &mut locked(encoder))?;
         let (counts, mut spelled) = (Counts::of(&rows.rows, &self.trained_on), String::new());
         rows.rows.iter().for_each(|row| WordsHash::spell(&row.words, &mut spelled));
         let known: Option<Vec<i32>> = rows.labels.names.iter().map(|name| locked(&self.labels).get(name)).collect();

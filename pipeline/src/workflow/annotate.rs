@@ -34,7 +34,9 @@ use crate::{
 
 pub const OF_THE_TEXT: [&str; 4] = ["text", "layout", "encoding", "pre-split"];
 /// Flags of training and of its data that mean nothing to a parser.
-pub const UNSUITED: [&str; 11] = [
+pub const UNSUITED: [&str; 13] = [
+    "distances-from",
+    "edge-weights",
     "composition",
     "dev-text",
     "size",
@@ -79,7 +81,10 @@ fn shapes_a_parser(name: &str) -> bool {
     let is_of_a_step = has(&flags_of::<TrainFlags>(""), name)
         || has(&flags_of::<prepare::Arguments>(""), name)
         || name.ends_with("-flags");
-    is_of_a_step && !has(&flags_of::<HardwareFlags>(""), name) && !OF_THE_TEXT.contains(&name) && name != "data-folder"
+    is_of_a_step
+        && !has(&flags_of::<HardwareFlags>(""), name)
+        && !OF_THE_TEXT.contains(&name)
+        && !["data-folder", "name"].contains(&name)
 }
 
 /// So that no mistake waits for the end of training.
@@ -110,7 +115,7 @@ fn check_before_training(flags: &AnnotateFlags, plan: &Plan) -> Result<()> {
 }
 
 fn trained(flags: &AnnotateFlags, given: &Given) -> Result<String> {
-    let given = given.without(|name| OF_THE_TEXT.contains(&name));
+    let given = given.without(|name| OF_THE_TEXT.contains(&name) || name == "name");
     if !given.flags.iter().any(|(name, _)| shapes_a_parser(name) && name != "corpus")
         && let Some(folder) = best_trained(&given)?
     {

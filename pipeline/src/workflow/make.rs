@@ -1,6 +1,6 @@
 //! From one of make's targets and its variables to a task and its flags.
 
-use std::{collections::BTreeMap, env};
+use std::{collections::BTreeMap, env, path::Path};
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
@@ -21,6 +21,16 @@ use crate::setup;
 const OTHER_VARIABLES: [&str; 8] =
     ["MODEL", "RUN", "PARSER", "SECONDS", "KILLS", "REFERENCE", "PYTHON", "SPACY_PYTHON"];
 
+/// Variables that few targets take, each with those targets.
+const TAKERS: [(&[&str], &str); 6] = [
+    (&["PARSER", "OUT", "PROJECTIVE", "SHARE"], "`make annotate`"),
+    (&["NAME"], "`make annotate`, and for a target that trains one run"),
+    (&["FORMAT"], "`make annotate` and `make export`"),
+    (&["SCORES"], "`make report`"),
+    (&["SPREADSHEET"], "`make export`"),
+    (&["REMOVE"], "`make clean`"),
+];
+
 #[derive(Args, Default)]
 pub struct Call {
     target: String,
@@ -36,6 +46,18 @@ pub struct Call {
     variables: Vec<String>,
 }
 
+/// Spaces part the models, unless they are in quotation marks or the whole is one path.
+fn listed(models: &str) -> Vec<String> {
+    let several = shlex::split(models).filter(|several| several.len() != 1 && !Path::new(models).exists());
+    several.unwrap_or(vec![models.to_owned()]).iter().map(|model| with_home(model)).collect()
+}
+
+/// Not every shell expands the ~ in CORPUS=~/treebank.
+fn with_home(value: &str) -> String {
+    let expanded = value.strip_prefix("~/").zip(env::home_dir()).map(|(rest, home)| home.join(rest));
+    expanded.map_or(value.to_owned(), |path| path.display().to_string())
+}
+
 /// `None` for a target of the checkout.
 fn task(target: &str, value: impl Fn(&str) -> Option<String>) -> Option<Task> {
     let (parser, value) = (value("PARSER"), |name| value(name).unwrap_or_default());
@@ -45,9 +67,12 @@ fn task(target: &str, value: impl Fn(&str) -> Option<String>) -> Option<Task> {
         "preprocess" => Task::Preprocess,
         "annotate" => Task::Annotate { parser, files: Vec::new() },
         "continue" => Task::Continue { run: value("RUN") },
-        "evaluate" => Task::Evaluate { model: value("MODEL") },
+        "evaluate" => Task::Evaluate { models: listed(&value("MODEL")) },
         "probe" => Task::Probe { model: value("MODEL") },
         "report" => Task::Report,
+        "export" => Task::Export,
+        "runs" => Task::Runs,
+        "clean" => Task::Clean,
         "setup" => Task::Setup,
         "experiment-tpt" | "experiment-rnng" | "experiment-scale" | "sweep" => {
             Task::Experiment { grid: target.rsplit('-').next()?.parse().ok()? }
@@ -69,13 +94,10 @@ fn refuse(name: &str, goals: &[Task]) -> Result<()> {
             || ["TEXT", "SAMPLE", "SAMPLE_SENTENCES"].contains(&name)
     };
     ensure!(is_taken || name != "RUN", "RUN is for `make continue`. Others take MODEL or INIT");
-    ensure!(
-        is_taken && name == "PARSER"
-            || !["PARSER", "NAME", "OUT", "FORMAT", "PROJECTIVE", "SHARE"].contains(&name)
-            || goals.iter().any(|goal| matches!(goal, Task::Annotate { .. })),
-        "{name} is for `make annotate`"
-    );
-    ensure!(is_taken || name != "SCORES", "SCORES is for `make report`");
+    let is_taken = is_taken || name == "PARSER" && goals.iter().any(|goal| matches!(goal, Task::Annotate { .. }));
+    if let Some((_, takers)) = TAKERS.iter().find(|(names, _)| !is_taken && names.contains(&name)) {
+        bail!("{name} is for {takers}");
+    }
     ensure!(is_taken || name != "STATUS", "STATUS is for a target that trains one run");
     ensure!(is_taken || !is_among(flags_of::<GridFlags>("")), "Only the experiments and sweep take {name}");
     goals.iter().try_for_each(|goal| match (goal, name) {
@@ -129,22 +151,17 @@ impl Call {
             Task::Train { model: ModelKind::Tpt },
             Task::Annotate { parser: None, files: Vec::new() },
             Task::Report,
+            Task::Export,
+            Task::Clean,
             Task::Setup,
         ]
         .map(|task| task.flags())
         .concat();
         let flags =
             BTreeMap::from_iter(all.iter().filter_map(|flag| flag.get_long()).map(|flag| (variable(flag), flag)));
-        // Not every shell expands the ~ in CORPUS=~/treebank.
         let value = |name: &str| {
-            let value =
-                typed.get(name).filter(|value| !(value.is_empty() || name == "STATUS" && given::is_off(value)))?;
-            Some(
-                value
-                    .strip_prefix("~/")
-                    .zip(env::home_dir())
-                    .map_or(value.to_string(), |(rest, home)| home.join(rest).display().to_string()),
-            )
+            let value = typed.get(name).filter(|value| !(value.is_empty() || name == "STATUS" && given::is_off(value)));
+            value.map(|value| with_home(value))
         };
         let goals = Vec::from_iter(self.goals.split(' ').filter_map(|goal| task(goal, value)));
         self.speak_in_variables(&typed, &flags);
@@ -166,9 +183,11 @@ impl Call {
             let Some(value) = value else { continue };
             ensure!(name != "STATUS" || given::is_on(&value), "STATUS is 1 or 0");
             refuse(name, &goals)?;
-            // Unless proposals are asked for, it is for `annotate` alone.
+            // The corpus's name is for `annotate` alone, and so is the parser, unless proposals are asked for.
             let annotates = goals.iter().any(|goal| matches!(goal, Task::Annotate { .. }));
-            if name == "PARSER" && annotates && !typed.contains_key("PROPOSALS") {
+            if annotates
+                && (name == "PARSER" && !typed.contains_key("PROPOSALS") || name == "NAME" && self.target != "annotate")
+            {
                 continue;
             }
             given.flags.extend(flags.get(name).map(|flag| (flag.to_string(), value)));
@@ -179,7 +198,7 @@ impl Call {
             Task::Download { name } if name.is_empty() => {
                 bail!("Name what to download, such as CORPUS=UD_English-EWT or CORPUS=syntaxgym")
             }
-            Task::Evaluate { model } if model.is_empty() => {
+            Task::Evaluate { models } if models.is_empty() => {
                 bail!("Name what to score, such as MODEL=gpt2 or a run's folder")
             }
             Task::Probe { model } if model.is_empty() => {
@@ -193,7 +212,13 @@ impl Call {
             Task::Continue { run } if run.is_empty() => {
                 bail!("Name the first stage and the text: RUN=FOLDER TEXT=FOLDER")
             }
-            task @ (Task::Setup | Task::Download { .. } | Task::Preprocess | Task::Report) => task.run(given),
+            task @ (Task::Setup
+            | Task::Download { .. }
+            | Task::Preprocess
+            | Task::Report
+            | Task::Export
+            | Task::Runs
+            | Task::Clean) => task.run(given),
             task => {
                 given.has("torch").then(|| setup::libtorch(&given.parse()?, None)).transpose()?;
                 task.run(given.without(|name| name == "torch"))

@@ -2,6 +2,7 @@
 
 mod annotate;
 mod encoder;
+mod evaluate;
 mod experiment;
 pub mod given;
 pub mod make;
@@ -20,10 +21,12 @@ use espalier_cli::{
 };
 use espalier_fetch::download;
 use espalier_formats::run::{ModelKind, Run};
+use espalier_report::ExportFormat;
 
 use crate::{
+    clean::{self, CleanFlags},
     prepare::{self, DataFolder},
-    print_path,
+    print_path, runs,
     setup::{self, TorchFlag},
 };
 use experiment::{Grid, GridFlags};
@@ -64,11 +67,12 @@ pub enum Task {
         /// The first stage's folder
         run: String,
     },
-    /// Score a run or a pretrained model, for the report
-    #[command(args = Task::Evaluate { model: String::new() }.flags())]
+    /// Score runs or pretrained models, for the report
+    #[command(args = Task::Evaluate { models: Vec::new() }.flags())]
     Evaluate {
-        /// A run folder, a Transformers folder, or a hub name
-        model: String,
+        /// Run folders, folders of runs, Transformers folders, or hub names
+        #[arg(value_name = "MODEL", required = true)]
+        models: Vec<String>,
     },
     /// Compare each head of a model with the trees, for the report
     #[command(args = Task::Probe { model: String::new() }.flags())]
@@ -85,6 +89,15 @@ pub enum Task {
     /// Write OUTPUTS/report/index.html, with its tables and figures as LaTeX, CSV and SVG
     #[command(args = Task::Report.flags())]
     Report,
+    /// Write tidy tables of the runs and of their items into OUTPUTS/export, for R or pandas
+    #[command(args = Task::Export.flags())]
+    Export,
+    /// List the runs, with the settings that tell them apart, their date, state and main scores
+    #[command(args = Task::Runs.flags())]
+    Runs,
+    /// Show what unused datasets and checkpoints take, and remove them if told
+    #[command(args = Task::Clean.flags())]
+    Clean,
     /// Get libtorch and all else that working offline needs
     #[command(args = Task::Setup.flags())]
     Setup,
@@ -116,6 +129,30 @@ impl ReportFlags {
             Some(scores) => espalier_report::redraw(scores, outputs)?,
             None => espalier_report::write(outputs, self.all_figures == Some(true))?,
         })
+    }
+}
+
+espalier_syntax::choice!(TidyFormat { Csv, Parquet });
+
+#[derive(Args)]
+struct ExportFlags {
+    /// That of the tables
+    #[arg(long, default_value = "csv", value_parser = choice::<TidyFormat>())]
+    format: TidyFormat,
+    /// Write CSV for spreadsheets, in which no cell is a formula
+    #[arg(long, switch())]
+    spreadsheet: Option<bool>,
+}
+
+impl ExportFlags {
+    fn write(&self, outputs: &Path) -> Result<()> {
+        let format = match (self.format, self.spreadsheet == Some(true)) {
+            (TidyFormat::Csv, false) => ExportFormat::Csv,
+            (TidyFormat::Csv, true) => ExportFormat::Spreadsheet,
+            (TidyFormat::Parquet, false) => ExportFormat::Parquet,
+            (TidyFormat::Parquet, true) => bail!("--spreadsheet is for CSV. Leave it out."),
+        };
+        espalier_report::export(outputs, format)?.into_iter().try_for_each(print_path)
     }
 }
 
@@ -162,6 +199,9 @@ impl Task {
             Self::Probe { .. } => (vec![outputs, data, flags_of::<ProbeFlags>("General")], &["text", "dev-text"]),
             Self::Experiment { .. } => (vec![outputs, flags_of::<GridFlags>("Grid"), training, data, scoring], &[]),
             Self::Report => (vec![outputs, flags_of::<ReportFlags>("General")], &[]),
+            Self::Export => (vec![outputs, flags_of::<ExportFlags>("General")], &[]),
+            Self::Runs => (vec![outputs], &[]),
+            Self::Clean => (vec![outputs, flags_of::<DataFolder>("General"), flags_of::<CleanFlags>("General")], &[]),
             Self::Setup => (vec![flags_of::<TorchFlag>("General")], &[]),
         };
         let mut flags = Vec::new();
@@ -183,7 +223,8 @@ impl Task {
         let init = given.get("init").map(|init| revision.of(init));
         let given = given.without(|name| name == "init" || name == "revision" && init.is_some()).or("init", &init);
         let of_model = || given.without(|name| name == "revision");
-        let report = || given.parse::<ReportFlags>()?.write(&given.parse::<Outputs>()?.outputs);
+        let outputs = given.parse::<Outputs>()?.outputs;
+        let report = || given.parse::<ReportFlags>()?.write(&outputs);
         let train = |model, given: Given| {
             let (only_tells, plan) = (given.parse::<StatusFlag>()?.status == Some(true), Plan::new(model, given)?);
             if only_tells {
@@ -214,10 +255,13 @@ impl Task {
                 ensure!(Run::is_in(run.as_ref()), "{run} is not a run folder. Give one that training has printed.");
                 train(ModelKind::Tpt, given.and("init", run).or("scaffold", ["replay"]))
             }
-            Self::Evaluate { model } => run::evaluate(&revision.of(model), of_model()),
+            Self::Evaluate { models } => evaluate::all(models, &revision, &of_model()),
             Self::Probe { model } => run::probe(&revision.of(model), of_model()),
             Self::Experiment { grid } => experiment::run(*grid, &given, report),
             Self::Report => report(),
+            Self::Export => given.parse::<ExportFlags>()?.write(&outputs),
+            Self::Runs => runs::list(&outputs),
+            Self::Clean => clean::run(&given.parse()?, &given.parse::<DataFolder>()?.data_folder, &outputs),
             Self::Setup => setup::run(&setup::Arguments {
                 wanted: given.parse()?,
                 tokenizer: vec!["gpt2".to_owned()],

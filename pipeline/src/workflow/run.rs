@@ -9,12 +9,12 @@ use std::{
 use anyhow::Result;
 use espalier_cli::{
     console,
-    trainer::{EvaluateFlags, HardwareFlags, ProbeFlags, SearchFlags, Targeted, TrainFlags},
+    trainer::{EvaluateFlags, HardwareFlags, ProbeFlags, Targeted, TrainFlags},
     wording::{self, Typed},
 };
 use espalier_formats::{
     dataset::Manifest,
-    run::{ModelKind, Run, Stop},
+    run::{MODELS_FOLDER, ModelKind, RUNS_FOLDER, Run, Stop},
 };
 use espalier_syntax::{transitions::Order, tree::Structure};
 use log::{info, warn};
@@ -44,11 +44,16 @@ pub fn dataset(given: &Given, purpose: &str) -> Result<PathBuf> {
     )?)
 }
 
-/// Whether a model is to be measured on another dataset than its own. An encoding alone is that of the pairs.
-fn asks_for_other_data(given: &Given) -> bool {
+/// Whether there are pairs, or a suite's table, for an encoding to be that of.
+fn has_own_items(given: &Given) -> bool {
+    given.has("pairs") || given.has("predict")
+}
+
+/// Whether a model is to be measured on another dataset than its own. An encoding alone is that of the items.
+pub fn asks_for_other_data(given: &Given) -> bool {
     let of_data = flags_of::<prepare::Arguments>("");
     let is_neutral = |name| {
-        ["data-folder", "threads", "size", "language"].contains(&name) || name == "encoding" && given.has("pairs")
+        ["data-folder", "threads", "size", "language"].contains(&name) || name == "encoding" && has_own_items(given)
     };
     given.flags.iter().any(|(name, _)| has(&of_data, name) && !is_neutral(name) || name == "preprocess-flags")
 }
@@ -66,22 +71,23 @@ fn trainer_words<Step: clap::Args>(
     Ok([words, given.clone().or("nproc", [1]).words::<Step>(&format!("{command}-flags"))?].concat())
 }
 
-fn evaluate_words(given: &Given, data: Option<&Path>, model: &str) -> Result<Vec<String>> {
-    let is_of_the_corpus = !given.has("pairs") || given.has("corpus");
+pub fn evaluate_words(given: &Given, data: Option<&Path>, model: &str) -> Result<Vec<String>> {
+    let is_of_the_corpus = !has_own_items(given) || given.has("corpus");
     let given = given.without(|name| name == "encoding" && is_of_the_corpus).or("language", ["auto"]);
-    let mut words = trainer_words::<EvaluateFlags>("evaluate", &given, "models", data)?;
+    let mut words = trainer_words::<EvaluateFlags>("evaluate", &given, MODELS_FOLDER, data)?;
     words.extend(data.map(|_| "--every-split").into_iter().chain(["--", model]).map(str::to_owned));
     Ok(words)
 }
 
 /// Adds those that are at hand, and checks them all, so that a fault does not wait for the end of training.
-fn with_suites_and_pairs(given: Given, is_synthetic: bool) -> Result<Given> {
+pub fn with_suites_and_pairs(given: Given, is_synthetic: bool) -> Result<Given> {
     let raw = given.parse::<DataFolder>()?.raw();
     let at_hand = |names: &[&str]| Vec::from_iter(names.iter().map(|name| raw.join(name)).filter(|path| path.exists()));
-    let suites = at_hand(&[if is_synthetic { "sample/syntaxgym" } else { "syntaxgym" }]);
-    let pairs = at_hand(if is_synthetic { &[] } else { &["blimp", "clams", "jblimp"] });
-    // The encoding that was given is not that of the published sets.
-    let given = given.without(|name| name == "encoding" && !given.has("pairs"));
+    // An encoding, a prediction or a region that was given is not that of the published sets.
+    let given = given.without(|name| name == "encoding" && !has_own_items(&given));
+    let mut suites = at_hand(&[if is_synthetic { "sample/syntaxgym" } else { "syntaxgym" }]);
+    suites.retain(|_| !given.has("predict") && !given.has("regions"));
+    let pairs = at_hand(if is_synthetic || given.has("encoding") { &[] } else { &["blimp", "clams", "jblimp"] });
     let given = given
         .or("syntaxgym", suites.iter().map(|path| path.display()))
         .or("pairs", pairs.iter().map(|path| path.display()));
@@ -97,29 +103,11 @@ fn with_suites_and_pairs(given: Given, is_synthetic: bool) -> Result<Given> {
     Ok(given)
 }
 
-pub fn evaluate(model: &str, given: Given) -> Result<()> {
-    let data = asks_for_other_data(&given).then(|| dataset(&given, &format!("--measured={model}"))).transpose()?;
-    let run = Run::read(model.as_ref());
-    let kind = run.as_ref().map_or(ModelKind::Tpt, |run| run.settings.model);
-    let given = match run {
-        Ok(run) if run.settings.model == ModelKind::Parser => given,
-        run => with_suites_and_pairs(given, run.is_ok_and(|run| run.dataset.synthetic))?,
-    };
-    let given = if given.has("corpus") && kind.generates_trees() {
-        // So that no mistake waits for a parser's training.
-        given.parse::<SearchFlags>()?.scoring(model, kind, Stop::default())?;
-        parsers::with_one(&given)?
-    } else {
-        given
-    };
-    trainer::show(&evaluate_words(&given, data.as_deref(), model)?, None)
-}
-
 pub fn probe(model: &str, given: Given) -> Result<()> {
     let data = (asks_for_other_data(&given) || !Run::is_in(model.as_ref()))
         .then(|| dataset(&given, "--model=tpt"))
         .transpose()?;
-    let words = trainer_words::<ProbeFlags>("probe", &given, "models", data.as_deref())?;
+    let words = trainer_words::<ProbeFlags>("probe", &given, MODELS_FOLDER, data.as_deref())?;
     trainer::show(&[words, vec!["--".to_owned(), model.to_owned()]].concat(), None)
 }
 
@@ -159,7 +147,7 @@ impl Plan {
     fn train_words(&self) -> Result<Vec<String>> {
         // Beside a language model, the encoder is that of the parser which proposes its trees.
         let given = self.given.without(|name| name == "encoder" && self.given.has("proposals"));
-        let mut words = trainer_words::<TrainFlags>("train", &given, "runs", Some(&self.dataset))?;
+        let mut words = trainer_words::<TrainFlags>("train", &given, RUNS_FOLDER, Some(&self.dataset))?;
         words.insert(1, self.model.to_string());
         Ok(words)
     }

@@ -88,8 +88,7 @@ fn command(needs_libtorch: bool, typed: &Typed) -> Result<Command> {
 
 /// This process becomes the trainer, with the same arguments.
 pub fn hand_over(direct: &DirectCommand) -> Result<()> {
-    let needs_libtorch =
-        matches!(direct, DirectCommand::Surprisal(_) | DirectCommand::ReadingTimes(_) | DirectCommand::Parse(_));
+    let needs_libtorch = !matches!(direct, DirectCommand::Suites(_) | DirectCommand::Doctor(_));
     become_it(needs_libtorch, env::args_os().skip(1))
 }
 

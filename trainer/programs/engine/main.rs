@@ -3,7 +3,9 @@
 mod annotate;
 mod context;
 mod doctor;
+mod draw;
 mod evaluate;
+mod generate;
 mod launch;
 mod parse;
 mod probe;
@@ -13,6 +15,7 @@ mod signals;
 mod stored;
 mod surprisal;
 mod train;
+mod trees;
 
 use std::{panic, process::ExitCode, thread, time::Duration};
 
@@ -58,6 +61,8 @@ fn run(command: &TrainerCommand, group: ProcessGroup) -> Result<()> {
         TrainerCommand::Direct(DirectCommand::ReadingTimes(flags)) => {
             reading_times::run(flags, request(&flags.hardware))
         }
+        TrainerCommand::Direct(DirectCommand::Draw(flags)) => draw::run(flags, request(&flags.hardware)),
+        TrainerCommand::Direct(DirectCommand::Generate(flags)) => generate::run(flags, request(&flags.hardware)),
         TrainerCommand::Direct(DirectCommand::Doctor(flags)) => doctor::run(request(flags)),
         TrainerCommand::Batches { dataset, batch_size, steps } => {
             data::sentence_ids(dataset, batch_size.get(), *steps)?

@@ -6,10 +6,10 @@ use anyhow::{Context, Result, ensure};
 use espalier_cli::trainer::StoreFlags;
 use espalier_formats::{
     dataset::Dataset,
-    run::{DatasetUsed, Pretrained},
+    run::{DatasetUsed, Pretrained, write_card},
 };
 use espalier_trainer::measures::{Model, store::Store};
-use log::info;
+use log::{info, warn};
 
 pub fn store<'a>(flags: &StoreFlags, name: &str, model: &'a Model) -> Result<Store<'a>> {
     let (files, path) = (model.files, Path::new(name));
@@ -24,6 +24,13 @@ pub fn store<'a>(flags: &StoreFlags, name: &str, model: &'a Model) -> Result<Sto
     let register =
         |parent: &PathBuf| model.request.group.broadcast(|| Pretrained::register(parent, name, &files.hash()?));
     Ok(Store::new(model, own.map(Ok).or_else(|| flags.out_in.as_ref().map(register)).transpose()?))
+}
+
+/// The run is whole without it, so a failure is only a warning.
+pub fn update_card(run_folder: &Path) {
+    if let Err(error) = write_card(run_folder) {
+        warn!("the run's model card is not up to date: {error:#}");
+    }
 }
 
 pub fn own_dataset(used: &DatasetUsed) -> Result<Dataset> {

@@ -65,6 +65,7 @@ pub enum Purpose {
     Sample = 4,
     Replay = 5,
     Chance = 6,
+    Generation = 7,
 }
 
 /// A stream that depends on its arguments alone, so that it can be had again at any point of a run.

@@ -193,7 +193,8 @@ mod tests {
     fn epochs_are_mixed_permutations_that_can_be_entered_at_any_step() {
         let folder = tempfile::tempdir().unwrap();
         write_split(folder.path());
-        let bounds = RowBounds { vocabulary_size: 900, structure: Structure::None, labels: 0 };
+        let bounds =
+            RowBounds { vocabulary_size: 900, structure: Structure::None, labels: 0, has_own_distances: false };
         let sampler = |seed| Sampler::new(SplitReader::open(folder.path(), bounds).unwrap(), seed, 64);
         let ids = |sampler: &mut Sampler, step| {
             sampler
@@ -225,7 +226,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         write_split(folder.path());
         let epoch = |vocabulary_size, rank, processes| {
-            let bounds = RowBounds { vocabulary_size, structure: Structure::None, labels: 0 };
+            let bounds = RowBounds { vocabulary_size, structure: Structure::None, labels: 0, has_own_distances: false };
             let mut sampler =
                 Sampler::new(SplitReader::open(folder.path(), bounds).unwrap(), 7, 64).of_process(rank, processes);
             (1..=15).map(|step| sampler.share(step, &Sentences(Columns::Numbers))).collect::<Result<Vec<_>>>()

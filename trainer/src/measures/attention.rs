@@ -1,6 +1,6 @@
 //! The attention loss on a split, and the attention on a few of its sentences for the report to draw.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use espalier_formats::{
     dataset::{Columns, Row, SplitReader},
     run::{ATTENTION_MAPS_FILE, Attention, Planting, Scoring, Table},
@@ -12,7 +12,10 @@ use tch::Kind;
 use super::{Model, drawn::drawn, scoring::sampled};
 use crate::{
     data::{self, Batcher, Sequence, Totals},
-    models::{Mode, Trainable, tpt::Teacher},
+    models::{
+        Mode, Trainable,
+        tpt::{Teacher, Tpt},
+    },
     torch::Hardware,
 };
 
@@ -49,6 +52,29 @@ impl Sentences<'_> {
     }
 }
 
+/// One sentence's cells, in the rows that count.
+pub struct Maps {
+    pub teacher: Vec<f32>,
+    /// The mean over the recipe's layers and heads.
+    pub attention: Vec<f32>,
+}
+
+impl Maps {
+    pub fn of(model: &Tpt, row: &Row) -> Result<Self> {
+        let (_no_gradients, alone) = (tch::no_grad_guard(), [std::slice::from_ref(row)]);
+        let batch = model.batcher(Mode::Measure).batch(&alone, &Totals::of(&alone));
+        let (teacher, logs) = model
+            .teacher
+            .as_ref()
+            .zip(batch.log_attention(model.transformer, Mode::Measure))
+            .context("the sentence has no distances")?;
+        Ok(Self {
+            teacher: teacher.log_probabilities(row).iter().map(|cell| cell.exp() as f32).collect(),
+            attention: logs.exp().mean_dim(0, false, Kind::Float).try_into()?,
+        })
+    }
+}
+
 pub fn measure(
     model: &Model,
     planting: &Planting,
@@ -81,12 +107,9 @@ pub fn measure(
     let (mut trees, mut teachers, mut students) = (Vec::new(), Vec::new(), Vec::new());
     for row in &drawn {
         trees.push(serde_json::to_string(&row.tree(sentences.labels)?)?);
-        teachers.push(teacher.log_probabilities(row).iter().map(|cell| cell.exp() as f32).collect());
-        let alone = [std::slice::from_ref(row)];
-        let log_student = batcher.batch(&alone, &Totals::of(&alone)).log_attention(model.transformer, Mode::Measure);
-        students.extend(
-            log_student.map(|groups| Vec::<f32>::try_from(groups.exp().mean_dim(0, false, Kind::Float))).transpose()?,
-        );
+        let Maps { teacher, attention } = Maps::of(&model, row)?;
+        teachers.push(teacher);
+        students.push(attention);
     }
     let table = Table::new(ATTENTION_MAPS_FILE)
         .texts("sentence_id", drawn.iter().map(|row| &row.sentence_id))

@@ -49,7 +49,7 @@ pub fn measure(suites: &[Suite]) -> Result<Chance> {
 
 #[cfg(test)]
 mod tests {
-    use espalier_formats::items::suite::read_suites;
+    use espalier_formats::items::suite_files::read_suites;
     use serde_json::json;
 
     #[test]
@@ -69,7 +69,7 @@ mod tests {
             let items = json!([{"item_number": 1, "conditions": conditions}]);
             let suite = json!({"meta": {"name": "s"}, "predictions": [formula], "items": items});
             std::fs::write(file.path(), suite.to_string()).unwrap();
-            let found = super::measure(&read_suites(file.path()).unwrap()).unwrap().suites["s"];
+            let found = super::measure(&read_suites(file.path(), &Default::default()).unwrap()).unwrap().suites["s"];
             assert!((found - expected).abs() < 1.5, "{formula}: {found}");
         }
     }

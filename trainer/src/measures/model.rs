@@ -51,6 +51,8 @@ pub struct Model<'a> {
     pub files: &'a ModelFiles,
     pub request: HardwareRequest,
     pub work: Work,
+    /// Whether a parse is to have all the trees that were found.
+    pub ranks_trees: bool,
     /// For a scoring with proposals.
     parser_files: Option<&'a ModelFiles>,
     parser: OnceCell<Parser>,
@@ -61,7 +63,7 @@ pub struct Model<'a> {
 impl<'a> Model<'a> {
     pub fn new(files: &'a ModelFiles, request: HardwareRequest) -> Self {
         let (parser_files, parser, loaded, meter) = Default::default();
-        Self { files, request, work: Work::Scoring, parser_files, parser, loaded, meter }
+        Self { files, request, work: Work::Scoring, ranks_trees: false, parser_files, parser, loaded, meter }
     }
 
     pub fn with_parser(self, parser_files: Option<&'a ModelFiles>) -> Self {
@@ -169,8 +171,14 @@ impl<'a> Model<'a> {
                 mode,
             })
         };
-        let of_trees =
-            TreeScoring { tokenizer, search: scoring.search, proposer, halves: input == Input::Dataset, limit };
+        let of_trees = TreeScoring {
+            tokenizer,
+            search: scoring.search,
+            proposer,
+            halves: input == Input::Dataset,
+            ranks: self.ranks_trees,
+            limit,
+        };
         match model {
             Loaded::Words(model) => of_words(model),
             Loaded::Actions(model) if scoring.no_search => of_words(&model.transformer),
@@ -209,6 +217,7 @@ struct TreeScoring<'a> {
     search: Option<Search>,
     proposer: Option<ParserProposer<'a>>,
     halves: bool,
+    ranks: bool,
     limit: usize,
 }
 
@@ -220,7 +229,7 @@ impl<'a> TreeScoring<'a> {
         vocabulary: Vocabulary,
         device: Device,
     ) -> Box<dyn Scorer + 'a> {
-        let Self { tokenizer, search, proposer, halves, limit } = self;
+        let Self { tokenizer, search, proposer, halves, ranks, limit } = self;
         let holding = move |hypotheses_at_a_time| SearchScorer {
             model: stepper(),
             grammar,
@@ -229,6 +238,7 @@ impl<'a> TreeScoring<'a> {
             search,
             proposer: proposer.map(|own| Box::new(own) as _),
             halves,
+            ranks,
             hypotheses_at_a_time,
         };
         if device != Device::Cpu {

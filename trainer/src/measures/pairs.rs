@@ -4,7 +4,7 @@ use std::{cmp::Ordering, collections::BTreeMap};
 
 use anyhow::Result;
 use espalier_formats::{
-    items::sets::Set,
+    items::{own_columns, sets::Set},
     run::{Accuracy, PAIRS_FILE, Pairs, Table},
 };
 
@@ -53,6 +53,7 @@ pub fn measure(
         phenomena: by_phenomenon.into_iter().map(|(name, members)| (name, over_paradigms(members.iter()))).collect(),
         paradigms,
         unknown_share: reader::unknown_share(&scored),
+        by_column: own_columns::accuracies(judged.iter().map(|(pair, [good, bad])| (&pair.own, good < bad))),
     };
     let table = Table::new(PAIRS_FILE)
         .texts("paradigm", judged.iter().map(|(pair, _)| &pair.paradigm))
@@ -61,6 +62,7 @@ pub fn measure(
         .texts("bad", judged.iter().map(|(pair, _)| pair.sentences[1].join(" ")))
         .numbers("good_surprisal", judged.iter().map(|(_, [good, _])| *good))
         .numbers("bad_surprisal", judged.iter().map(|(_, [_, bad])| *bad))
-        .flags("correct", judged.iter().map(|(_, [good, bad])| good < bad));
+        .flags("correct", judged.iter().map(|(_, [good, bad])| good < bad))
+        .own_columns(&Vec::from_iter(judged.iter().map(|(pair, _)| &pair.own)));
     Ok((result, vec![table]))
 }

@@ -7,7 +7,7 @@ use espalier_formats::{
     dataset::{Columns, Manifest, Row, SplitReader},
     run::{BracketScores, DRAWN_TREES_FILE, PARSES_FILE, Parsing, Table},
 };
-use espalier_syntax::tree::{Structure, actions, binary};
+use espalier_syntax::tree::{PhraseTree, Structure, actions, binary};
 
 use super::{
     brackets::{self, Counts, Labelled},
@@ -23,13 +23,13 @@ use crate::{
 /// In nats. The search and the treebank's tree are computed in different batches, so they round differently.
 const ROUNDING: f64 = 1e-3;
 /// Stands for a part of speech, without which a phrase of one word would read as a preterminal.
-const NO_TAG: &str = "XX";
+pub const NO_TAG: &str = "XX";
 
-/// One line of brackets. A word beyond `tags`, or with an empty one, is tagged `XX`.
-pub fn written((tree, labels): Labelled, words: &[String], tags: &[String]) -> Result<String> {
+/// A word beyond `tags`, or with an empty one, is tagged `XX`.
+pub fn tagged((tree, labels): Labelled, words: &[String], tags: &[String]) -> Result<PhraseTree> {
     let tag = |at| tags.get(at).filter(|tag: &&String| !tag.is_empty()).map_or(NO_TAG, String::as_str).to_owned();
     let tree = actions::to_tree(tree, words, &(0..words.len()).map(tag).collect::<Vec<_>>(), labels);
-    Ok(tree.context("a tree does not fit its words")?.to_string())
+    tree.context("a tree does not fit its words")
 }
 
 struct Judged {
@@ -75,7 +75,8 @@ impl<'a> ParseJudge<'a> {
     fn judged(&self, row: &Row, found: &[i32]) -> Result<Judged> {
         let (own, unlabelled) = (self.trees.of(row).unwrap_or_default(), [binary::LABEL.to_owned()]);
         let of_brackets = |gold: Labelled, found: Labelled| -> Result<_> {
-            let [gold_text, parse] = [gold, found].map(|tree| written(tree, &row.words, &row.tags));
+            let [gold_text, parse] =
+                [gold, found].map(|tree| tagged(tree, &row.words, &row.tags).map(|tree| tree.to_string()));
             let counts = match self.trees {
                 Trees::Binary => brackets::compare_spans(gold, found, &row.tags),
                 _ => brackets::compare(gold, found, &row.tags, self.structure),

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 use espalier_formats::{
-    dataset::{Dataset, Row, Split},
+    dataset::{Dataset, OwnDistances, Row, Split},
     run::{Planting, Probe, ProbedHead, Reduce, Rows, Scaffold},
 };
 use espalier_io::progress::Progress;
@@ -43,8 +43,9 @@ impl Sums {
         for i in 0..=row.tokens.word_count() {
             let cells = triangle_index(i + 1, 0)..=triangle_index(i + 1, i);
             // The start is no word, and heads with nothing to look at rest there.
-            let to_words = &row.distances[cells.clone()][1..];
-            let nearest = to_words.iter().min().filter(|_| i >= 2 && i < row.tokens.word_count());
+            let to_words = &Vec::from_iter(cells.clone().skip(1).map(|cell| row.taught_distance(cell)));
+            let nearest =
+                to_words.iter().min_by(|a, b| a.total_cmp(b)).filter(|_| i >= 2 && i < row.tokens.word_count());
             self.rows += 1;
             self.choices += usize::from(nearest.is_some());
             self.previous_is_nearest += usize::from(nearest.is_some() && to_words.last() == nearest);
@@ -111,7 +112,10 @@ pub fn measure(model: &Model, layers: usize, recipe: Planting, dataset: &Dataset
     };
     Ok(Probe {
         corpus: manifest.corpus.clone(),
-        structure: manifest.settings.conversion.after(manifest.settings.structure),
+        structure: OwnDistances::after(
+            manifest.settings.conversion.after(manifest.settings.structure),
+            manifest.settings.own_distances.as_ref(),
+        ),
         heads: (0..layers * heads).map(probed).collect(),
         previous_word_nearest: 100.0 * sum(&|sums| sums.previous_is_nearest as f64) / words,
         words: words as usize,

@@ -8,6 +8,7 @@ use rand::seq::SliceRandom;
 
 use crate::{
     data::{Purpose, random_stream},
+    sampling::{Sample, Sampling},
     scorer::{Parser, Scored, Scorer},
     torch::Hardware,
 };
@@ -77,6 +78,10 @@ impl<'a, F: Fn(usize) -> Box<dyn Scorer + 'a>> Scorer for SharedScorer<'a, F> {
 
     fn tokenizer(&self) -> &Tokenizer {
         self.usual.tokenizer()
+    }
+
+    fn generate(&self, sampling: &Sampling) -> Result<Option<Vec<Sample>>> {
+        self.usual.generate(sampling)
     }
 
     fn parser(&self) -> Option<&dyn Parser> {

@@ -31,6 +31,10 @@ pub struct Store<'a> {
     was_misread: bool,
 }
 
+fn name<M: Measure>(basis: &Basis) -> Result<String> {
+    Ok(hash::folder_name(&[M::NAME, basis.split.map_or("", |split| split.name())], &hash::of_value(basis)?))
+}
+
 impl<'a> Store<'a> {
     /// Without a folder nothing is kept.
     pub fn new(model: &'a Model, folder: Option<PathBuf>) -> Self {
@@ -55,13 +59,18 @@ impl<'a> Store<'a> {
         }
     }
 
+    /// Where this process keeps a result.
+    pub fn place<M: Measure>(&self, basis: &Basis) -> Result<Option<PathBuf>> {
+        let (name, keeps) = (name::<M>(basis)?, !self.only_checks && self.model.request.group.rank() == 0);
+        Ok(self.folder.as_ref().filter(|_| keeps).map(|folder| folder.join(name)))
+    }
+
     pub fn get_or_compute<M: Measure>(
         &self,
         basis: &Basis,
         compute: impl FnOnce() -> Result<(M, Vec<Table>)>,
     ) -> Result<M> {
-        let name = hash::folder_name(&[M::NAME, basis.split.map_or("", |split| split.name())], &hash::of_value(basis)?);
-        let group = self.model.request.group;
+        let (name, group) = (name::<M>(basis)?, self.model.request.group);
         group.agree_on("what they measure", name.clone())?;
         ensure!(self.folder.is_some() || !self.only_checks, WorkLeft);
         let Some(folder) = self.folder.as_ref().map(|folder| folder.join(name)) else { return Ok(compute()?.0) };

@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use espalier_formats::{
-    items::suite::{Condition, Item, Metric, Region, Suite},
+    items::{
+        own_columns,
+        suite::{Condition, Item, Metric, Region, Suite},
+    },
     run::{ITEMS_FILE, REGIONS_FILE, SyntaxGym, Table},
 };
 
@@ -75,19 +78,21 @@ fn summarize(judged: &[Judged], synthetic: bool, unknown_share: f64) -> SyntaxGy
         suites.insert(name, accuracy(0));
     }
     let scored = || suites.iter().filter(|(name, _)| SyntaxGym::counts(name));
+    let circuit_of = |name: &str| judged.iter().find(|item| item.suite.meta.name == name)?.suite.circuit();
     let circuit = |circuit: &str| {
-        let members = scored().filter(|(name, _)| SyntaxGym::circuit_of(name) == Some(circuit));
+        let members = scored().filter(|(name, _)| circuit_of(name) == Some(circuit));
         Some((circuit.to_owned(), mean(members.map(|(_, accuracy)| *accuracy))?))
     };
     SyntaxGym {
         score: mean(scored().map(|(_, accuracy)| *accuracy)),
         scored_suites: scored().count(),
-        circuits: scored().filter_map(|(name, _)| circuit(SyntaxGym::circuit_of(name)?)).collect(),
+        circuits: scored().filter_map(|(name, _)| circuit(circuit_of(name)?)).collect(),
         suites,
         further_predictions,
         synthetic,
         unknown_share,
         sampled_items: None,
+        by_column: own_columns::accuracies(judged.iter().map(|judged| (&judged.item.own, judged.verdicts[0]))),
     }
 }
 
@@ -99,7 +104,8 @@ fn tables(judged: &[Judged]) -> Vec<Table> {
         .texts("suite", verdicts().map(|(judged, ..)| &judged.suite.meta.name))
         .integers("item", verdicts().map(|(judged, ..)| judged.item.item_number))
         .integers("prediction", verdicts().map(|(_, number, _)| number))
-        .flags("correct", verdicts().map(|(.., verdict)| verdict));
+        .flags("correct", verdicts().map(|(.., verdict)| verdict))
+        .own_columns(&Vec::from_iter(verdicts().map(|(judged, ..)| &judged.item.own)));
     let mut cells: Vec<(&Judged, &Condition, &Region, Option<f64>)> = Vec::new();
     for item in judged {
         for (condition, values) in item.item.conditions.iter().zip(&item.values) {
@@ -118,5 +124,10 @@ fn tables(judged: &[Judged]) -> Vec<Table> {
     let with_metric = |table: Table, (name, metric)| {
         table.numbers(name, conditions().flat_map(|(condition, bits)| condition.region_values(metric, bits)))
     };
-    vec![items, Metric::ALL.into_iter().fold(regions, with_metric)]
+    let own = Vec::from_iter(
+        cells
+            .iter()
+            .map(|(judged, _, region, _)| judged.item.own.clone().into_iter().chain(region.own.clone()).collect()),
+    );
+    vec![items, Metric::ALL.into_iter().fold(regions, with_metric).own_columns(&Vec::from_iter(&own))]
 }

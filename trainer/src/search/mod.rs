@@ -3,6 +3,7 @@
 
 mod beam;
 mod follow;
+mod generation;
 mod hypothesis;
 mod particles;
 mod rules;
@@ -54,6 +55,11 @@ pub trait Stepper {
 
     /// Each token's probability, given that one is generated.
     fn tokens(&self, queries: &[(&Self::State, usize)]) -> Download;
+
+    /// Likewise for each of the first `count` tokens, after one state.
+    fn all_tokens(&self, state: &Self::State, count: usize) -> Download {
+        self.tokens(&Vec::from_iter((0..count).map(|token| (state, token))))
+    }
 
     /// At least what `tokens` gives, at less cost. The closer it is, the fewer tokens are asked for.
     /// A model whose states have their softmax over the tokens already needs no other.

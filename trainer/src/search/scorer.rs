@@ -1,6 +1,6 @@
 //! Word surprisals and parses, from a search, from a parser's proposals, or from both.
 
-use std::f64::consts::LN_2;
+use std::{collections::BTreeMap, f64::consts::LN_2};
 
 use anyhow::Result;
 use espalier_formats::{
@@ -12,12 +12,14 @@ use espalier_syntax::transitions::Action;
 use super::{
     Stepper,
     follow::follow,
-    rules::Rules,
+    generation::Generator,
+    rules::{Rules, log_sum},
     sentences::{Found, Searcher, Sentence},
     union::Sets,
 };
 use crate::{
     grammar::{Grammar, Vocabulary},
+    sampling::{Sample, Sampling},
     scorer::{Joint, Parse, Parser, Proposer, Scored, ScoredWord, Scorer},
 };
 
@@ -36,6 +38,8 @@ pub struct SearchScorer<'a, M> {
     pub proposer: Option<Box<dyn Proposer + 'a>>,
     /// Whether a particle filter runs again with half as many.
     pub halves: bool,
+    /// Whether a parse has all the trees that were found.
+    pub ranks: bool,
     pub hypotheses_at_a_time: usize,
 }
 
@@ -84,7 +88,10 @@ impl<M: Stepper> SearchScorer<'_, M> {
                 });
             }
             let followed = follow(&self.model, &rules, &derivations, self.derivations_at_a_time());
-            portion.iter().zip(sets).for_each(|(&at, sets)| united[at] = sets.united(&derivations, &followed));
+            portion
+                .iter()
+                .zip(sets)
+                .for_each(|(&at, sets)| united[at] = sets.united(&derivations, &followed, self.ranks));
             advance(work(portion) / work(&sorted));
         }
         Ok(united)
@@ -94,7 +101,12 @@ impl<M: Stepper> SearchScorer<'_, M> {
         self.hypotheses_at_a_time.div_ceil(STATES_OF_A_SENTENCE)
     }
 
-    fn scored(&self, Found { prefixes, measures, best, .. }: Found, bounds: Bounds, tokens: &Tokens) -> Scored {
+    fn scored(
+        &self,
+        Found { prefixes, measures, best, finished, .. }: Found,
+        bounds: Bounds,
+        tokens: &Tokens,
+    ) -> Scored {
         let (system, words) = (self.grammar.order.system(), self.vocabulary.words(tokens));
         let prefix = |steps: usize| steps.checked_sub(1).map_or(0.0, |last| prefixes[last]);
         let mut steps = (0..).map(|step| ScoredWord {
@@ -106,7 +118,15 @@ impl<M: Stepper> SearchScorer<'_, M> {
             let all = ScoredWord::total(steps.by_ref().take(if system.acts_inside_words() { own.len() } else { 1 }));
             ScoredWord { parser: all.parser, ..ScoredWord::new(all.bits, self.tokenizer, tokens, at) }
         };
-        let parse = Parse { tree: system.tree_of(&best, &words), log_probability: prefix(prefixes.len()), bounds };
+        // Arcs and attachments can spell one tree in several ways.
+        let mut by_tree = BTreeMap::<_, Vec<f64>>::new();
+        finished
+            .into_iter()
+            .for_each(|(actions, log_p)| by_tree.entry(system.tree_of(&actions, &words)).or_default().push(log_p));
+        let mut ranked = Vec::from_iter(by_tree.into_iter().map(|(tree, ways)| (tree, log_sum(ways.into_iter()))));
+        ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
+        let parse =
+            Parse { tree: system.tree_of(&best, &words), ranked, log_probability: prefix(prefixes.len()), bounds };
         Scored { words: (1..).zip(&words).map(word).collect(), parse: Some(parse) }
     }
 }
@@ -134,8 +154,15 @@ impl<M: Stepper> Scorer for SearchScorer<'_, M> {
         };
         let search = |&settings: &Search| {
             let (hypotheses_at_a_time, keeps_histories) = (self.hypotheses_at_a_time, self.proposer.is_some());
-            Searcher { model: &self.model, rules: &rules, settings, hypotheses_at_a_time, keeps_histories }
-                .search(&steps, &mut by_shares)
+            Searcher {
+                model: &self.model,
+                rules: &rules,
+                settings,
+                hypotheses_at_a_time,
+                keeps_histories,
+                ranks: self.ranks,
+            }
+            .search(&steps, &mut by_shares)
         };
         let mut searched = Vec::from_iter(searches.iter().map(search));
         let found = match self.proposer.as_deref() {
@@ -153,6 +180,11 @@ impl<M: Stepper> Scorer for SearchScorer<'_, M> {
 
     fn tokenizer(&self) -> &Tokenizer {
         self.tokenizer
+    }
+
+    fn generate(&self, sampling: &Sampling) -> Result<Option<Vec<Sample>>> {
+        Generator::new(&self.model, self.rules(), self.tokenizer, &self.vocabulary, sampling)?
+            .generate(self.search.unwrap_or_default())
     }
 
     fn parser(&self) -> Option<&dyn Parser> {

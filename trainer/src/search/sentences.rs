@@ -30,6 +30,8 @@ pub struct Found {
     pub best: Vec<Action>,
     /// If they were asked for: those that reached the last word, and those that finished.
     pub histories: Vec<Chain<Action>>,
+    /// Likewise: those that finished, with their log probabilities.
+    pub finished: Vec<(Vec<Action>, f64)>,
     /// Whether the search was given up, since the words, or a hypothesis that it kept, have outgrown the model's context.
     pub outgrown: bool,
 }
@@ -47,6 +49,7 @@ pub struct Searcher<'a, M> {
     pub settings: Search,
     pub hypotheses_at_a_time: usize,
     pub keeps_histories: bool,
+    pub ranks: bool,
 }
 
 /// The words and ends to search, with those that sentences share counted once.
@@ -154,6 +157,7 @@ impl<M: Stepper> Searcher<'_, M> {
             found.measures.push(measures(self.rules, kept, prefix));
         } else {
             found.best = kept.first().map(|best| best.history.to_vec()).unwrap_or_default();
+            found.finished = kept.iter().filter(|_| self.ranks).map(|one| (one.history.to_vec(), one.log_p)).collect();
         }
         if self.keeps_histories && words_left <= 1 {
             found.histories.extend(kept.iter().map(|hypothesis| hypothesis.history.clone()));

@@ -70,7 +70,7 @@ pub(super) fn searched(
 ) -> Vec<Found> {
     let (rules, hypotheses_at_a_time) = (&Rules::new(grammar, &settings), lanes * settings.beam.max(20));
     let mut done = 0.0;
-    let found = Searcher { model, rules, settings, hypotheses_at_a_time, keeps_histories: true }
+    let found = Searcher { model, rules, settings, hypotheses_at_a_time, keeps_histories: true, ranks: false }
         .search(sentences, &mut |share| done += share);
     assert!((done - 1.0).abs() < 1e-9 || found.iter().any(|found| found.outgrown));
     found
@@ -102,6 +102,18 @@ fn is_within(actions: &[Action], limits: Limits) -> bool {
         }
         open <= limits.max_open && in_a_row <= limits.max_opens_in_a_row
     })
+}
+
+#[test]
+fn all_tokens_at_once_have_their_own_probabilities() {
+    let _no_gradients = tch::no_grad_guard();
+    for order in ORDERS {
+        for_each_model!(&Grammar::tiny(order, 2, 2), Device::Cpu, |model| {
+            let (state, read) = (model.begin(), |download| model.downloads().read(&download).to_vec());
+            let (all, one) = (read(model.all_tokens(&state, TOKENS)), read(model.tokens(&[(&state, 123)])));
+            assert!((all[123] - one[0]).abs() < 1e-4 && log_sum(all.into_iter().map(f64::from)).abs() < 1e-4);
+        });
+    }
 }
 
 #[test]
@@ -139,7 +151,11 @@ fn a_very_wide_search_and_all_proposals_give_the_sum_over_all_trees_and_the_best
             let both = Vec::from_iter(all.iter().cloned().chain(narrow.histories.iter().map(|own| own.to_vec())));
             let (proposed, searched) = (0..all.len(), all.len()..both.len());
             let sets = Sets { searched, searched_with_half: None, proposed, half_of_the_proposals: all.len() / 2 };
-            let (united, bounds) = sets.united(&both, &follow(&model, &rules, &both, 50)).unwrap();
+            let (united, bounds) = sets.united(&both, &follow(&model, &rules, &both, 50), true).unwrap();
+            assert!(
+                united.finished.len() == all.len()
+                    && (log_sum(united.finished.iter().map(|one| one.1)) - expected).abs() < 1e-4
+            );
             let [search, proposals, halved] =
                 [bounds.search, bounds.proposals, bounds.halved].map(|bits| -bits.unwrap() * std::f64::consts::LN_2);
             let last = words.len() - 1;

@@ -9,7 +9,10 @@ use std::{
 use anyhow::Result;
 use espalier_formats::tokenize::Tokenizer;
 
-use crate::scorer::{Parser, Scored, Scorer};
+use crate::{
+    sampling::{Sample, Sampling},
+    scorer::{Parser, Scored, Scorer},
+};
 
 /// A smaller portion would end before its batches fill. More portions than threads even out their times.
 const WORDS_IN_A_PORTION: usize = 400;
@@ -96,6 +99,10 @@ impl<S: Scorer, F: Fn(usize) -> S + Sync> Scorer for ThreadedScorer<S, F> {
 
     fn tokenizer(&self) -> &Tokenizer {
         self.usual.tokenizer()
+    }
+
+    fn generate(&self, sampling: &Sampling) -> Result<Option<Vec<Sample>>> {
+        self.usual.generate(sampling)
     }
 
     fn parser(&self) -> Option<&dyn Parser> {

@@ -31,13 +31,17 @@ fn sum(beginnings: impl Iterator<Item = Beginning>) -> f64 {
 
 impl Sets {
     /// Also gives the bits of the words under parts of the sets. `None` if no whole tree fits the model's context.
-    pub fn united(&self, derivations: &[Vec<Action>], followed: &[Followed]) -> Option<(Found, Bounds)> {
+    pub fn united(&self, derivations: &[Vec<Action>], followed: &[Followed], ranks: bool) -> Option<(Found, Bounds)> {
         let members = |sets: &[&Range<usize>]| {
             Vec::from_iter(sets.iter().flat_map(|&set| set.clone()).filter(|&at| !followed[at].joint.outgrown))
         };
         let all = members(&[&self.searched, &self.proposed]);
         let finished = all.iter().filter_map(|&at| Some((at, followed[at].whole?)));
         let (best, _) = finished.clone().min_by(|a, b| b.1.log_p.total_cmp(&a.1.log_p))?;
+        let mut distinct = Vec::from_iter(finished.clone().filter(|_| ranks));
+        distinct.sort_by_key(|(_, whole)| whole.number);
+        distinct.dedup_by_key(|(_, whole)| whole.number);
+        let ranked = distinct.into_iter().map(|(at, whole)| (derivations[at].clone(), whole.log_p)).collect();
         let (words, prefix) = (followed[best].words.len(), |members: &[usize], word: usize| {
             sum(members.iter().map(|&at| followed[at].words[word]))
         });
@@ -50,6 +54,14 @@ impl Sets {
             proposals: bits(&[&self.proposed]),
             halved: bits(&[self.searched_with_half.as_ref().unwrap_or(&self.searched), &half]),
         };
-        Some((Found { prefixes: prefixes.collect(), best: derivations[best].clone(), ..Found::default() }, bounds))
+        Some((
+            Found {
+                prefixes: prefixes.collect(),
+                best: derivations[best].clone(),
+                finished: ranked,
+                ..Found::default()
+            },
+            bounds,
+        ))
     }
 }

@@ -6,6 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, Error, Result, anyhow, ensure};
+use espalier_formats::run::{CHECKPOINTS_FOLDER, step_of_checkpoint};
 use espalier_io::{
     files::{self, StagedFolder},
     hash,
@@ -17,7 +18,6 @@ use serde_json::Value;
 use super::state::{Place, State};
 use crate::torch::ProcessGroup;
 
-pub const FOLDER: &str = "checkpoints";
 const STATE_FILE: &str = "state.json";
 const TENSORS_FILE: &str = "tensors.safetensors";
 const FORMAT_VERSION: u32 = 1;
@@ -46,7 +46,7 @@ pub struct Checkpoints<'a> {
 impl<'a> Checkpoints<'a> {
     /// Brings `state` to the newest good checkpoint, if there is any.
     pub fn resume(run_folder: &Path, run_hash: &'a str, state: &mut State, group: ProcessGroup) -> Result<Self> {
-        let mut checkpoints = Self { folder: run_folder.join(FOLDER), run_hash, last_good: None };
+        let mut checkpoints = Self { folder: run_folder.join(CHECKPOINTS_FOLDER), run_hash, last_good: None };
         if let Some((name, place)) = group.broadcast(|| checkpoints.newest_good())? {
             let folder = checkpoints.last_good.insert(checkpoints.folder.join(name));
             state.restore(place, &folder.join(TENSORS_FILE))?;
@@ -56,7 +56,7 @@ impl<'a> Checkpoints<'a> {
 
     fn newest_good(&self) -> Result<Option<(String, Place)>> {
         let entries = if self.folder.exists() { files::list(&self.folder)? } else { Vec::new() };
-        let mut steps: Vec<usize> = entries.iter().filter_map(|entry| step_of(entry)).collect();
+        let mut steps: Vec<usize> = entries.iter().filter_map(|entry| step_of_checkpoint(entry)).collect();
         steps.sort();
         for name in steps.iter().rev().map(|&step| name(step)) {
             let folder = self.folder.join(&name);
@@ -91,7 +91,7 @@ impl<'a> Checkpoints<'a> {
     pub fn save(&mut self, state: &State) -> Result<()> {
         let folder = self.folder.join(name(state.place.step));
         let write = || {
-            self.remove_other_than(|entry| step_of(entry).is_some_and(|step| step < state.place.step))?;
+            self.remove_other_than(|entry| step_of_checkpoint(entry).is_some_and(|step| step < state.place.step))?;
             let staged = StagedFolder::new(&folder)?;
             state.save_tensors(&staged.path().join(TENSORS_FILE))?;
             let (run_hash, place) = (self.run_hash.to_owned(), serde_json::to_value(&state.place)?);
@@ -111,7 +111,7 @@ impl<'a> Checkpoints<'a> {
         let from = self
             .last_good
             .as_deref()
-            .and_then(step_of)
+            .and_then(step_of_checkpoint)
             .map_or("start again".to_owned(), |step| format!("go on after step {step}"));
         anyhow!("{what} was not saved: {cause:#}. Once that is mended, give the same command to {from}.")
     }
@@ -120,7 +120,7 @@ impl<'a> Checkpoints<'a> {
     fn remove_other_than(&self, is_kept: impl Fn(&Path) -> bool) -> Result<()> {
         for entry in fs::read_dir(&self.folder).into_iter().flatten() {
             let entry = entry?;
-            let is_ours = step_of(&entry.path()).is_some() || files::is_partial(&entry.path());
+            let is_ours = step_of_checkpoint(&entry.path()).is_some() || files::is_partial(&entry.path());
             if is_ours && !is_kept(&entry.path()) {
                 let removed = if entry.file_type()?.is_dir() {
                     fs::remove_dir_all(entry.path())
@@ -134,12 +134,12 @@ impl<'a> Checkpoints<'a> {
     }
 
     pub fn are_in(run_folder: &Path) -> bool {
-        files::list(&run_folder.join(FOLDER)).is_ok_and(|entries| !entries.is_empty())
+        files::list(&run_folder.join(CHECKPOINTS_FOLDER)).is_ok_and(|entries| !entries.is_empty())
     }
 
     /// For a run that is finished.
     pub fn remove_all(run_folder: &Path) -> Result<()> {
-        let checkpoints = Checkpoints { folder: run_folder.join(FOLDER), run_hash: "", last_good: None };
+        let checkpoints = Checkpoints { folder: run_folder.join(CHECKPOINTS_FOLDER), run_hash: "", last_good: None };
         checkpoints.remove_other_than(|_| false)?;
         fs::remove_dir(checkpoints.folder).ok();
         Ok(())
@@ -148,8 +148,4 @@ impl<'a> Checkpoints<'a> {
 
 fn name(step: usize) -> String {
     format!("step-{step}")
-}
-
-fn step_of(entry: &Path) -> Option<usize> {
-    entry.file_name()?.to_str()?.strip_prefix("step-")?.parse().ok()
 }

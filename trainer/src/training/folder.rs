@@ -7,13 +7,11 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use espalier_fetch::hub::Location;
-use espalier_formats::run::{DatasetUsed, Finished, Run};
+use espalier_formats::run::{CHECKPOINTS_FOLDER, DatasetUsed, Finished, LOCK_FILE, Run};
 use espalier_io::{files, hash, lock::Lock};
 
-use super::checkpoints::{self, Checkpoints};
+use super::checkpoints::Checkpoints;
 use crate::models::files::{ModelFiles, WEIGHTS_FILE};
-
-const LOCK_FILE: &str = ".lock";
 
 pub struct Claim {
     folder: PathBuf,
@@ -50,6 +48,7 @@ impl Claim {
             return Ok(None);
         }
         hidden_too(folder).filter(|entry| files::is_partial(entry) && entry.is_file()).try_for_each(fs::remove_file)?;
+        run.name = run.name.take().or(earlier.as_ref().and_then(|earlier| earlier.name.clone()));
         if let Some(earlier) = earlier.filter(|_| Checkpoints::are_in(folder)) {
             (run.date, run.command) = (earlier.date.or(run.date.take()), earlier.command.or(run.command.take()));
             // They differ only in what was fitted to a time, which must stay as it was.
@@ -63,7 +62,7 @@ impl Claim {
     /// The model and its tokenizer must be saved.
     pub fn finish(self, mut run: Run, finished: Finished) -> Result<()> {
         run.finished = Some(Finished { model_hash: saved_model_hash(&self.folder, &run)?, ..finished });
-        run.write_finished(&self.folder, &[WEIGHTS_FILE, checkpoints::FOLDER])?;
+        run.write_finished(&self.folder, &[WEIGHTS_FILE, CHECKPOINTS_FOLDER])?;
         Checkpoints::remove_all(&self.folder)
     }
 }

@@ -15,7 +15,8 @@ fn sources(folder: &str) -> Vec<(String, String)> {
 
 #[test]
 fn no_library_parses_flags_prints_or_changes_the_process() {
-    let crates = ["io", "syntax", "formats", "fetch", "report"].map(|name| format!("../pipeline/{name}/src"));
+    let crates =
+        ["io", "syntax", "formats", "fetch", "figures", "report"].map(|name| format!("../pipeline/{name}/src"));
     for (path, code) in crates.iter().map(String::as_str).chain(["src"]).flat_map(sources) {
         let banned =
             ["clap", "espalier_cli", "print!", "println!", "signal_hook", "set_hook", "process::exit", "env::args"];
@@ -25,7 +26,7 @@ fn no_library_parses_flags_prints_or_changes_the_process() {
 
 #[test]
 fn the_trainers_modules_use_only_earlier_ones() {
-    let order = ["torch", "data", "grammar.rs", "scorer.rs", "search", "models", "measures", "training"];
+    let order = ["torch", "data", "grammar.rs", "sampling.rs", "scorer.rs", "search", "models", "measures", "training"];
     for (at, module) in order.iter().enumerate() {
         for (path, code) in sources(&format!("src/{module}")) {
             let used = Vec::from_iter(code.split("crate::").skip(1).filter_map(|rest| rest.split(';').next()));

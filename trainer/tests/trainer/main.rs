@@ -21,6 +21,8 @@ mod layout;
 mod make;
 mod modern;
 mod moved;
+mod own_distances;
+mod own_items;
 mod pairs;
 mod parser;
 mod probe;
@@ -33,13 +35,17 @@ mod rivals;
 mod rnng;
 mod scaffold;
 mod scale;
+mod sentences;
 #[cfg(target_os = "linux")]
 mod standin;
+mod statistics;
 mod stress;
 #[path = "../../../pipeline/tests/pipeline/support.rs"]
 mod support;
 mod surprisal;
 mod train;
+
+use std::collections::BTreeMap;
 
 use parquet::{file::reader::SerializedFileReader, record::Field};
 use serde_json::Value;
@@ -127,6 +133,11 @@ fn column(scratch: &Scratch, folder: &str, table: &str, name: &str) -> Vec<Strin
         other => other.to_string(),
     };
     SerializedFileReader::try_from(path.as_path()).unwrap().into_iter().map(|row| cell(row.unwrap())).collect()
+}
+
+/// Each row of a CSV, by its headings.
+fn records(text: &str) -> Vec<BTreeMap<String, String>> {
+    csv::Reader::from_reader(text.as_bytes()).deserialize().map(Result::unwrap).collect()
 }
 
 fn numbers(texts: Vec<String>) -> Vec<f64> {

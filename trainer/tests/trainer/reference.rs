@@ -124,7 +124,7 @@ fn the_tiny_rnngs_probabilities_and_parses_equal_the_expected_ones() {
         });
         scratch.write(&format!("{order}/config.json"), config.to_string());
         scratch.write(&format!("{order}/model.safetensors"), weights);
-        Tokenizer::of_words(&words[1..]).unwrap().save(&scratch.path(order)).unwrap();
+        Tokenizer::of_words(&words[1..]).unwrap().save(&scratch.path(order), None).unwrap();
         let expected = scratch.read(&format!("{tiny}/{order}.jsonl"));
         let expected: Vec<Value> = expected.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
         for (name, flag) in [("plain", ""), ("renormalized", "--renormalize")] {

@@ -9,12 +9,14 @@ use espalier_formats::{
     items::{
         pairs::PairFormat,
         sets::{Set, read_sets},
-        suite::{Suite, read_suites},
+        suite::{Condition, Suite},
+        suite_files::{SuiteFormat, own_title, read_suites},
     },
     run::{ModelKind, Scoring, Stop},
 };
 use espalier_io::encoding::Encoding;
 use espalier_syntax::language;
+use log::info;
 
 use super::{ContextFlags, HardwareFlags, RevisionFlag, SearchFlags, StoreFlags};
 use crate::{
@@ -57,6 +59,9 @@ pub struct EvaluateFlags {
     /// Likewise: then all of it again, with no sample and no search
     #[arg(long, hide = true)]
     pub then_plain: bool,
+    /// Likewise: each summary says whose it is
+    #[arg(long, hide = true)]
+    pub among_others: bool,
     /// Print JSON
     #[arg(long)]
     pub json: bool,
@@ -112,9 +117,15 @@ pub struct SuitesFlags {
 
 #[derive(Args)]
 pub struct TargetedFlags {
-    /// A folder of test suites in SyntaxGym's format
-    #[arg(long, value_name = "FOLDER")]
+    /// A test suite, as SyntaxGym's JSON or as a CSV or TSV, or a folder of them
+    #[arg(long, value_name = "PATH")]
     pub syntaxgym: Option<PathBuf>,
+    /// The suite's prediction, such as "(verb;%ambiguous%) > (verb;%control%)". It may be given again
+    #[arg(long, value_name = "FORMULA")]
+    pub predict: Vec<String>,
+    /// The columns that hold the regions, in their order, where a suite's table has a row for each sentence
+    #[arg(long, value_name = "A,B,C", value_delimiter = ',')]
+    pub regions: Vec<String>,
     /// Minimal pairs: a published set such as BLiMP or CLAMS, or a CSV or TSV with the columns good and bad. It may be given again
     #[arg(long, value_name = "FOLDER")]
     pub pairs: Vec<PathBuf>,
@@ -124,10 +135,10 @@ pub struct TargetedFlags {
     /// Likewise that of the bad ones
     #[arg(long, value_name = "NAME")]
     pub bad_column: Option<String>,
-    /// Whether the cells of a table of pairs may be in quotation marks [default: in a CSV, and in a TSV whose header is]
+    /// Whether the cells of a table of items may be in quotation marks [default: in a CSV, and in a TSV whose header is]
     #[arg(long, switch())]
     pub quoted: Option<bool>,
-    /// That of the files of pairs, unless they have a byte-order mark
+    /// That of the files of pairs and the tables of suites, unless they have a byte-order mark
     #[arg(long, value_name = "NAME", default_value_t)]
     pub encoding: Encoding,
     /// Skip the suites and pairs of other languages: a code such as en, auto for the model's, or any
@@ -142,6 +153,8 @@ fn language_code(text: &str) -> Result<String, &'static str> {
 
 pub struct Targeted {
     pub suites: Vec<Suite>,
+    /// What the suites go by, unless they are SyntaxGym's.
+    pub own_title: Option<String>,
     pub sets: Vec<Set>,
 }
 
@@ -159,18 +172,36 @@ impl TargetedFlags {
             encoding: self.encoding,
             is_heeded: false.into(),
         };
-        let suites = self.syntaxgym.as_deref().map(read_suites).transpose()?.unwrap_or_default();
-        Ok(Targeted { suites, sets: read_sets(&self.pairs, &format)? })
+        let sets = read_sets(&self.pairs, &format)?;
+        let Some(place) = &self.syntaxgym else {
+            ensure!(
+                self.predict.is_empty() && self.regions.is_empty(),
+                "--predict and --regions are for a suite. Name its file with --syntaxgym."
+            );
+            return Ok(Targeted { suites: Vec::new(), own_title: None, sets });
+        };
+        let (predictions, regions) = (self.predict.clone(), self.regions.clone());
+        let suites =
+            read_suites(place, &SuiteFormat { predictions, regions, quoted: self.quoted, encoding: self.encoding })?;
+        Ok(Targeted { own_title: own_title(place, &suites)?, suites, sets })
     }
 }
 
 impl SuitesFlags {
     pub fn list(self) -> Result<()> {
-        let Targeted { suites, sets } =
+        let Targeted { suites, sets, .. } =
             TargetedFlags { syntaxgym: self.folder.or(self.targeted.syntaxgym), ..self.targeted }.read()?;
         suites
             .iter()
             .try_for_each(|suite| console::print(format!("{}: {} items", suite.meta.name, suite.items.len())))?;
+        for suite in suites.iter().filter(|suite| suite.is_table) {
+            let sentence = |own: &Condition| format!("\n    {}: {}", own.condition_name, own.words().join(" "));
+            info!(
+                "The first item of {} reads:{}",
+                suite.meta.name,
+                String::from_iter(suite.items[0].conditions.iter().map(sentence))
+            );
+        }
         sets.iter().try_for_each(|set| console::print(format!("{}: {} pairs", set.name, set.pairs.len())))
     }
 }

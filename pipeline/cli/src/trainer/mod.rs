@@ -4,6 +4,7 @@ mod annotate;
 mod evaluate;
 mod reading_times;
 mod search;
+mod sentences;
 mod shared;
 mod text;
 mod train;
@@ -17,6 +18,7 @@ pub use annotate::*;
 pub use evaluate::*;
 pub use reading_times::*;
 pub use search::*;
+pub use sentences::*;
 pub use shared::*;
 pub use text::*;
 pub use train::*;
@@ -57,6 +59,10 @@ pub enum DirectCommand {
     ReadingTimes(Box<ReadingTimesFlags>),
     /// Print the best tree of each line of text: in brackets, or a dependency model's in CoNLL-U
     Parse(ParseFlags),
+    /// Draw a sentence's parse, or a model's attention on it, as SVG
+    Draw(Box<DrawFlags>),
+    /// Sample text from a model, with its tree if it generates one
+    Generate(Box<GenerateFlags>),
     /// Check SyntaxGym suites or minimal pairs, and list them
     Suites(SuitesFlags),
     /// Print the libtorch, the devices and the kernels that a run would use

@@ -8,7 +8,7 @@ use espalier_formats::run::{ModelKind, Run, Scoring, Search, Stop};
 
 use crate::values::{Switch, choice};
 
-#[derive(Args, Default, PartialEq)]
+#[derive(Args, Clone, Default, PartialEq)]
 #[command(next_help_heading = "Search")]
 pub struct SearchFlags {
     /// Hypotheses kept after each action [default: 100, or 300 for Pushdown]
@@ -49,6 +49,11 @@ pub struct SearchFlags {
 impl SearchFlags {
     pub fn proposals(&self) -> Option<usize> {
         self.proposals.filter(|&trees| trees > 0)
+    }
+
+    /// For a command that has another use for the parser.
+    pub fn without_an_idle_parser(&self) -> Self {
+        Self { parser: self.parser.clone().filter(|_| self.proposals.is_some()), ..self.clone() }
     }
 
     /// How the model `name` of this kind is scored, but for the proposals. `stop` is its usual one.

@@ -1,6 +1,6 @@
 //! The flags of `surprisal` and `parse`.
 
-use std::path::PathBuf;
+use std::{num::NonZeroUsize, path::PathBuf};
 
 use clap::Args;
 use espalier_formats::run::Extent;
@@ -20,6 +20,10 @@ pub struct SurprisalFlags {
     pub revision: RevisionFlag,
     /// One sentence a line, or with --column a CSV or TSV [default: standard input]
     pub file: Option<PathBuf>,
+    /// Read a CSV or TSV with a row for each sentence, whose regions are in these columns. It gives a row for each region
+    #[arg(long, value_name = "A,B,C", value_delimiter = ',', help_heading = "Tables")]
+    #[arg(conflicts_with_all = ["column", "document_column", "sentence_column", "position_column", "text_column", "rows"])]
+    pub regions: Vec<String>,
     #[command(flatten)]
     pub reading: ReadingFlags,
     #[command(flatten)]
@@ -107,6 +111,9 @@ pub struct ParseFlags {
     pub model: String,
     /// One sentence a line [default: standard input]
     pub file: Option<PathBuf>,
+    /// Print each sentence's K likeliest trees, with their probabilities
+    #[arg(long, short = 'k', value_name = "K")]
+    pub best: Option<NonZeroUsize>,
     /// The words are split as the treebank's already: only split at spaces
     #[arg(long)]
     pub pre_split: bool,

@@ -26,6 +26,9 @@ pub struct TrainFlags {
     /// Put the run in this folder, named after its dataset and settings
     #[arg(long, value_name = "FOLDER")]
     pub out_in: Option<PathBuf>,
+    /// A label for the run, in lists and in the report. It changes no result, and a finished run can be given one
+    #[arg(long, value_name = "LABEL", value_parser = label)]
+    pub name: Option<String>,
     /// Whose defaults to take: the papers', or those that learn fastest [default: paper]
     #[arg(long, value_parser = choice::<Preset>())]
     pub preset: Option<Preset>,
@@ -204,6 +207,11 @@ pub struct DesignFlags {
 
 #[derive(Clone, Copy)]
 pub struct Clip(pub Option<f64>);
+
+fn label(text: &str) -> Result<String, &'static str> {
+    let label = Some(text.trim()).filter(|label| !label.is_empty() && !label.contains(char::is_control));
+    label.map(str::to_owned).ok_or("give a few words on one line")
+}
 
 fn positive(text: &str) -> Result<f64, String> {
     number(|value| value > 0.0, "above 0")(text)

@@ -67,6 +67,42 @@ pub struct Settings {
     /// Given where the train split is only a part of the corpus's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub train_words: Option<WordRange>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub own_distances: Option<OwnDistances>,
+}
+
+choice!(
+    /// By its flag's name.
+    DistanceSource { DistancesFrom, EdgeWeights }
+);
+
+/// The user's file whose distances the teacher takes, in place of the tree's.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OwnDistances {
+    pub source: DistanceSource,
+    /// The file's, without its extension. It is not hashed.
+    pub name: String,
+    pub sha256: String,
+}
+
+impl OwnDistances {
+    /// Adds any to the name of a structure.
+    pub fn after(structure: String, own: Option<&Self>) -> String {
+        match own {
+            Some(Self { source: DistanceSource::DistancesFrom, name, .. }) => {
+                format!("{structure} with distances {name}")
+            }
+            Some(Self { source: DistanceSource::EdgeWeights, name, .. }) => format!("{structure} with weights {name}"),
+            None => structure,
+        }
+    }
+}
+
+impl Settings {
+    /// A release that knows only the first would take the tree's distances for the user's own, so those need the second.
+    pub fn format_version(&self) -> u32 {
+        1 + u32::from(self.own_distances.is_some())
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -91,7 +127,7 @@ pub struct SplitSummary {
 }
 
 impl Manifest {
-    pub const FORMAT_VERSION: u32 = 1;
+    const FORMAT_VERSION: u32 = 2;
     const FILE: &str = "manifest.json";
 
     pub fn is_in(folder: &Path) -> bool {

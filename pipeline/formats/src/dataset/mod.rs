@@ -2,6 +2,7 @@
 
 mod integrity;
 mod manifest;
+mod matrices;
 mod parsed_rows;
 mod reader;
 mod row;
@@ -10,7 +11,8 @@ mod writer;
 
 pub use espalier_syntax::treebank::Split;
 
-pub use manifest::{Manifest, Settings, SourceFile, SplitSummary, Unit};
+pub use manifest::{DistanceSource, Manifest, OwnDistances, Settings, SourceFile, SplitSummary, Unit};
+pub use matrices::Matrices;
 pub use parsed_rows::paragraphs;
 pub use reader::{Columns, Dataset, SplitReader};
 pub use row::{Row, RowBounds};

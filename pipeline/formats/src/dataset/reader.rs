@@ -71,7 +71,8 @@ impl Dataset {
         let Manifest { vocabulary_size, settings, labels, train_labels, .. } = &self.manifest;
         let labels = if split == Split::Train { labels.len().min(*train_labels) } else { labels.len() };
         let (folder, structure) = (self.folder.join(split.name()), settings.structure);
-        let reader = SplitReader::open(&folder, RowBounds { vocabulary_size: *vocabulary_size, structure, labels })?;
+        let (vocabulary_size, has_own_distances) = (*vocabulary_size, settings.own_distances.is_some());
+        let reader = SplitReader::open(&folder, RowBounds { vocabulary_size, structure, labels, has_own_distances })?;
         let (found, expected) = (reader.sentences(), summary.sentences);
         ensure!(
             found == expected,
@@ -110,10 +111,14 @@ impl Columns {
     fn names(self, of_an_outline: bool) -> Option<&'static [&'static str]> {
         Some(match (self, of_an_outline) {
             (Self::All, false) => return None,
-            (Self::Numbers, false) => &["token_ids", "word_starts", "distances", "actions"],
+            (Self::Numbers, false) => &["token_ids", "word_starts", "distances", "own_distances", "actions"],
             (Self::Numbers | Self::Heads, true) => &["word_starts"],
-            (Self::Documents, false) => &["document_id", "token_ids", "word_starts", "distances", "actions"],
-            (Self::Trees, false) => &["document_id", "heads", "token_ids", "word_starts", "distances", "actions"],
+            (Self::Documents, false) => {
+                &["document_id", "token_ids", "word_starts", "distances", "own_distances", "actions"]
+            }
+            (Self::Trees, false) => {
+                &["document_id", "heads", "token_ids", "word_starts", "distances", "own_distances", "actions"]
+            }
             (Self::Heads, false) => &["heads", "token_ids", "word_starts"],
             (Self::All | Self::Documents | Self::Trees, true) => &["document_id", "word_starts"],
             (Self::Actions, false) => &["token_ids", "word_starts", "actions"],

@@ -7,7 +7,7 @@ use arrow_array::{
     Array, ArrayRef, ArrowPrimitiveType, RecordBatch, StringArray,
     builder::{ListBuilder, PrimitiveBuilder, StringBuilder},
     cast::AsArray,
-    types::{Int32Type, UInt16Type, UInt32Type},
+    types::{Float32Type, Int32Type, UInt16Type, UInt32Type},
 };
 use espalier_syntax::tree::{
     DependencyTree, Structure, Tree,
@@ -30,6 +30,8 @@ pub struct Row {
     pub heads: Vec<u16>,
     pub tokens: Tokens,
     pub distances: Vec<u16>,
+    /// The user's, in the same order. The teacher then takes these.
+    pub own_distances: Vec<f32>,
     pub actions: Vec<i32>,
     /// Those of `actions`, where `tags` are the dependency tree's. This and the next two are only for a parser.
     pub phrase_tags: Vec<String>,
@@ -44,6 +46,7 @@ pub struct RowBounds {
     pub vocabulary_size: usize,
     pub structure: Structure,
     pub labels: usize,
+    pub has_own_distances: bool,
 }
 
 impl RowBounds {
@@ -90,6 +93,11 @@ impl Row {
         }
     }
 
+    /// The user's, or else the tree's.
+    pub fn taught_distance(&self, cell: usize) -> f32 {
+        self.own_distances.get(cell).copied().unwrap_or(self.distances[cell].into())
+    }
+
     /// The nodes of its tree made binary, whichever kind that is.
     pub fn forks(&self) -> Vec<Fork> {
         if self.heads.is_empty() {
@@ -105,7 +113,7 @@ impl Row {
 
     /// Whatever a model indexes with is checked here, once, as rows are read.
     pub(super) fn check(&self, bounds: &RowBounds, columns: Columns, is_outline: bool) -> Result<()> {
-        let RowBounds { vocabulary_size, structure, labels } = *bounds;
+        let RowBounds { vocabulary_size, structure, labels, .. } = *bounds;
         let Tokens { ids, starts } = &self.tokens;
         let spans_tile = starts.len() > 3 && starts[..2] == [0, 1] && starts.is_sorted_by(|a, b| a < b);
         ensure!(
@@ -122,6 +130,11 @@ impl Row {
         let has_actions =
             structure.has_phrases() && (!is_outline || columns == Columns::Actions) || !self.actions.is_empty();
         ensure!(self.distances.len() == expected, "a row's distances do not fit its words");
+        ensure!(
+            self.own_distances.len() == if bounds.has_own_distances { expected } else { 0 }
+                && self.own_distances.iter().all(|distance| distance.is_finite()),
+            "a row's own_distances do not fit its words, or are not finite"
+        );
         ensure!(
             !has_actions || actions::are_a_tree(&self.actions, self.tokens.word_count(), labels),
             "a row's actions are not a tree over its words, with the split's labels"
@@ -178,6 +191,7 @@ pub(super) fn to_batch(rows: &[Row]) -> Result<RecordBatch> {
         ("phrase_tags", text_lists(rows, |row| &row.phrase_tags), true),
         ("raw_tokens", text_lists(rows, |row| &row.raw_tokens), true),
         ("words_in_tokens", number_lists::<UInt16Type>(rows.iter().map(|row| &row.words_in_tokens)), true),
+        ("own_distances", number_lists::<Float32Type>(rows.iter().map(|row| &row.own_distances)), true),
     ])?)
 }
 
@@ -225,6 +239,7 @@ pub(super) fn from_batch(batch: &RecordBatch, row: usize) -> Result<Row> {
         heads: cells.numbers::<UInt16Type>("heads")?,
         tokens: Tokens { ids: cells.numbers::<UInt32Type>("token_ids")?, starts },
         distances: cells.numbers::<UInt16Type>("distances")?,
+        own_distances: cells.numbers::<Float32Type>("own_distances")?,
         actions: cells.numbers::<Int32Type>("actions")?,
         phrase_tags: cells.texts("phrase_tags")?,
         raw_tokens: cells.texts("raw_tokens")?,

@@ -3,6 +3,10 @@
 use anyhow::{Context, Result, bail, ensure};
 use espalier_syntax::treebank::text::Text;
 
+use super::own_columns::distinct;
+
+pub const REGION_COLUMNS: [&str; 3] = ["region_number", "region", "text"];
+
 pub struct Delimited {
     pub name: String,
     pub delimiter: u8,
@@ -114,6 +118,35 @@ impl Delimited {
             "{table} has two columns named {name}. Rename one."
         );
         self.find(name).with_context(|| format!("{table} has no column {name}. Its header names: {all}"))
+    }
+
+    /// The rows that have a filled cell. Spreadsheets leave others.
+    pub fn filled_rows(&self) -> impl Iterator<Item = (usize, &Vec<String>)> {
+        self.rows.iter().enumerate().filter(|(_, cells)| cells.iter().any(|cell| !cell.trim().is_empty()))
+    }
+
+    /// From a column for each of the `regions` to a row for each. Those have the other columns, and last `REGION_COLUMNS`.
+    pub fn by_region(&self, regions: &[String]) -> Result<Self> {
+        let names = Vec::from_iter(regions.iter().map(|name| name.trim()));
+        let columns = names.iter().map(|name| self.column(name)).collect::<Result<Vec<_>>>()?;
+        if let Some(twice) = (1..names.len()).find(|&at| names[..at].contains(&names[at])) {
+            bail!("--regions names {} twice. Name each column once, in the sentence's order.", names[twice]);
+        }
+        let own_numbers = names.iter().map(|name| name.parse().ok()).collect::<Option<Vec<usize>>>();
+        let numbers = own_numbers.filter(|own| own.is_sorted_by(|a, b| a < b)).unwrap_or((1..=names.len()).collect());
+        let others = |cells: &[String]| {
+            Vec::from_iter((0..cells.len()).filter(|at| !columns.contains(at)).map(|at| cells[at].clone()))
+        };
+        let mut header = distinct(REGION_COLUMNS.map(str::to_owned).into_iter().chain(others(&self.header)));
+        header.rotate_left(REGION_COLUMNS.len());
+        let (mut rows, mut lines) = (Vec::new(), Vec::new());
+        for (row, cells) in self.filled_rows() {
+            for ((number, name), &column) in numbers.iter().zip(&names).zip(&columns) {
+                rows.push([others(cells), vec![number.to_string(), name.to_string(), cells[column].clone()]].concat());
+                lines.push(self.lines[row]);
+            }
+        }
+        Ok(Self { name: self.name.clone(), delimiter: self.delimiter, header, rows, lines })
     }
 
     pub fn place(&self, row: usize) -> String {

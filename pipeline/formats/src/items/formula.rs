@@ -1,9 +1,9 @@
-//! A suite's predictions, such as `[(6;%match%) < (6;%mismatch%)] & [(*;%a%) - (*;%b%) > 0]`.
+//! A suite's predictions, such as `[(verb;%match%) < (6;%mismatch%)] & [(*;%a%) - (*;%b%) > 0]`.
 
 use anyhow::{Error, Result, anyhow, bail, ensure};
 use winnow::{
     ModalResult, Parser,
-    ascii::{digit1, float, multispace0},
+    ascii::{float, multispace0},
     combinator::{alt, cut_err, delimited, preceded, repeat, separated_pair, terminated},
     error::{ContextError, ErrMode},
     token::{one_of, rest_len, take_till},
@@ -17,13 +17,29 @@ pub struct Formula {
     term: Term,
 }
 
+/// How a formula names a region.
+#[derive(Clone, Debug)]
+pub enum RegionName {
+    All,
+    Number(usize),
+    Name(String),
+}
+
+impl From<&str> for RegionName {
+    fn from(text: &str) -> Self {
+        match text.trim() {
+            "*" => Self::All,
+            text => text.parse().map_or_else(|_| Self::Name(text.to_owned()), Self::Number),
+        }
+    }
+}
+
 /// A place is the number of bytes from there to the formula's end.
 #[derive(Clone, Debug)]
 enum Term {
     Number(f64),
-    /// With no number, all regions.
     Region {
-        number: Option<usize>,
+        name: RegionName,
         condition: String,
         place: usize,
     },
@@ -37,7 +53,7 @@ enum Value {
     Truth(bool),
 }
 
-type Lookup<'a> = &'a dyn Fn(Option<usize>, &str) -> Result<f64>;
+type Lookup<'a> = &'a dyn Fn(&RegionName, &str) -> Result<f64>;
 
 fn spaced<'a, T>(
     parser: impl Parser<&'a str, T, ErrMode<ContextError>>,
@@ -69,12 +85,12 @@ fn sum(input: &mut &str) -> ModalResult<Term> {
 }
 
 fn atom(input: &mut &str) -> ModalResult<Term> {
-    let number = spaced(alt(('*'.value(None), digit1.parse_to().map(Some))));
+    let name = take_till(1.., [';', '(', ')', '[', ']']).map(RegionName::from);
     let condition = terminated(spaced(delimited('%', take_till(1.., '%'), '%')), ')');
-    let region = preceded('(', separated_pair(number, ';', cut_err(condition)));
+    let region = preceded('(', separated_pair(name, ';', cut_err(condition)));
     spaced(alt((
-        (rest_len, region).map(|(place, (number, condition)): (_, (_, &str))| Term::Region {
-            number,
+        (rest_len, region).map(|(place, (name, condition)): (_, (_, &str))| Term::Region {
+            name,
             condition: condition.to_owned(),
             place,
         }),
@@ -85,6 +101,16 @@ fn atom(input: &mut &str) -> ModalResult<Term> {
     .parse_next(input)
 }
 
+impl Term {
+    fn names_a_region(&self) -> bool {
+        match self {
+            Self::Number(_) => false,
+            Self::Region { name, .. } => matches!(name, RegionName::Name(_)),
+            Self::Chain(first, rest) => first.names_a_region() || rest.iter().any(|(.., term)| term.names_a_region()),
+        }
+    }
+}
+
 impl Formula {
     pub fn parse(text: &str) -> Result<Self> {
         // A condition's name, between two %, may hold brackets.
@@ -93,10 +119,15 @@ impl Formula {
             Some(*depth)
         });
         ensure!(depths.all(|depth| depth <= MOST_NESTING), "its brackets are nested over {MOST_NESTING} deep");
-        let term = test
-            .parse(text)
-            .map_err(|error| marked(text, error.offset(), "it cannot be read from here on. Correct it."))?;
+        let term = test.parse(text).map_err(|error| {
+            marked(text, error.offset(), "it cannot be read from here on. Write a region as (verb;%ambiguous%).")
+        })?;
         Ok(Self { text: text.to_owned(), term })
+    }
+
+    /// Whether it has one by its name, and not by its number.
+    pub fn names_a_region(&self) -> bool {
+        self.term.names_a_region()
     }
 
     pub fn holds(&self, region: Lookup) -> Result<bool> {
@@ -111,8 +142,8 @@ impl Formula {
         let at = |place: &usize, cause: String| marked(&self.text, self.text.len() - place, &cause);
         match term {
             Term::Number(number) => Ok(Number(*number)),
-            Term::Region { number, condition, place } => {
-                region(*number, condition).map(Number).map_err(|cause| at(place, cause.to_string()))
+            Term::Region { name, condition, place } => {
+                region(name, condition).map(Number).map_err(|cause| at(place, cause.to_string()))
             }
             Term::Chain(first, rest) => {
                 rest.iter().try_fold(self.value(first, region)?, |left, (place, operator, right)| {
@@ -148,7 +179,12 @@ mod tests {
     use super::*;
 
     fn holds(text: &str) -> Result<bool> {
-        let region = |number: Option<usize>, condition: &str| Ok(number.unwrap_or(100) as f64 * condition.len() as f64);
+        let size = |name: &RegionName| match name {
+            RegionName::All => 100,
+            RegionName::Number(number) => *number,
+            RegionName::Name(name) => name.len(),
+        };
+        let region = |name: &RegionName, condition: &str| Ok((size(name) * condition.len()) as f64);
         Formula::parse(text)?.holds(&region)
     }
 
@@ -159,6 +195,7 @@ mod tests {
             ("(2;%a%)<(1;%ab%)", false),
             (" [ (5;%a%) - (2;%a%) - 1 ] = 2.0005 ", true),
             ("(*;%a%) = 100.003", false),
+            ("(( main verb ;%a%) - (2nd;%a%)) = 6", true),
             ("(1) - [2 - 3] > 1.5", true),
             ("1 < 2 | 1 < 2 & 2 < 1", false),
             ("1 < 2 | (1 < 2 & 2 < 1)", true),

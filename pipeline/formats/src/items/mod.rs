@@ -2,7 +2,10 @@
 
 pub mod delimited;
 pub mod formula;
+pub mod own_columns;
 pub mod pairs;
 pub mod sets;
 pub mod suite;
+pub mod suite_files;
+mod suite_table;
 pub mod whole_text;

@@ -11,7 +11,10 @@ use espalier_syntax::{
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::delimited::Delimited;
+use super::{
+    delimited::Delimited,
+    own_columns::{self, OwnColumns},
+};
 
 /// The good and the bad sentence's fields: in BLiMP, a user's table, JBLiMP and TurBLiMP, MultiBLiMP, and RuBLiMP.
 const SENTENCE_FIELDS: [[&str; 2]; 5] = [
@@ -21,6 +24,8 @@ const SENTENCE_FIELDS: [[&str; 2]; 5] = [
     ["sen", "wrong_sen"],
     ["source_sentence", "target_sentence"],
 ];
+
+const LABELS: [&str; 2] = ["paradigm", "phenomenon"];
 
 /// What a user has said of the files. `None` leaves it to the published sets' conventions.
 pub struct PairFormat {
@@ -38,6 +43,9 @@ pub struct Pair {
     pub phenomenon: String,
     /// The good one and the bad one.
     pub sentences: [Vec<String>; 2],
+    /// A published set has none.
+    #[serde(skip_serializing_if = "OwnColumns::is_empty")]
+    pub own: OwnColumns,
 }
 
 /// What a file is to its folder.
@@ -59,7 +67,7 @@ impl Pair {
             place()
         );
         let [paradigm, phenomenon] = [paradigm, phenomenon].map(|label| NormalForm::Nfc.of(label));
-        Ok(Self { paradigm, phenomenon, sentences })
+        Ok(Self { paradigm, phenomenon, sentences, own: OwnColumns::new() })
     }
 }
 
@@ -161,9 +169,8 @@ impl PairFormat {
             let fields: Map<String, Value> =
                 serde_json::from_str(line).with_context(|| format!("{}: give one JSON object a line", place()))?;
             let mut fields = Map::from_iter(fields.into_iter().map(|(name, value)| (name.to_ascii_lowercase(), value)));
-            for (_, label) in fields
-                .iter_mut()
-                .filter(|(name, value)| ["paradigm", "phenomenon"].contains(&name.as_str()) && value.is_number())
+            for (_, label) in
+                fields.iter_mut().filter(|(name, value)| LABELS.contains(&name.as_str()) && value.is_number())
             {
                 *label = label.to_string().into();
             }
@@ -172,7 +179,13 @@ impl PairFormat {
                 self.sentence_fields(&Vec::from_iter(fields.keys().map(String::as_str))).with_context(place)?;
             let paradigm = ["uid", "paradigm", "pid", "phenomenon"].into_iter().find_map(named).unwrap_or(stem);
             let phenomenon = named("linguistics_term").map(of_blimp).or(named("phenomenon")).unwrap_or(paradigm);
-            Pair::new(paradigm, phenomenon, [good, bad].map(|name| named(&name).unwrap_or_default()), place)
+            let pair =
+                Pair::new(paradigm, phenomenon, [&good, &bad].map(|name| named(name).unwrap_or_default()), place)?;
+            let is_published = good != "good" && SENTENCE_FIELDS.iter().any(|fields| fields[0] == good);
+            let own = fields.iter().filter(|(name, _)| !is_published && ![&good, &bad].contains(name));
+            let own = own.filter(|(name, value)| !LABELS.contains(&name.as_str()) && !value.is_null());
+            let cell = |value: &Value| value.as_str().map_or(value.to_string(), str::to_owned);
+            Ok(Pair { own: own.map(|(name, value)| (name.clone(), cell(value))).collect(), ..pair })
         };
         filled_lines(text).map(pair).collect()
     }
@@ -189,24 +202,24 @@ impl PairFormat {
         let is_one_paradigm = [["good_sentence", "good_cue"], ["source_sentence", "pid"]]
             .iter()
             .any(|signs| signs.iter().all(|sign| names.contains(sign)));
+        let is_published = is_one_paradigm || is_multiblimp || names.contains(&"linguistics_term");
+        let taken = Vec::from_iter([good, bad].into_iter().chain(LABELS.iter().filter_map(|name| table.find(name))));
+        let own = own_columns::reader(&table, &taken);
         let pair = |(row, cells): (usize, &Vec<String>)| {
             let named = |name| table.find(name).map(|column| cells[column].trim()).filter(|cell| !cell.is_empty());
             let of_file = is_one_paradigm.then(|| named("pid").unwrap_or(stem));
             let term = named("linguistics_term").map(of_blimp);
             let paradigm =
                 named("paradigm").or(term.and(named("uid"))).or(of_file).or(named("phenomenon")).unwrap_or(stem);
-            Pair::new(paradigm, term.or(named("phenomenon")).unwrap_or(paradigm), [&cells[good], &cells[bad]], || {
-                table.place(row)
-            })
+            let phenomenon = term.or(named("phenomenon")).unwrap_or(paradigm);
+            let pair = Pair::new(paradigm, phenomenon, [&cells[good], &cells[bad]], || table.place(row))?;
+            Ok(if is_published { pair } else { Pair { own: own(cells), ..pair } })
         };
         let role = match (is_one_paradigm, is_multiblimp && stem == "data") {
             (true, _) => Role::PartOfSet,
             (_, true) => Role::SetOfLanguage,
             _ => Role::OwnSet,
         };
-        // Spreadsheets leave rows of empty cells.
-        let filled =
-            table.rows.iter().enumerate().filter(|(_, cells)| cells.iter().any(|cell| !cell.trim().is_empty()));
-        Ok((filled.map(pair).collect::<Result<_>>()?, role))
+        Ok((table.filled_rows().map(pair).collect::<Result<_>>()?, role))
     }
 }

@@ -20,7 +20,7 @@ pub struct Set {
     first_file: PathBuf,
 }
 
-fn folder_name(folder: &Path) -> Result<String> {
+pub(super) fn folder_name(folder: &Path) -> Result<String> {
     let named =
         if folder.file_name().is_some() { folder.to_owned() } else { Path::new(".").join(folder).canonicalize()? };
     Ok(named.file_name().unwrap_or_default().to_string_lossy().into_owned())

@@ -1,22 +1,33 @@
 //! A test suite in SyntaxGym's JSON format.
 
-use std::{collections::HashSet, path::Path};
+use std::collections::HashSet;
 
-use anyhow::{Context, Result, ensure};
-use espalier_io::files;
+use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Deserializer, Serialize, de::Error};
 use serde_json::Value;
 
-use super::formula::Formula;
+use super::{
+    formula::{Formula, RegionName},
+    own_columns::OwnColumns,
+};
+
+/// The own column that keeps an item's name, where a table's items are not numbered.
+pub const ITEM_NAME: &str = "item_name";
 
 #[derive(Serialize, Deserialize)]
 pub struct Suite {
     pub meta: Meta,
+    #[serde(default)]
     predictions: Vec<Prediction>,
     pub items: Vec<Item>,
-    /// It changes no score, so it is not hashed. Nor is the language.
+    /// It mostly changes no score, so it is not hashed. Nor is the language.
     #[serde(default, skip_serializing)]
     region_meta: Value,
+    /// The same, to be hashed where a table gives the names or a formula uses them.
+    #[serde(skip_deserializing, skip_serializing_if = "Value::is_null")]
+    region_names: Value,
+    #[serde(skip)]
+    pub is_table: bool,
     #[serde(skip)]
     formulas: Vec<Formula>,
 }
@@ -79,6 +90,15 @@ fn first_metric<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Metric, D:
 pub struct Item {
     pub item_number: usize,
     pub conditions: Vec<Condition>,
+    /// Those that are the same in all its rows.
+    #[serde(skip_deserializing, skip_serializing_if = "OwnColumns::is_empty")]
+    pub own: OwnColumns,
+}
+
+impl Item {
+    fn name(&self) -> String {
+        self.own.get(ITEM_NAME).cloned().unwrap_or(self.item_number.to_string())
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -91,6 +111,9 @@ pub struct Condition {
 pub struct Region {
     pub region_number: usize,
     pub content: String,
+    /// Those that are not its item's.
+    #[serde(skip_deserializing, skip_serializing_if = "OwnColumns::is_empty")]
+    pub own: OwnColumns,
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -145,23 +168,28 @@ impl Condition {
     }
 }
 
-fn repeated<T: std::hash::Hash + Eq + Copy>(mut values: impl Iterator<Item = T>) -> Option<T> {
+pub(super) fn repeated<T: std::hash::Hash + Eq + Copy>(mut values: impl Iterator<Item = T>) -> Option<T> {
     let mut seen = HashSet::new();
     values.find(|value| !seen.insert(*value))
 }
 
 impl Suite {
-    fn read(path: &Path) -> Result<Self> {
-        let mut suite: Self = files::read_json(path)?;
-        suite.check().with_context(|| format!("the suite {} in {}", suite.meta.name, path.display()))?;
-        Ok(suite)
+    /// `region_names` go by the regions' numbers.
+    pub(super) fn of_a_table(name: String, items: Vec<Item>, region_names: Value) -> Self {
+        let meta = Meta { name, metric: Metric::Sum, language: None, synthetic: false };
+        let (predictions, formulas, region_meta) = (Vec::new(), Vec::new(), region_names.clone());
+        Self { meta, predictions, items, region_meta, region_names, is_table: true, formulas }
     }
 
-    /// Judges every item on made-up surprisals, so that a fault shows before the model is run.
-    fn check(&mut self) -> Result<()> {
+    /// Judges every item on made-up surprisals, so that a fault shows before the model is run. Any `predictions` replace its own.
+    pub(super) fn check(&mut self, predictions: &[String]) -> Result<()> {
+        if !predictions.is_empty() {
+            self.predictions = predictions.iter().cloned().map(Prediction::Plain).collect();
+        }
+        ensure!(!self.items.is_empty(), "a suite needs an item and a prediction. Add them.");
         ensure!(
-            !self.items.is_empty() && !self.predictions.is_empty(),
-            "a suite needs an item and a prediction. Add them."
+            !self.predictions.is_empty(),
+            "a suite needs an item and a prediction. Give --predict a formula, such as \"(verb;%ambiguous%) > (verb;%control%)\"."
         );
         let twice = repeated(self.items.iter().map(|item| item.item_number));
         ensure!(twice.is_none(), "there are two items numbered {}. Renumber or remove one.", twice.unwrap_or_default());
@@ -169,11 +197,15 @@ impl Suite {
             prediction.formula().with_context(|| format!("prediction {number}"))
         };
         self.formulas = (1..).zip(&self.predictions).map(parse).collect::<Result<_>>()?;
+        if self.formulas.iter().any(Formula::names_a_region) {
+            self.region_names = self.region_meta.clone();
+        }
         self.items
             .iter_mut()
             .flat_map(|item| &mut item.conditions)
             .for_each(|condition| condition.regions.sort_by_key(|region| region.region_number));
-        for item @ Item { item_number, conditions } in &self.items {
+        for item @ Item { conditions, .. } in &self.items {
+            let item_number = item.name();
             let twice = repeated(conditions.iter().map(|condition| condition.condition_name.as_str()));
             ensure!(
                 twice.is_none(),
@@ -206,41 +238,55 @@ impl Suite {
         condition.region_values(self.meta.metric, bits)
     }
 
+    /// Among a condition's regions. `None` for all of them.
+    fn place_of(
+        &self,
+        wanted: &RegionName,
+        Condition { condition_name, regions }: &Condition,
+    ) -> Result<Option<usize>> {
+        match wanted {
+            RegionName::All => Ok(None),
+            RegionName::Number(number) => {
+                let place = regions.iter().position(|region| region.region_number == *number).map(Some);
+                place.with_context(|| {
+                    format!("the condition {condition_name} has no region {number}. Correct the number.")
+                })
+            }
+            RegionName::Name(name) => {
+                let names = || regions.iter().map(|region| self.region_name(region).trim());
+                let mut places = names().enumerate().filter(|(_, own)| own == name).map(|(place, _)| place);
+                match (places.next(), places.next()) {
+                    (place @ Some(_), None) => Ok(place),
+                    (Some(_), _) => bail!("two regions are named {name}. Give the number of one."),
+                    (None, _) if names().all(str::is_empty) => bail!("the regions have no names. Give a number."),
+                    (None, _) => {
+                        bail!("there is no region {name}. The regions are: {}.", Vec::from_iter(names()).join(", "))
+                    }
+                }
+            }
+        }
+    }
+
     /// Whether each prediction holds, given each condition's region values.
     pub fn verdicts(&self, item: &Item, values: &[Vec<Option<f64>>]) -> Result<Vec<bool>> {
-        let region = |number: Option<usize>, name: &str| -> Result<f64> {
+        let region = |wanted: &RegionName, name: &str| -> Result<f64> {
             let condition = item.conditions.iter().position(|condition| condition.condition_name == name);
-            let condition =
-                condition.with_context(|| format!("the item has no condition {name}. Correct the name."))?;
-            let Some(number) = number else { return Ok(values[condition].iter().flatten().sum()) };
-            let region = item.conditions[condition].regions.iter().position(|region| region.region_number == number);
-            let region =
-                region.with_context(|| format!("the condition {name} has no region {number}. Correct the number."))?;
+            let condition = condition.with_context(|| {
+                let all = Vec::from_iter(item.conditions.iter().map(|condition| &*condition.condition_name));
+                format!("the item has no condition {name}. Correct the name. It has: {}.", all.join(", "))
+            })?;
+            let Some(region) = self.place_of(wanted, &item.conditions[condition])? else {
+                return Ok(values[condition].iter().flatten().sum());
+            };
+            let number = item.conditions[condition].regions[region].region_number;
             values[condition][region]
                 .with_context(|| format!("region {number} of {name} is empty, so only the metric sum suits it."))
         };
         let verdict = |(number, formula): (usize, &Formula)| {
-            formula.holds(&region).with_context(|| format!("item {}, prediction {number}", item.item_number))
+            formula.holds(&region).with_context(|| format!("item {}, prediction {number}", item.name()))
         };
         (1..).zip(&self.formulas).map(verdict).collect()
     }
-}
-
-/// A folder's `*.json`, or one such file.
-pub fn read_suites(place: &Path) -> Result<Vec<Suite>> {
-    let mut paths = if place.is_file() { vec![place.to_owned()] } else { files::list(place)? };
-    paths.retain(|path| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")));
-    ensure!(!paths.is_empty(), "{} holds no suite. Give the folder that has the suites' .json files.", place.display());
-    let mut suites = paths.iter().map(|path| Suite::read(path)).collect::<Result<Vec<_>>>()?;
-    suites.sort_by(|a, b| a.meta.name.cmp(&b.meta.name));
-    let twice = repeated(suites.iter().map(|suite| suite.meta.name.as_str()));
-    ensure!(
-        twice.is_none(),
-        "two suites in {} are named {}. Change one's meta.name.",
-        place.display(),
-        twice.unwrap_or_default()
-    );
-    Ok(suites)
 }
 
 #[cfg(test)]

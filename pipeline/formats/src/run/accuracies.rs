@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use espalier_io::hash;
 use serde::{Deserialize, Serialize};
 
-use super::{ITEMS_FILE, Measure, PAIRS_FILE, REGIONS_FILE};
+use super::{ITEMS_FILE, Measure, PAIRS_FILE, REGIONS_FILE, Stored, versions};
 
 /// In percent.
 pub const CHANCE_OF_A_PAIR: f64 = 50.0;
@@ -26,6 +27,18 @@ pub struct SyntaxGym {
     /// Given for a sample, which has as many items from each suite and so seldom the size that was asked for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sampled_items: Option<usize>,
+    #[serde(default, skip_serializing_if = "ByColumn::is_empty")]
+    pub by_column: ByColumn,
+}
+
+/// By the name of a column that users have added to their items, and then by its level.
+pub type ByColumn = BTreeMap<String, BTreeMap<String, Level>>;
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Level {
+    /// In percent, over all its items alike.
+    pub accuracy: f64,
+    pub items: usize,
 }
 
 /// Each circuit, with how its suites' names start.
@@ -50,9 +63,33 @@ impl SyntaxGym {
             .map(|(circuit, _)| circuit)
     }
 
+    /// That of one of its suites.
+    pub fn circuit(&self, suite: &str) -> Option<&'static str> {
+        Self::circuit_of(suite).filter(|circuit| self.circuits.contains_key(*circuit))
+    }
+
+    pub fn title_of_one(suite: &str, synthetic: bool) -> String {
+        format!("Suite, {suite}{}", if synthetic { " (synthetic)" } else { "" })
+    }
+
     /// Hu et al.'s score, like the tree-planting paper's, is the mean without three suites.
     pub fn counts(suite: &str) -> bool {
         !["fgd-embed3", "fgd-embed4", "nn-nv-rpl"].contains(&suite)
+    }
+}
+
+impl Stored<SyntaxGym> {
+    /// `None` for SyntaxGym's suites and the sample's.
+    pub fn own_title(&self) -> Option<String> {
+        let SyntaxGym { suites, synthetic, .. } = &self.result;
+        let only = suites.keys().next().filter(|_| suites.len() == 1);
+        versions::title_in(&self.folder).or(only.map(|name| SyntaxGym::title_of_one(name, *synthetic)))
+    }
+
+    pub fn title(&self) -> String {
+        let SyntaxGym { scored_suites: count, synthetic, .. } = self.result;
+        let (kind, plural) = (if synthetic { "synthetic " } else { "" }, if count == 1 { "" } else { "s" });
+        self.own_title().unwrap_or(format!("SyntaxGym, {count} {kind}suite{plural}"))
     }
 }
 
@@ -66,6 +103,19 @@ pub struct Pairs {
     pub paradigms: BTreeMap<String, Accuracy>,
     /// From 0 to 1: the words that have an unknown token.
     pub unknown_share: f64,
+    #[serde(default, skip_serializing_if = "ByColumn::is_empty")]
+    pub by_column: ByColumn,
+}
+
+impl Pairs {
+    pub fn title(&self) -> String {
+        format!("Pairs, {}", self.name)
+    }
+}
+
+/// A pair has no number, so a hash of its sentences stands for it.
+pub fn key_of_a_pair(good: &str, bad: &str) -> String {
+    hash::short(&hash::of_bytes(format!("{good}\t{bad}").as_bytes())).to_owned()
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

@@ -1,7 +1,9 @@
 //! The run folder's format: the contract between the trainer and the report.
 
 mod accuracies;
+mod card;
 mod hardware;
+mod headlines;
 mod parser_scores;
 mod reading_times;
 mod results;
@@ -9,6 +11,7 @@ mod scoring;
 mod settings;
 mod table;
 mod tree_losses;
+mod versions;
 
 use std::{
     collections::BTreeMap,
@@ -24,9 +27,11 @@ use espalier_syntax::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::dataset::{Dataset, Manifest, Split};
+use crate::dataset::{Dataset, Manifest, OwnDistances, Split};
 pub use accuracies::*;
+pub use card::write_card;
 pub use hardware::*;
+pub use headlines::Headline;
 pub use parser_scores::*;
 pub use reading_times::*;
 pub use results::*;
@@ -34,8 +39,21 @@ pub use scoring::*;
 pub use settings::*;
 pub use table::Table;
 pub use tree_losses::*;
+pub use versions::Versions;
+
+/// In the outputs: the runs, and the scores of models that are no run's.
+pub const RUNS_FOLDER: &str = "runs";
+pub const MODELS_FOLDER: &str = "models";
 
 pub const METRICS_FILE: &str = "metrics.jsonl";
+/// The process that trains a run holds it.
+pub const LOCK_FILE: &str = ".lock";
+pub const CHECKPOINTS_FOLDER: &str = "checkpoints";
+
+/// Of an entry in that folder. `None` for one that the user put there.
+pub fn step_of_checkpoint(entry: &Path) -> Option<usize> {
+    entry.file_name()?.to_str()?.strip_prefix("step-")?.parse().ok()
+}
 
 /// `run.json`
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -48,6 +66,9 @@ pub struct Run {
     pub date: Option<String>,
     #[serde(default)]
     pub command: Option<String>,
+    /// The user's label for it, which is not hashed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
     pub settings: Settings,
     pub dataset: DatasetUsed,
     /// The one whose attention loss a run on plain text logs, and whose sentences it may replay.
@@ -79,6 +100,8 @@ pub struct DatasetUsed {
     pub train: Option<TrainSize>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parsed_by: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub own_distances: Option<OwnDistances>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -114,6 +137,11 @@ impl DatasetUsed {
         }
     }
 
+    /// The structure, with all that changes its trees or their distances.
+    pub fn trees_title(&self) -> String {
+        OwnDistances::after(self.conversion.after(self.structure), self.own_distances.as_ref())
+    }
+
     pub fn train_size(&self) -> Option<TrainSize> {
         self.train.or_else(|| TrainSize::of(&self.open()?.manifest))
     }
@@ -133,6 +161,7 @@ impl DatasetUsed {
             words_hashes,
             train: TrainSize::of(manifest),
             parsed_by: manifest.parsed_by.clone(),
+            own_distances: settings.own_distances,
         }
     }
 }
@@ -202,6 +231,7 @@ impl Run {
             hash,
             date: Some(humantime::format_rfc3339_seconds(SystemTime::now()).to_string()),
             command: Some(command),
+            name: None,
             settings,
             dataset,
             treebank: None,
@@ -233,6 +263,32 @@ impl Run {
         self.write(folder)
     }
 
+    /// Gives a finished run this name.
+    pub fn rename(folder: &Path, name: &str) -> Result<()> {
+        let run = Self::read(folder)?;
+        if run.name.as_deref() == Some(name) {
+            return Ok(());
+        }
+        // A new checksum would hide any damage.
+        Checksums::verify_file(&folder.join(Self::FILE))?;
+        let run = Self { name: Some(name.to_owned()), ..run };
+        let (json, checksums) = (files::json(&run)?, Checksums::read(folder)?);
+        run.write(folder)?;
+        checksums.into_iter().try_for_each(|all| all.with(Self::FILE, json.as_bytes()).write(folder))
+    }
+
+    /// Its model, its data and each setting, by their flags' names.
+    pub fn facts(&self) -> Vec<(&'static str, String)> {
+        let Self { settings, dataset, .. } = self;
+        let structure = dataset.conversion.after(dataset.structure);
+        let mut facts =
+            vec![("model", settings.model.to_string()), ("corpus", dataset.corpus.clone()), ("structure", structure)];
+        facts.extend(dataset.own_distances.iter().map(|own| (own.source.into(), own.name.clone())));
+        facts.push(("tokenizer", dataset.tokenizer.clone()));
+        facts.extend(dataset.train_size().map(|size| ("train-words", size.words.to_string())));
+        [facts, settings.flags()].concat()
+    }
+
     /// Checks the files that describe the run and its model.
     pub fn verify_settings(folder: &Path) -> Result<()> {
         Checksums::verify(folder, |path| path.extension().is_some_and(|kind| kind == "json"))
@@ -258,7 +314,8 @@ impl Run {
     /// As a later stage knows it.
     pub fn stage(&self) -> Result<Stage> {
         let Self { settings, dataset, .. } = self;
-        let title = format!("{} {}, {}", dataset.corpus, dataset.structure, settings.model_title());
+        let trees = OwnDistances::after(dataset.structure.to_string(), dataset.own_distances.as_ref());
+        let title = format!("{} {trees}, {}", dataset.corpus, settings.model_title());
         Ok(Stage { experiment_hash: settings.experiment_hash(&dataset.hash)?, title, words: self.words_of_training() })
     }
 
@@ -288,7 +345,8 @@ impl Run {
         } else {
             format!("{structure}-{}", self.settings.preset)
         };
-        hash::folder_name(&[&model.to_string(), &self.dataset.corpus, &structure, &rest], &self.hash)
+        let distances = self.dataset.own_distances.as_ref().map_or("", |own| &own.name);
+        hash::folder_name(&[&model.to_string(), &self.dataset.corpus, &structure, distances, &rest], &self.hash)
     }
 }
 

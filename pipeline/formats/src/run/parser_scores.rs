@@ -2,10 +2,9 @@
 
 use std::path::Path;
 
-use espalier_io::files;
 use serde::{Deserialize, Serialize};
 
-use super::{EVAL_FOLDER, Measure, Run, Stored};
+use super::{Measure, Run, Stored};
 use crate::dataset::Split;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -67,12 +66,9 @@ pub fn listed(scores: &[(&str, Option<f64>)], decimals: usize) -> String {
 impl ParserScores {
     /// Those of a run on a whole split of its own treebank, in f32 if there is a choice.
     pub fn of_run(folder: &Path, run: &Run, split: Split) -> Option<Self> {
-        let folders = files::list(&folder.join(EVAL_FOLDER)).ok()?;
-        let (stored, finished) =
-            (folders.iter().flat_map(|folder| Stored::<Self>::read(folder)), run.finished.as_ref()?);
-        let own = stored.filter(|Stored { basis, .. }| {
-            (&basis.model_hash, &basis.data_hash) == (&finished.model_hash, &run.dataset.hash)
-                && (basis.split, basis.scoring.sample) == (Some(split), None)
+        let stored = Stored::<Self>::all_in(folder, &run.finished.as_ref()?.model_hash).ok()?;
+        let own = stored.into_iter().flatten().filter(|Stored { basis, .. }| {
+            basis.data_hash == run.dataset.hash && (basis.split, basis.scoring.sample) == (Some(split), None)
         });
         own.min_by_key(|stored| stored.basis.scoring.precision).map(|stored| stored.result)
     }

@@ -18,6 +18,16 @@ pub struct ReadingTimes {
     pub in_documents: bool,
 }
 
+impl ReadingTimes {
+    /// What was predicted, and how the models read it.
+    pub fn described(&self) -> String {
+        let Self { name, words, corrected, in_documents, .. } = self;
+        let ways = [(*corrected, ", corrected"), (*in_documents, ", in documents")];
+        let ways = String::from_iter(ways.into_iter().filter_map(|(holds, way)| holds.then_some(way)));
+        format!("{name}, {words} words{ways}")
+    }
+}
+
 impl Measure for ReadingTimes {
     const NAME: &str = "reading-times";
 

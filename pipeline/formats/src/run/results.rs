@@ -103,6 +103,15 @@ impl<M: Measure> Stored<M> {
         Ok(Self { folder: folder.to_owned(), ..stored })
     }
 
+    /// A model's, and an error for each that is damaged.
+    pub fn all_in(model_folder: &Path, model_hash: &str) -> Result<Vec<Result<Self>>> {
+        let folder = model_folder.join(EVAL_FOLDER);
+        let folders = if folder.exists() { files::list(&folder)? } else { Vec::new() };
+        let all =
+            folders.iter().filter(|folder| files::name_of(folder).starts_with(M::NAME)).map(|one| Self::read(one));
+        Ok(all.filter(|read| !read.as_ref().is_ok_and(|stored| stored.basis.model_hash != model_hash)).collect())
+    }
+
     /// Without a checksum, a table's footer still shows that it was cut short.
     pub fn check_tables(&self) -> Result<()> {
         for path in self.result.tables().iter().map(|table| self.folder.join(table)) {

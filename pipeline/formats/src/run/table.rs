@@ -1,6 +1,6 @@
 //! A result's details as a Parquet table.
 
-use std::{path::Path, sync::Arc};
+use std::{collections::BTreeSet, path::Path, sync::Arc};
 
 use anyhow::Result;
 use arrow_array::{
@@ -9,7 +9,10 @@ use arrow_array::{
 use espalier_io::files;
 use parquet::arrow::ArrowWriter;
 
-use crate::dataset::parquet_properties;
+use crate::{
+    dataset::parquet_properties,
+    items::own_columns::{OwnColumns, PREFIX},
+};
 
 pub struct Table {
     file: &'static str,
@@ -28,6 +31,13 @@ impl Table {
 
     pub fn texts(self, name: &str, values: impl Iterator<Item = impl AsRef<str>>) -> Self {
         self.with(name, StringArray::from_iter_values(values))
+    }
+
+    /// A column for each name that any row has.
+    pub fn own_columns(self, rows: &[&OwnColumns]) -> Self {
+        BTreeSet::from_iter(rows.iter().flat_map(|own| own.keys())).into_iter().fold(self, |table, name| {
+            table.with(&format!("{PREFIX}{name}"), StringArray::from_iter(rows.iter().map(|own| own.get(name))))
+        })
     }
 
     pub fn integers(self, name: &str, values: impl Iterator<Item = usize>) -> Self {

@@ -43,6 +43,15 @@ impl Planting {
         }
     }
 
+    /// Such as `layers 1–3, heads 0,2`.
+    pub fn place(&self) -> String {
+        let list = |items: &[usize]| match items {
+            [first, _, .., last] if last - first + 1 == items.len() => format!("{first}–{last}"),
+            _ => items.iter().map(usize::to_string).collect::<Vec<_>>().join(","),
+        };
+        format!("layers {}, heads {}", list(&self.layers), list(&self.heads))
+    }
+
     /// Each setting by its flag's name, with its value as it would be typed.
     pub fn flags(&self) -> [(&'static str, String); 7] {
         let list = |items: &[usize]| items.iter().map(usize::to_string).collect::<Vec<_>>().join(",");

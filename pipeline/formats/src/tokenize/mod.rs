@@ -2,6 +2,7 @@
 
 mod bpe;
 mod encoder;
+mod saving;
 mod spec;
 mod words;
 
@@ -9,9 +10,10 @@ use std::{collections::BTreeMap, path::Path};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use espalier_io::{files, hash};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 pub use encoder::{Encoder, Tokens};
+pub use saving::reads_typed_text;
 pub use spec::TokenizerSpec;
 
 pub const FILE: &str = "tokenizer.json";
@@ -51,7 +53,7 @@ impl Tokenizer {
     pub fn read(path: &Path) -> Result<Self> {
         let config = Some(path.with_file_name(CONFIG_FILE)).filter(|config| config.is_file());
         let config = config.map_or(Ok(Value::Null), |path| files::read_json(&path))?;
-        let description: Value = files::read_json(path)?;
+        let description = saving::for_single_words(files::read_json(path)?, &config);
         let inner = description.to_string().parse().map_err(|error| anyhow!("{error}"));
         inner
             .and_then(|inner| Self::new(inner, &config))
@@ -85,17 +87,6 @@ impl Tokenizer {
             () => Spaces::Unmarked,
         };
         Ok(Self { start_id: id(start)?, end_id: id(end)?, unknown_id, spaces, inner, commit: None })
-    }
-
-    /// Writes it so that Transformers loads it too.
-    pub fn save(&self, folder: &Path) -> Result<()> {
-        files::write(&folder.join(FILE), self.inner.to_string(false).map_err(|error| anyhow!(error))?)?;
-        let config = json!({
-            "tokenizer_class": "PreTrainedTokenizerFast",
-            "bos_token": self.inner.id_to_token(self.start_id),
-            "eos_token": self.inner.id_to_token(self.end_id),
-        });
-        files::write_json(&folder.join(CONFIG_FILE), &config)
     }
 
     /// Covers what decides a word's ids, and not how the file was written.
@@ -139,6 +130,10 @@ impl Tokenizer {
     pub fn first_words(&self, count: usize) -> Vec<String> {
         let ids = 0..self.vocabulary_size().min(count) as u32;
         ids.filter_map(|id| Some(self.inner.decode(&[id], true).ok()?.trim().to_owned())).collect()
+    }
+
+    pub fn decode(&self, ids: &[u32]) -> Result<String> {
+        self.inner.decode(ids, false).map_err(|error| anyhow!(error))
     }
 
     /// A token as the vocabulary spells it.

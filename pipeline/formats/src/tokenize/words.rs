@@ -49,7 +49,7 @@ mod tests {
         let counts = [("the", 9), ("The", 1), ("10 000", 2), ("<unk>", 3), ("<s>", 2), ("</s>", 1)];
         let folder = tempfile::tempdir().unwrap();
         let trained = Tokenizer::train_words(&counts.map(|(word, count)| (word.to_owned(), count)).into()).unwrap();
-        trained.save(folder.path()).unwrap();
+        trained.save(folder.path(), None).unwrap();
         for tokenizer in [trained, Tokenizer::in_folder(folder.path()).unwrap()] {
             let tokens = Encoder::new(&tokenizer).encode(&["The", "the", "<unk>", "10 000", "<s>", "</s>"]).unwrap();
             assert_eq!(tokens.ids, [5, 0, 1, 2, 3, 4, 0, 6]);

@@ -1,4 +1,4 @@
-//! Learning curves, scores as bars and against cost, and surprisal by region.
+//! Learning curves, and scores as bars and against cost.
 
 use espalier_formats::bootstrap::Interval;
 
@@ -110,30 +110,4 @@ pub fn against_cost(points: &[(&str, f64, Interval)], chance: Option<f64>) -> Op
             "Accuracy against the cost of scoring",
         ),
     )
-}
-
-/// Each line is a condition's mean surprisal in each region. `None` if there is nothing to draw.
-pub fn regions(names: &[&str], lines: &[Vec<Option<f64>>]) -> Option<Picture> {
-    const STEP: f64 = 34.0;
-    let values = || lines.iter().flatten().flatten().copied();
-    values().next()?;
-    let (mut svg, longest) = (Svg::default(), names.iter().map(|name| text_width(name)).fold(0.0, f64::max));
-    let (left, top, bottom) = (36f64.max(text_width(names[0]) / 2.0 - STEP / 2.0), 22.0, 170.0);
-    let (bits, x) =
-        (Axis::new(values().chain([0.0]), (bottom, top)), |region: usize| left + STEP * (region as f64 + 0.5));
-    let right = left + STEP * names.len() as f64;
-    bits.draw_upward(&mut svg, (left, right), "bits");
-    names.iter().enumerate().for_each(|(region, name)| svg.slanted_text((x(region), bottom + 8.0), name));
-    for (condition, line) in lines.iter().enumerate() {
-        // Conditions that begin alike would hide each other.
-        let aside = (condition as f64 - (lines.len() - 1) as f64 / 2.0) * 10.0 / lines.len() as f64;
-        let points: Vec<Point> = line
-            .iter()
-            .enumerate()
-            .filter_map(|(region, value)| Some((x(region) + aside, bits.at((*value)?))))
-            .collect();
-        svg.line(&points, "curve", colour(condition));
-        points.iter().for_each(|&point| svg.dot(point, colour(condition)));
-    }
-    Some(svg.finish((right + 8.0, bottom + 16.0 + 0.87 * longest), "Mean surprisal by region and condition"))
 }

@@ -1,20 +1,15 @@
-//! SVG, for the page and as files. `figure.css` gives the classes their look.
+//! The report's charts, for the page and as files.
 
 mod axis;
 mod charts;
-mod heat_map;
+mod lines;
 mod scale;
-mod svg;
-mod trees;
 
-pub use charts::{Panel, against_cost, bars, curves, regions};
-pub use heat_map::{heads, heat_map};
+pub use charts::{Panel, against_cost, bars, curves};
+use espalier_figures::svg;
+pub use espalier_figures::{Legend, Picture, heads, heat_map, tree};
+pub use lines::{Swept, regions, sweep};
 pub use scale::{Scaled, against_words};
-pub use svg::Picture;
-pub use trees::tree;
-
-/// Each label with its colour.
-pub type Legend = Vec<(String, &'static str)>;
 
 pub struct Figure {
     pub caption: String,

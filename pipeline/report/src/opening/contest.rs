@@ -29,7 +29,7 @@ pub struct Finding {
     pub rest: String,
 }
 
-fn compared(first: &Score, second: &Score) -> Option<Comparison> {
+pub fn compared(first: &Score, second: &Score) -> Option<Comparison> {
     let pair = Tally::on_shared_units(&[&first.tally, &second.tally])?;
     Comparison::new(&pair[0], Relation::Beats, &pair[1])
 }
@@ -43,7 +43,12 @@ fn outcome(Comparison { verdict, why, .. }: &Comparison) -> String {
     }
 }
 
-fn score_cell(Score { tally, note, .. }: &Score) -> Cell {
+pub fn difference_cell(comparison: Option<&Comparison>, kind: Kind) -> Cell {
+    comparison
+        .map_or(Cell::missing(), |own| Cell::interval_to(Some(own.difference), kind.decimals()).noting(outcome(own)))
+}
+
+pub fn score_cell(Score { tally, note, .. }: &Score) -> Cell {
     let errors = tally.search_errors.map(|share| format!("; {:.0}% search errors", 100.0 * share));
     let cell = match tally.kind {
         Kind::Perplexity => tally.spread_cell(),
@@ -61,15 +66,9 @@ fn differences<'a>(
     kind: Kind,
     pairs: impl Iterator<Item = (&'a Model, Option<&'a Model>)>,
 ) -> Column {
-    let cell = |(model, rival): (&Model, Option<&Model>)| {
-        let comparison = compared(model.score(measure)?, rival?.score(measure)?)?;
-        Some(Cell::interval_to(Some(comparison.difference), kind.decimals()).noting(outcome(&comparison)))
-    };
-    Column::new(
-        heading,
-        format!("{}, in {}", measure.title, kind.unit()),
-        pairs.map(|pair| cell(pair).unwrap_or(Cell::missing())),
-    )
+    let comparison = |(model, rival): (&Model, Option<&Model>)| compared(model.score(measure)?, rival?.score(measure)?);
+    let cells = pairs.map(|pair| difference_cell(comparison(pair).as_ref(), kind));
+    Column::new(heading, format!("{}, in {}", measure.title, kind.unit()), cells)
 }
 
 /// The hardware stands in the heading, unless it differs. `times` has one for each row.

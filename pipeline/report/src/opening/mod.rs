@@ -1,6 +1,6 @@
 //! The report's opening: what was compared, which model leads and how surely, and its scores against the words of training.
 
-mod contest;
+pub mod contest;
 pub mod models;
 pub mod scores_file;
 

@@ -11,7 +11,7 @@ use espalier_io::hash;
 use crate::{
     groups::{Experiment, group_by},
     items::{self, ItemResults},
-    leaderboards, reading_times, section, sentences,
+    leaderboards, section, sentences,
     tally::{Kind, Tally},
     tuning::{Tuning, is_for_tuning},
 };
@@ -133,7 +133,7 @@ fn accuracies(experiment: &Experiment, all: &[&ItemResults], tuning: &Tuning, is
     scores
 }
 
-fn perplexity(experiment: &Experiment, split: Split, is_for_tuning: bool) -> Option<Score> {
+pub fn perplexity(experiment: &Experiment, split: Split, is_for_tuning: bool) -> Option<Score> {
     let mut seeds = experiment.seeds(|folder| &folder.perplexities);
     seeds.retain(|(_, stored)| stored.basis.split == Some(split));
     let words = (experiment.first().run.dataset.words_hashes.get(&split), &seeds.first()?.1.result.vocabulary_hash);
@@ -158,7 +158,7 @@ fn perplexity(experiment: &Experiment, split: Split, is_for_tuning: bool) -> Opt
 fn gains(experiment: &Experiment) -> impl Iterator<Item = Score> {
     let alike = group_by(experiment.seeds(|folder| &folder.reading_times), |(_, stored)| &stored.basis.data_hash);
     alike.into_iter().filter_map(|alike| {
-        let title = format!("Reading times, {}", reading_times::described(&alike[0].1.result));
+        let title = format!("Reading times, {}", alike[0].1.result.described());
         let measure = Measure { title, of: hash::short(&alike[0].1.basis.data_hash).to_owned(), is_for_tuning: false };
         fullest(group_by(alike, |(_, stored)| &stored.basis.scoring).into_iter().filter_map(|seeds| {
             let way = &seeds[0].1.basis.scoring;
@@ -180,7 +180,8 @@ fn model(experiment: &Experiment, all: &[&ItemResults], tuning: &Tuning) -> Mode
     scores.extend(reported.or_else(|| perplexity(experiment, Split::Dev, false)).into_iter().chain(gains(experiment)));
     // The choice saw one seed.
     if let Some(&candidate) = among(&tuning.candidates) {
-        let alone = Experiment { runs: vec![candidate], name: String::new(), label: String::new() };
+        let alone =
+            Experiment { runs: vec![candidate], described: String::new(), name: String::new(), label: String::new() };
         let seen = perplexity(&alone, Split::Dev, true).into_iter().chain(accuracies(&alone, all, tuning, true));
         scores.extend(seen.filter(|score| score.measure.is_for_tuning));
     }
@@ -204,6 +205,7 @@ fn model(experiment: &Experiment, all: &[&ItemResults], tuning: &Tuning) -> Mode
     Model { corpus, words, name, family, standing, baseline: None, training, scores }
 }
 
+/// One for each experiment.
 pub fn all(experiments: &[&Experiment], tuning: &Tuning) -> Vec<Model> {
     let results = Vec::from_iter(experiments.iter().flat_map(|one| &one.runs).flat_map(|folder| &folder.verdicts));
     let mut models = Vec::from_iter(experiments.iter().map(|experiment| model(experiment, &results, tuning)));
@@ -216,7 +218,7 @@ pub fn all(experiments: &[&Experiment], tuning: &Tuning) -> Vec<Model> {
         let baselines = Vec::from_iter(alike.iter().copied().filter(|&at| models[at].family == Family::Baseline));
         if let [only] = baselines[..] {
             // It has seen no tree.
-            let trees = format!("{}, ", run(only).dataset.conversion.after(run(only).dataset.structure));
+            let trees = format!("{}, ", run(only).dataset.trees_title());
             models[only].name = models[only].name.trim_start_matches(&trees).to_owned();
         }
         for twins in group_by(&alike, |&&at| models[at].name.clone()).into_iter().filter(|twins| twins.len() > 1) {
@@ -239,6 +241,5 @@ pub fn all(experiments: &[&Experiment], tuning: &Tuning) -> Vec<Model> {
             }
         }
     }
-    models.retain(|model| !model.scores.is_empty());
     models
 }

@@ -46,7 +46,8 @@ impl Role {
         match self {
             Self::Baseline => settings.planting.is_some() && planting.is_none(),
             Self::Planted(structure) => {
-                planting.is_some_and(|own| own.distances == Distances::Tree) && dataset.structure == structure
+                let has_the_trees = dataset.structure == structure && dataset.own_distances.is_none();
+                planting.is_some_and(|own| own.distances == Distances::Tree) && has_the_trees
             }
             Self::Searched(model) | Self::Unsearched(model) => {
                 settings.model == model && dataset.structure == Structure::Constituency

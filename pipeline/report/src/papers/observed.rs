@@ -63,7 +63,7 @@ impl<'a> Observed<'a> {
                 .collect()
         } else {
             let mut seeds = experiment.seeds(|folder| &folder.verdicts);
-            seeds.retain(|(_, one)| one.ties.is_none() && suits(&one.basis.scoring));
+            seeds.retain(|(_, one)| one.ties.is_none() && !one.is_own_suite && suits(&one.basis.scoring));
             let ways = group_by(seeds, |(_, one)| one.way()).into_iter();
             ways.filter_map(|seeds| {
                 let (data_hash, scoring) = seeds[0].1.way();

@@ -121,7 +121,9 @@ pub fn refuse_unused(grid: Grid, given: &Given) -> Result<()> {
     );
     let is_unused = |name: &&str| {
         let is_of_the_study = grid != Grid::Scale && ["text", "words"].contains(name);
-        set_by_the_grid.contains(name) || *name == "no-search" || is_of_the_study || has(&of_others, name)
+        let is_of_a_sweep = grid != Grid::Sweep && ["distances-from", "edge-weights"].contains(name);
+        let is_of_one_run = ["no-search", "name"].contains(name);
+        set_by_the_grid.contains(name) || is_of_one_run || is_of_the_study || is_of_a_sweep || has(&of_others, name)
     };
     match given.flags.iter().map(|(name, _)| name.as_str()).find(is_unused) {
         Some(name) => {

@@ -4,6 +4,7 @@ mod learning;
 mod lexicon;
 mod marks;
 mod normal_form;
+mod patterns;
 mod quotes;
 #[cfg(test)]
 mod tests;

@@ -65,8 +65,8 @@ impl DependencyTree {
         order
     }
 
-    /// Over the start, the words and the end. The start and the end hang off the root word.
-    pub fn distances(&self) -> Option<Vec<u16>> {
+    /// The start and the end hang off the root word.
+    fn nodes(&self) -> distances::Nodes {
         let length = self.heads.len();
         let (mut parents, mut nodes) = (vec![0; length + 2], vec![0; length + 2]);
         for (node, (word, _)) in self.top_down().into_iter().enumerate() {
@@ -74,7 +74,19 @@ impl DependencyTree {
             parents[node] = nodes[self.heads[word]];
         }
         (nodes[0], nodes[length + 1]) = (length, length + 1);
-        distances::between(&parents, &nodes)
+        (parents, nodes)
+    }
+
+    /// Over the start, the words and the end.
+    pub fn distances(&self) -> Option<Vec<u16>> {
+        distances::in_edges(&self.nodes())
+    }
+
+    /// Likewise, where an arc is as long as its relation's weight. The root's is that of the start and the end.
+    pub fn weighted_distances(&self, weight: impl Fn(&str) -> f64) -> Vec<f32> {
+        let mut weights = Vec::from_iter(self.top_down().into_iter().map(|(word, _)| weight(&self.relations[word])));
+        weights.extend([weights[0]; 2]);
+        distances::weighted(&self.nodes(), &weights)
     }
 }
 
@@ -91,6 +103,16 @@ mod tests {
         // The dog chased cats
         let rows: [&[u16]; 5] = [&[3], &[2, 1], &[1, 2, 1], &[2, 3, 2, 1], &[2, 3, 2, 1, 2]];
         assert_eq!(tree(&[2, 3, 0, 3]).distances().unwrap(), rows.concat());
+    }
+
+    #[test]
+    fn weighted_distances_of_a_worked_example() {
+        let relations = ["det", "nsubj", "root", "obj"].map(str::to_owned).into();
+        let weight =
+            |relation: &str| [("det", 0.5), ("root", 3.0)].iter().find(|it| it.0 == relation).map_or(1.0, |it| it.1);
+        let rows: [&[f32]; 5] =
+            [&[4.5], &[4.0, 0.5], &[3.0, 1.5, 1.0], &[4.0, 2.5, 2.0, 1.0], &[6.0, 4.5, 4.0, 3.0, 4.0]];
+        assert_eq!(DependencyTree { relations, ..tree(&[2, 3, 0, 3]) }.weighted_distances(weight), rows.concat());
     }
 
     #[test]

@@ -77,8 +77,8 @@ impl PhraseTree {
         Self(items)
     }
 
-    /// Over the start, the words and the end. A new top node holds the start, the tree and the end.
-    pub fn distances(&self) -> Option<Vec<u16>> {
+    /// A new top node holds the start, the tree and the end.
+    fn nodes(&self) -> distances::Nodes {
         let (mut parents, mut positions, mut current) = (vec![0, 0, 0], vec![1], 0);
         for item in &self.0 {
             match item {
@@ -94,7 +94,22 @@ impl PhraseTree {
             }
         }
         positions.push(2);
-        distances::between(&parents, &positions)
+        (parents, positions)
+    }
+
+    /// Over the start, the words and the end.
+    pub fn distances(&self) -> Option<Vec<u16>> {
+        distances::in_edges(&self.nodes())
+    }
+
+    /// Likewise, where the edge above a node is as long as its label's weight. A word, the start and the end have no label.
+    pub fn weighted_distances(&self, weight: impl Fn(&str) -> f64) -> Vec<f32> {
+        let labels = self.0.iter().filter_map(|item| match item {
+            Item::Open(label) => Some(label.as_str()),
+            Item::Word(_) => Some(""),
+            Item::Close => None,
+        });
+        distances::weighted(&self.nodes(), &Vec::from_iter([""; 3].into_iter().chain(labels).map(weight)))
     }
 }
 
@@ -128,7 +143,10 @@ mod tests {
     #[test]
     fn distances_of_a_worked_example() {
         let rows: [&[u16]; 4] = [&[5], &[5, 4], &[3, 4, 4], &[2, 5, 5, 3]];
-        assert_eq!(tree("(S (NP (D the) (N dog)) barks)").distances().unwrap(), rows.concat());
+        let tree = tree("(S (NP (D the) (N dog)) barks)");
+        assert_eq!(tree.distances().unwrap(), rows.concat());
+        let rows: [&[f32]; 4] = [&[4.25], &[4.25, 4.0], &[3.0, 3.25, 3.25], &[2.0, 4.25, 4.25, 3.0]];
+        assert_eq!(tree.weighted_distances(|label| if label == "NP" { 0.25 } else { 1.0 }), rows.concat());
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt};
 use espalier_formats::{
     bootstrap::{self, Resampled},
     items::sets::Set,
-    run::{Accuracy, CHANCE_OF_A_PAIR, Chance, Pairs, Scoring, SyntaxGym},
+    run::{Accuracy, ByColumn, CHANCE_OF_A_PAIR, Chance, Level, Pairs, Scoring, SyntaxGym},
 };
 use serde::Serialize;
 
@@ -73,6 +73,23 @@ impl<M> Scored<M> {
         in_brackets([synthetic].into_iter().chain(self.scoring.notes(sampled, unknown_share).map(Some)))
     }
 
+    fn write_levels(&self, f: &mut fmt::Formatter<'_>, by_column: &ByColumn) -> fmt::Result {
+        let Some(Yardstick { chance, .. }) = self.of_all else { return Ok(()) };
+        for (column, levels) in by_column {
+            for (level, &Level { accuracy, items }) in levels {
+                let interval =
+                    bootstrap::accuracy([&Resampled::of_accuracy(level, accuracy, items)]).and_then(|own| own.ends);
+                writeln!(
+                    f,
+                    "  {:<37} {accuracy:5.1}  {}, {items} item(s)",
+                    format!("{column} {level}"),
+                    Yardstick { interval, chance }
+                )?;
+            }
+        }
+        Ok(())
+    }
+
     fn end_of_the_first_line(&self) -> String {
         self.of_all.as_ref().map(|yardstick| format!("; {yardstick}")).unwrap_or_default()
     }
@@ -90,7 +107,8 @@ impl Scored<Pairs> {
     }
 
     pub fn write(&self, f: &mut fmt::Formatter<'_>, synthetic: Option<String>) -> fmt::Result {
-        let Pairs { name, all: Accuracy { accuracy, pairs, ties }, phenomena, paradigms, unknown_share } = &self.result;
+        let Pairs { name, all: Accuracy { accuracy, pairs, ties }, phenomena, paradigms, unknown_share, by_column } =
+            &self.result;
         writeln!(
             f,
             "Pairs of {name}{}: {accuracy:.1}%, the mean of {} paradigm(s), with {ties} tie(s) in {pairs} pairs{}",
@@ -106,7 +124,7 @@ impl Scored<Pairs> {
                 writeln!(f, "  {heading:<10} {name:<width$} {accuracy:5.1}{ties}  {yardstick}")?;
             }
         }
-        Ok(())
+        self.write_levels(f, by_column)
     }
 }
 
@@ -115,24 +133,22 @@ impl Scored<SyntaxGym> {
     pub fn of_suites(result: SyntaxGym, scoring: Scoring, chance: &Chance, items: impl Fn(&str) -> usize) -> Self {
         let groups = Vec::from_iter(chance.suites.iter().filter_map(|(name, &chance)| {
             let resampled = Resampled::of_accuracy(name, *result.suites.get(name)?, items(name));
-            Some(Group {
-                name,
-                category: SyntaxGym::circuit_of(name),
-                counts: SyntaxGym::counts(name),
-                chance,
-                resampled,
-            })
+            Some(Group { name, category: result.circuit(name), counts: SyntaxGym::counts(name), chance, resampled })
         }));
         Self::new(result, scoring, ["circuit", "suite"], &groups)
     }
 
-    pub fn write(&self, f: &mut fmt::Formatter<'_>, synthetic: Option<String>) -> fmt::Result {
+    pub fn write(&self, f: &mut fmt::Formatter<'_>, own_title: Option<&str>, synthetic: Option<String>) -> fmt::Result {
+        let title = own_title.unwrap_or("SyntaxGym");
         let result @ SyntaxGym { scored_suites, .. } = &self.result;
         let (notes, end) =
             (self.notes(synthetic, result.sampled_items, result.unknown_share), self.end_of_the_first_line());
         match result.score {
-            Some(score) => writeln!(f, "SyntaxGym{notes}: {score:.1}%, the mean of {scored_suites} suites{end}")?,
-            None => writeln!(f, "SyntaxGym{notes}: no score, since none of these suites counts in it")?,
+            Some(score) if *scored_suites == 1 && own_title.is_some() => {
+                writeln!(f, "{title}{notes}: {score:.1}%{end}")?
+            }
+            Some(score) => writeln!(f, "{title}{notes}: {score:.1}%, the mean of {scored_suites} suites{end}")?,
+            None => writeln!(f, "{title}{notes}: no score, since none of these suites counts in it")?,
         }
         for (heading, accuracies) in [("circuit", &result.circuits), ("suite", &result.suites)] {
             for ((name, accuracy), yardstick) in accuracies.iter().zip(self.by[heading].values()) {
@@ -142,6 +158,6 @@ impl Scored<SyntaxGym> {
                 writeln!(f, "  {heading:<8} {name:<28} {accuracy:5.1}{further}  {yardstick}")?;
             }
         }
-        Ok(())
+        self.write_levels(f, &result.by_column)
     }
 }

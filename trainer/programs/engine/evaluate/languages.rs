@@ -15,7 +15,7 @@ fn of_suites(suites: &[Suite]) -> Vec<Option<String>> {
 }
 
 /// Gives the names of what it leaves out. Where either language is in doubt, it leaves out nothing.
-pub fn keep_own(language: &str, Targeted { suites, sets }: &mut Targeted, reader: &Reader) -> Vec<String> {
+pub fn keep_own(language: &str, Targeted { suites, sets, .. }: &mut Targeted, reader: &Reader) -> Vec<String> {
     let own = match language {
         "any" => None,
         "auto" => reader.language(),

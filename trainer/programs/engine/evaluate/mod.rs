@@ -12,7 +12,7 @@ use espalier_cli::{
 };
 use espalier_formats::{
     dataset::{Dataset, Split, SplitReader},
-    run::{Basis, Planting, Scoring},
+    run::{Attention, Basis, Measure, Pairs, Perplexity, Planting, Scoring, SyntaxGym, Versions},
 };
 use espalier_io::hash;
 use espalier_trainer::{
@@ -25,7 +25,7 @@ use espalier_trainer::{
     models::files::{Architecture, ModelFiles},
     torch::HardwareRequest,
 };
-use log::warn;
+use log::{info, warn};
 
 use crate::{context, proposals, stored};
 use accuracies::Scored;
@@ -102,6 +102,7 @@ pub fn run(flags: &EvaluateFlags, request: HardwareRequest) -> Result<()> {
         for &(split, reader) in &parts {
             let synthetic = files.run.as_ref().is_some_and(|run| run.dataset.synthetic);
             let mut summary = Summary {
+                model: flags.among_others.then(|| name.clone()),
                 synthetic,
                 commit: files.commit.clone(),
                 scoring: evaluation.scoring.clone(),
@@ -118,7 +119,13 @@ pub fn run(flags: &EvaluateFlags, request: HardwareRequest) -> Result<()> {
             console::print(
                 if flags.json { serde_json::to_string_pretty(&summary)? } else { summary.to_string() }.trim_end(),
             )?;
+            summary.saved.iter().for_each(|folder| info!("Saved in {}", folder.display()));
         }
+    }
+    if files.run.is_some() && flags.store.out.is_none() && !flags.check && request.group.rank() == 0 {
+        stored::update_card(name.as_ref());
+    } else if files.run.is_none() && flags.store.out.is_none() && flags.store.out_in.is_none() {
+        info!("Nothing was saved. --out-in outputs/models keeps each item's scores, for the report.");
     }
     Ok(())
 }
@@ -135,6 +142,16 @@ struct Evaluation<'a> {
 impl Evaluation<'_> {
     fn basis(&self, data_hash: &str, split: Option<Split>, scoring: Scoring) -> Result<Basis> {
         Ok(Basis { model_hash: self.model.files.hash()?, data_hash: data_hash.to_owned(), split, scoring })
+    }
+
+    /// Items that have a `title` become the current version of those that go by it.
+    fn note_saved<M: Measure>(&self, basis: &Basis, title: Option<&str>, summary: &mut Summary) -> Result<()> {
+        let Some(folder) = self.store.place::<M>(basis)? else { return Ok(()) };
+        if let Some(Err(error)) = title.map(|title| Versions::note(&folder, title, &basis.data_hash)) {
+            warn!("{error:#}. The report may show another version of these items.");
+        }
+        summary.saved.push(folder);
+        Ok(())
     }
 
     fn add_split(
@@ -169,6 +186,7 @@ impl Evaluation<'_> {
                 has_boundaries,
             )
         })?);
+        self.note_saved::<Perplexity>(&basis, None, summary)?;
 
         let treebank = treebank(dataset, split, files);
         let trees = treebank.as_ref().unwrap_or(dataset);
@@ -180,10 +198,12 @@ impl Evaluation<'_> {
         let basis = self.basis(&trees.manifest.hash, Some(split), scoring)?;
         let sentences = attention::Sentences { reader, labels, tokenizer: &files.tokenizer };
         let measure = || attention::measure(self.model, &planting, &sentences, &basis.scoring);
-        self.store.get_or_compute(&basis, measure).map(|attention| summary.attention = Some(attention))
+        summary.attention = Some(self.store.get_or_compute(&basis, measure)?);
+        self.note_saved::<Attention>(&basis, None, summary)
     }
 
-    fn add_targeted(&self, Targeted { suites, sets }: &Targeted, reader: &Reader, summary: &mut Summary) -> Result<()> {
+    fn add_targeted(&self, targeted: &Targeted, reader: &Reader, summary: &mut Summary) -> Result<()> {
+        let Targeted { suites, own_title, sets } = targeted;
         let of_text = |sample, scoring| Scoring { sample, split_words: reader.splits(), ..scoring };
         if !suites.is_empty() {
             let sample = self.sample.filter(|&size| syntaxgym::sample_leaves_out(suites, size));
@@ -191,17 +211,20 @@ impl Evaluation<'_> {
             let score = |texts: &[reader::Text]| reader.score(self.model, &basis.scoring, false, texts);
             let result =
                 self.store.of_text(suites)?.get_or_compute(&basis, || syntaxgym::measure(score, suites, sample))?;
+            self.note_saved::<SyntaxGym>(&basis, own_title.as_deref(), summary)?;
             summary.synthetic |= result.synthetic;
             let of_chance = Basis { scoring: Scoring::default(), ..basis.clone() };
             let chance = self.store.get_or_add(&of_chance, || chance::measure(suites))?;
             let items = |name: &str| syntaxgym::items_of(name, suites, sample);
             summary.syntaxgym = Some(Scored::of_suites(result, basis.scoring, &chance, items));
+            summary.own_title = own_title.clone().filter(|_| suites.iter().any(|suite| suite.is_table));
         }
         for set in sets {
             let sample = self.sample.filter(|&size| pairs::sample_leaves_out(set, size));
             let basis = self.basis(&hash::of_value(set)?, None, of_text(sample, self.scoring.of_whole_sentences()))?;
             let score = |texts: &[reader::Text]| reader.score(self.model, &basis.scoring, false, texts);
             let result = self.store.of_text(set)?.get_or_compute(&basis, || pairs::measure(score, set, sample))?;
+            self.note_saved::<Pairs>(&basis, Some(&result.title()), summary)?;
             summary.pairs.insert(set.name.clone(), Scored::of_pairs(result, basis.scoring, set));
         }
         Ok(())

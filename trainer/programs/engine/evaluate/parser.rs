@@ -19,7 +19,9 @@ use serde::Serialize;
 use crate::stored;
 
 #[derive(Serialize)]
-struct Summary {
+struct Summary<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    model: Option<&'a str>,
     split: Split,
     #[serde(flatten)]
     scores: ParserScores,
@@ -64,8 +66,16 @@ pub fn run(flags: &EvaluateFlags, name: &str, files: &ModelFiles, request: Hardw
             };
             Ok((parser::measure(parser, splitter, &dataset, split, basis.scoring.sample)?, Vec::new()))
         })?;
+        store.place::<ParserScores>(&basis)?.iter().for_each(|folder| log::info!("Saved in {}", folder.display()));
+        if flags.among_others && !flags.json {
+            console::print(format!("== {name}"))?;
+        }
         if flags.json {
-            console::print(serde_json::to_string_pretty(&Summary { split, scores })?)?;
+            console::print(serde_json::to_string_pretty(&Summary {
+                model: flags.among_others.then_some(name),
+                split,
+                scores,
+            })?)?;
             continue;
         }
         let notes = [
@@ -83,6 +93,9 @@ pub fn run(flags: &EvaluateFlags, name: &str, files: &ModelFiles, request: Hardw
             .from_raw_text
             .iter()
             .try_for_each(|raw| console::print(format!("{split}, from raw text: {}", listed(&raw.named(), 2))))?;
+    }
+    if flags.store.out.is_none() && !flags.check && request.group.rank() == 0 {
+        stored::update_card(name.as_ref());
     }
     Ok(())
 }

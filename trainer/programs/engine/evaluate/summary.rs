@@ -1,6 +1,6 @@
 //! What `evaluate` prints.
 
-use std::{collections::BTreeMap, fmt};
+use std::{collections::BTreeMap, fmt, path::PathBuf};
 
 use espalier_formats::{
     dataset::Split,
@@ -13,6 +13,9 @@ use super::accuracies::Scored;
 
 #[derive(Default, Serialize)]
 pub struct Summary {
+    /// Given where several are scored.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
     /// Whether the model or what it was measured on comes from the built-in grammar.
     pub synthetic: bool,
     /// Of a model from the hub.
@@ -35,6 +38,11 @@ pub struct Summary {
     /// Suites and sets of pairs in another language.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub skipped: Vec<String>,
+    /// That of the suites, unless they are in SyntaxGym's format.
+    #[serde(skip)]
+    pub own_title: Option<String>,
+    #[serde(skip)]
+    pub saved: Vec<PathBuf>,
 }
 
 pub fn in_brackets(notes: impl IntoIterator<Item = Option<String>>) -> String {
@@ -78,6 +86,7 @@ impl Summary {
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (split, synthetic) = (self.split.map_or("", Split::name), self.synthetic.then(|| "synthetic".to_owned()));
+        self.model.iter().try_for_each(|model| writeln!(f, "== {model}"))?;
         if !self.scoring.start_token {
             writeln!(f, "Scored with no start token.")?;
         }
@@ -126,7 +135,7 @@ impl fmt::Display for Summary {
             let notes = in_brackets([synthetic.clone(), self.attention_sample.map(sample_note)]);
             writeln!(f, "{split} attention loss{notes}: {attention_loss:.4} nats, {}", planting.reduce)?;
         }
-        self.syntaxgym.iter().try_for_each(|suites| suites.write(f, synthetic.clone()))?;
+        self.syntaxgym.iter().try_for_each(|suites| suites.write(f, self.own_title.as_deref(), synthetic.clone()))?;
         self.pairs.values().try_for_each(|set| set.write(f, synthetic.clone()))
     }
 }

@@ -26,6 +26,12 @@ use output::Rows;
 pub use portions::PortionScorer;
 pub use texts::{Span, Texts};
 
+pub fn ensure_input_for_all(file: Option<&Path>, request: &HardwareRequest) -> Result<()> {
+    let is_file = file.is_some_and(|file| file != "-");
+    ensure!(is_file || request.group.size() == 1, "several processes cannot share standard input. Give a FILE.");
+    Ok(())
+}
+
 /// How a model scores a user's text, which comes from `file` or standard input.
 pub fn scoring(
     name: &str,
@@ -34,8 +40,7 @@ pub fn scoring(
     file: Option<&Path>,
     request: &HardwareRequest,
 ) -> Result<Scoring> {
-    let is_file = file.is_some_and(|file| file != "-");
-    ensure!(is_file || request.group.size() == 1, "several processes cannot share standard input. Give a FILE.");
+    ensure_input_for_all(file, request)?;
     Ok(Scoring {
         precision: request.precision_of_scores(),
         ..search.scoring(name, files.architecture.kind(), files.usual_stop())?
@@ -74,17 +79,18 @@ pub fn run(flags: &SurprisalFlags, request: HardwareRequest) -> Result<()> {
     );
     let (model, reader) = (Model::new(&files, request), reader(name, &files, &flags.reading)?);
     let scorer = PortionScorer::new(&model, &reader, &scoring, flags.reading.corrected);
-    match &flags.table.column {
-        Some(column) => score_table(flags, column, scorer),
-        None => score_lines(flags, scorer),
-    }
+    let is_of_a_table = flags.table.column.is_some() || !flags.regions.is_empty();
+    if is_of_a_table { score_table(flags, scorer) } else { score_lines(flags, scorer) }
 }
 
 /// Only one portion is in memory at a time.
 fn score_lines(flags: &SurprisalFlags, mut scorer: PortionScorer) -> Result<()> {
     let (file, in_documents) = (flags.file.as_deref(), flags.reading.context == Extent::Document);
     if let Some(table) = file.filter(|file| ["csv", "tsv"].contains(&text::extension(file).as_str())) {
-        bail!("{} is a table. Name its column of text with --column.", table.display());
+        bail!(
+            "{} is a table. Name its column of text with --column, or those of its regions with --regions.",
+            table.display()
+        );
     }
     let mut lines = Lines::read(file, flags.reading.encoding, in_documents)?;
     let mut output = output::plan(&flags.output, None, file, scorer.scoring.precision)?.begin(scorer.rank())?;
@@ -99,14 +105,22 @@ fn score_lines(flags: &SurprisalFlags, mut scorer: PortionScorer) -> Result<()> 
 }
 
 /// The rows of a text may lie anywhere, so the table is held whole.
-fn score_table(flags: &SurprisalFlags, column: &str, mut scorer: PortionScorer) -> Result<()> {
+fn score_table(flags: &SurprisalFlags, mut scorer: PortionScorer) -> Result<()> {
     const ROWS_AT_A_TIME: usize = 10_000;
     let file = flags.file.as_deref();
     let table = Delimited::parse(&text::read(file, flags.reading.encoding)?, flags.table.quoted)?;
-    let texts = Texts::of_table(&table, column, &flags.table, flags.reading.context == Extent::Document)?;
+    let in_documents = flags.reading.context == Extent::Document;
+    let (texts, column, table) = match &flags.table.column {
+        Some(column) => (Texts::of_table(&table, column, &flags.table, in_documents)?, table.column(column)?, table),
+        None => {
+            ensure!(!in_documents, "with --regions each row is a sentence of its own. Leave out --context document.");
+            let table = table.by_region(&flags.regions)?;
+            (Texts::of_regions(&table, flags.regions.len()), table.header.len() - 1, table)
+        }
+    };
     let mut output = output::plan(&flags.output, Some(&table), file, scorer.scoring.precision)?.begin(scorer.rank())?;
     let scored = scorer.score_table(&texts, &table)?;
-    let (column, mut by_row) = (table.column(column)?, texts.by_span(&scored));
+    let mut by_row = texts.by_span(&scored);
     for rows in table.rows.chunks(ROWS_AT_A_TIME) {
         output.add(&Rows::of_table(rows, column, &mut by_row, flags.output.by_word))?;
     }

@@ -53,6 +53,17 @@ impl Texts {
         texts
     }
 
+    /// Every so many rows are one sentence's regions, whose text is in the last column.
+    pub fn of_regions(table: &Delimited, regions: usize) -> Self {
+        let mut texts = Self::default();
+        for rows in table.rows.chunks(regions) {
+            texts.begin_text();
+            let spans = texts.add(rows.iter().filter_map(|cells| cells.last()).map(|text| words(text)).collect());
+            texts.spans.extend(spans);
+        }
+        texts
+    }
+
     pub fn of_table(table: &Delimited, column: &str, flags: &TableFlags, in_documents: bool) -> Result<Self> {
         Self::of_rows(table, column, flags, in_documents, in_documents)
     }

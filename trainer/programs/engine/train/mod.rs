@@ -32,7 +32,7 @@ use espalier_trainer::{
 };
 use log::{info, warn};
 
-use crate::signals;
+use crate::{signals, stored};
 
 /// Of `--minutes`, which measuring the speed comes on top of.
 const TRIAL_SHARE: f64 = 0.05;
@@ -104,7 +104,7 @@ pub fn run(flags: &TrainFlags, request: HardwareRequest) -> Result<PathBuf> {
     let used =
         |dataset: &Dataset| path::absolute(&dataset.folder).map(|path| DatasetUsed::new(path, &dataset.manifest));
     let mut run = Run::new(settings, used(&dataset)?, execution, wording::typed().command.clone())?;
-    run.treebank = treebank.as_ref().map(used).transpose()?;
+    (run.name, run.treebank) = (flags.name.clone(), treebank.as_ref().map(used).transpose()?);
     let folder = flags
         .out
         .clone()
@@ -133,6 +133,10 @@ pub fn run(flags: &TrainFlags, request: HardwareRequest) -> Result<PathBuf> {
     if group.broadcast(|| Ok(claim.is_none()))? {
         let untraced = if flags.profile.is_some() { ", so there are no steps to trace" } else { "" };
         info!("The run {} is up to date{untraced}.", folder.display());
+        if let Some(name) = flags.name.as_ref().filter(|_| group.rank() == 0) {
+            Run::rename(&folder, name)?;
+            stored::update_card(&folder);
+        }
         if let Some(given) =
             run.treebank.filter(|given| Run::read(&folder).is_ok_and(|stored| stored.trees().hash != given.hash))
         {
@@ -169,13 +173,14 @@ pub fn run(flags: &TrainFlags, request: HardwareRequest) -> Result<PathBuf> {
     let finished = training::train(&architecture, start.as_ref(), &dataset, &run, &site)?;
     let steps = finished.steps;
     if let Some(claim) = claim {
-        tokenizer.save(&folder)?;
+        tokenizer.save(&folder, matches!(architecture, Architecture::Words(_)).then_some(&splitting))?;
         splitting.write(&folder)?;
         let earlier = start.map_or(Some(0), |start| start.longest_context());
         let longest_context = finished.longest_context.zip(earlier).map(|(own, earlier)| own.max(earlier));
         run.execution.micro_batch_tokens = hardware.micro_batch_limit.tokens();
         run.execution.cuda_graphs &= !GRAPHS.is_given_up();
         claim.finish(run, Finished { peak_gpu_bytes: hardware.peak_bytes(), longest_context, ..finished })?;
+        stored::update_card(&folder);
     }
     // What follows in a script must not start, if a signal came during the last save.
     if let Some(signal) = Stopped::asked(&signals::FIRST, group)? {

@@ -219,6 +219,13 @@ impl Stepper for RnngStepper {
         self.log_shares(queries, &self.common_tokens)
     }
 
+    /// `tokens` would sum over the vocabulary for each of them.
+    fn all_tokens(&self, state: &Self::State, count: usize) -> Download {
+        let Linear { weight, bias, .. } = &self.layers.vocabulary;
+        let logits = weight.mv(&self.store.borrow().hidden.get(stack::top(state).slot.row as i64)) + bias;
+        self.downloads.of_all(&logits.log_softmax(0, None).narrow(0, 0, count as i64))
+    }
+
     fn downloads(&self) -> &Downloads {
         &self.downloads
     }

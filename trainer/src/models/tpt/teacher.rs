@@ -1,6 +1,9 @@
 //! The attention that planting asks for.
 
-use std::borrow::Cow;
+use std::{
+    borrow::Cow,
+    ops::{RangeInclusive, Sub},
+};
 
 use anyhow::{Context, Result};
 use espalier_formats::{
@@ -8,7 +11,11 @@ use espalier_formats::{
     run::{Distances, Planting, Rows},
 };
 use espalier_syntax::tree::triangle_index;
-use rand::distr::{Distribution, weighted::WeightedIndex};
+use rand::{
+    Rng,
+    distr::{Distribution, weighted::WeightedIndex},
+    seq::SliceRandom,
+};
 
 use crate::data::{Counts, Purpose, Totals, random_stream};
 
@@ -32,6 +39,13 @@ enum Source {
         histogram: WeightedIndex<u64>,
         seed: u64,
     },
+}
+
+/// Like its tree, a sentence's random distances are the same in every epoch.
+fn stream_of(row: &Row, seed: u64) -> impl Rng + use<> {
+    let sentence =
+        row.tokens.ids.iter().fold(0u64, |sum, &id| sum.wrapping_mul(0x100_0000_01b3).wrapping_add(id.into()));
+    random_stream(seed, Purpose::RandomDistances, [sentence, 0])
 }
 
 impl Teacher {
@@ -89,34 +103,52 @@ impl Teacher {
         match &self.source {
             Source::Tree | Source::Frozen => Cow::Borrowed(&row.distances),
             Source::Sequential => (1..=row.tokens.word_count() as u16 + 1).flat_map(|i| (1..=i).rev()).collect(),
-            // Like its tree, a sentence's random distances are the same in every epoch.
             Source::Random { histogram, seed } => {
-                let sentence = row
-                    .tokens
-                    .ids
-                    .iter()
-                    .fold(0u64, |sum, &id| sum.wrapping_mul(0x100_0000_01b3).wrapping_add(id.into()));
-                let random = random_stream(*seed, Purpose::RandomDistances, [sentence, 0]);
-                histogram.sample_iter(random).take(row.distances.len()).map(|distance| distance as u16).collect()
+                let draws = histogram.sample_iter(stream_of(row, *seed));
+                draws.take(row.distances.len()).map(|distance| distance as u16).collect()
             }
         }
     }
 
+    /// Those of the user's, if it takes them. Their control is the same ones in a random order.
+    fn own_distances<'a>(&self, row: &'a Row) -> Option<Cow<'a, [f32]>> {
+        let mut own = Cow::Borrowed(&row.own_distances[..]);
+        match &self.source {
+            Source::Random { seed, .. } if !own.is_empty() => own.to_mut().shuffle(&mut stream_of(row, *seed)),
+            Source::Tree if !own.is_empty() => {}
+            _ => return None,
+        }
+        Some(own)
+    }
+
     /// Visits each counted row's probabilities, row after row, with their logarithms. A frozen model has ones.
     pub fn for_each_cell(&self, row: &Row, mut visit: impl FnMut(f64, f64)) {
-        let (distances, rows) = (self.distances(row), self.planting.rows.counted(row.tokens.word_count()));
-        if self.is_frozen() {
-            return (0..triangle_index(rows.count() + 1, 0)).for_each(|_| visit(1.0, 0.0));
+        let rows = self.planting.rows.counted(row.tokens.word_count());
+        let computed = |distance: f64| (-distance / self.planting.temperature).exp();
+        let usual = |distance: u16| {
+            self.decays.get(usize::from(distance)).copied().unwrap_or_else(|| computed(distance.into()))
+        };
+        match self.own_distances(row) {
+            _ if self.is_frozen() => (0..triangle_index(rows.count() + 1, 0)).for_each(|_| visit(1.0, 0.0)),
+            Some(own) => self.softmax(&own, rows, |distance| computed(distance.into()), visit),
+            None => self.softmax(&self.distances(row), rows, usual, visit),
         }
-        let logit = |distance: u16| -f64::from(distance) / self.planting.temperature;
-        let decay = |distance| self.decays.get(usize::from(distance)).copied().unwrap_or_else(|| logit(distance).exp());
+    }
+
+    fn softmax<D: Copy + PartialOrd + Sub<Output = D> + Into<f64>>(
+        &self,
+        distances: &[D],
+        rows: RangeInclusive<usize>,
+        decay: impl Fn(D) -> f64,
+        mut visit: impl FnMut(f64, f64),
+    ) {
         for i in rows.clone() {
             let to_next = &distances[triangle_index(i + 1, *rows.start())..=triangle_index(i + 1, i)];
             // Measured from the nearest position, since exp(-d) underflows on long sentences.
-            let nearest = to_next.iter().copied().min().unwrap_or(0);
-            let beyond_nearest = to_next.iter().map(|distance| distance - nearest);
-            let sum: f64 = beyond_nearest.clone().map(decay).sum();
-            let normalizer = sum.ln();
+            let nearest = to_next.iter().fold(to_next[0], |nearest, &own| if own < nearest { own } else { nearest });
+            let beyond_nearest = to_next.iter().map(|&distance| distance - nearest);
+            let sum: f64 = beyond_nearest.clone().map(&decay).sum();
+            let (normalizer, logit) = (sum.ln(), |distance: D| -distance.into() / self.planting.temperature);
             beyond_nearest.for_each(|distance| visit(decay(distance) / sum, logit(distance) - normalizer));
         }
     }

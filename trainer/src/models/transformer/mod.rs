@@ -3,6 +3,7 @@
 mod attention;
 mod backbone;
 mod cache;
+mod generation;
 
 use tch::{Device, Tensor};
 

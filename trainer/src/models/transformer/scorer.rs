@@ -7,11 +7,12 @@ use espalier_formats::tokenize::{Encoder, Tokenizer, Tokens};
 use tch::{Kind, Tensor};
 
 use super::{
-    Packed, Transformer, logits,
+    Packed, Transformer, generation, logits,
     prefixes::{self, Prefixes},
 };
 use crate::{
     models::Mode,
+    sampling::{Sample, Sampling},
     scorer::{SENTENCE_BREAK, Scored, ScoredWord, Scorer},
     torch::{indices, upload},
 };
@@ -173,6 +174,10 @@ impl Scorer for WordScorer<'_> {
             scored[*index] = Some(Scored { words: self.words(sentences, &predictions), parse: None });
         }
         Ok(scored)
+    }
+
+    fn generate(&self, sampling: &Sampling) -> Result<Option<Vec<Sample>>> {
+        generation::generate(self.model, self.tokenizer, sampling)
     }
 
     fn tokenizer(&self) -> &Tokenizer {

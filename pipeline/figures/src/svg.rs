@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use askama::filters::{Html, escape};
 use unicode_width::UnicodeWidthStr;
 
-use super::Legend;
+use super::{Legend, STYLE};
 
 pub type Point = (f64, f64);
 
@@ -61,6 +61,24 @@ pub struct Picture {
 }
 
 impl Picture {
+    /// Pictures side by side, each under its caption, in rows.
+    pub fn grid(rows: &[&[(String, Self)]], description: &'static str) -> Self {
+        const GAP: f64 = 14.0;
+        const CAPTION: f64 = 22.0;
+        let (mut svg, mut widest, mut top) = (Svg::default(), 0f64, 0.0);
+        for row in rows.iter().filter(|row| !row.is_empty()) {
+            let mut left = GAP / 2.0;
+            for (caption, Self { shapes, size, .. }) in *row {
+                svg.text((left, top + CAPTION / 2.0), "start word", caption);
+                svg.0 += &format!(r#"<g transform="translate({left:.1} {:.1})">{shapes}</g>"#, top + CAPTION);
+                left += size.0.max(text_width(caption)) + GAP;
+            }
+            widest = widest.max(left);
+            top += CAPTION + row.iter().map(|(_, picture)| picture.size.1).fold(0.0, f64::max) + GAP / 2.0;
+        }
+        svg.finish((widest, top), description)
+    }
+
     fn attributes(&self, (width, height): Point) -> String {
         let size = format!(r#"width="{width:.0}" height="{height:.0}" viewBox="0 0 {width:.0} {height:.0}""#);
         format!(r#"{size} role="img" aria-label="{}""#, self.description)
@@ -68,7 +86,6 @@ impl Picture {
 
     /// With its style, and the legend below it.
     pub fn file(&self, legend: &Legend) -> String {
-        const STYLE: &str = include_str!("../../templates/figure.css");
         let (mut key, (mut width, mut height)) = (Svg::default(), self.size);
         for (label, colour) in legend {
             key.rectangle((8.0, height + 2.0), (10.0, 10.0), colour, label);
