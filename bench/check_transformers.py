@@ -52,9 +52,13 @@ def card_agrees(trainer: Path, folder: Path) -> bool:
 
 def greedy_text_agrees(trainer: Path, model: Path) -> bool:
     tokenizer = PreTrainedTokenizerFast.from_pretrained(model)
-    prompt = [tokenizer.bos_token_id, *tokenizer.encode("The keys", add_special_tokens=False)]
-    ids = AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32).generate(
-        torch.tensor([prompt]), do_sample=False, max_new_tokens=12
+    start, end = tokenizer.convert_tokens_to_ids([tokenizer.bos_token or tokenizer.eos_token, tokenizer.eos_token])
+    prompt = [start, *tokenizer.encode("The keys", add_special_tokens=False)]
+    loaded = AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32)
+    # We never draw a start, or a row of the head that has no token.
+    unused = [*{start} - {end}, *range(len(tokenizer), loaded.config.vocab_size)]
+    ids = loaded.generate(
+        torch.tensor([prompt]), do_sample=False, max_new_tokens=12, suppress_tokens=unused, eos_token_id=end
     )
     theirs = tokenizer.decode(ids[0], skip_special_tokens=True)
     ours = run(trainer, "generate", model, "--prompt", "The keys", "--temperature", "0", "--max-tokens", "12")

@@ -105,8 +105,14 @@ fn unused_datasets<'a>(processed: &Path, inventory: &Inventory) -> Vec<Spare<'a>
 pub fn run(CleanFlags { remove }: &CleanFlags, data_folder: &Path, outputs: &Path) -> Result<()> {
     let inventory = Inventory::read(outputs)?;
     inventory.faults.iter().for_each(|fault| warn!("{fault}"));
+    let keeps_datasets = remove.is_none_or(|kind| kind == Kind::Checkpoints);
     ensure!(
-        inventory.faults.is_empty() || remove.is_none_or(|kind| kind == Kind::Checkpoints),
+        keeps_datasets || !inventory.models.is_empty(),
+        "{} has no run, so every dataset would count as unused, and none is removed. Give --outputs the folder above runs/.",
+        outputs.display()
+    );
+    ensure!(
+        keeps_datasets || inventory.faults.is_empty(),
         "a run that cannot be read may need one of the datasets, so none is removed. Mend it, or move it away."
     );
     let mut all = unused_datasets(&data_folder.join("processed"), &inventory);

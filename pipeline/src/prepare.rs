@@ -37,6 +37,10 @@ impl DataFolder {
     pub fn raw(&self) -> PathBuf {
         self.data_folder.join("raw")
     }
+
+    pub fn remembers_distances(&self) -> bool {
+        remembered(&self.data_folder).is_ok_and(|choices| choices.options.distances.file().is_some())
+    }
 }
 
 #[derive(Args)]
@@ -287,10 +291,10 @@ pub fn run(arguments: Arguments) -> Result<PathBuf> {
         remembered.options.conversion = Default::default();
     }
 
-    if let Some((source, _)) = given.options.distances.file().filter(|_| model.class() != ModelClass::Words) {
+    if let Some((source, _)) = given.options.distances.file().filter(|_| model != ModelKind::Tpt) {
         bail!("only tree planting reads distances, and {} has none. Leave out --{source}.", model.title());
     }
-    if model.class() != ModelClass::Words || structure == Structure::None {
+    if model != ModelKind::Tpt || structure == Structure::None {
         remembered.options.distances = Default::default();
     }
     if let Some((source, file)) = remembered.options.distances.file().filter(|_| !given.options.distances.is_given()) {

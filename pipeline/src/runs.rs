@@ -1,6 +1,6 @@
 //! The task `runs`: a line for each, with what tells it from the others.
 
-use std::path::Path;
+use std::{cmp::Reverse, path::Path};
 
 use anyhow::Result;
 use espalier_cli::console;
@@ -10,7 +10,8 @@ use log::{info, warn};
 
 use crate::text_table::table;
 
-const LEADING_COLUMNS: [&str; 3] = ["name", "begun (UTC)", "state"];
+const LEADING_COLUMNS: [&str; 4] = ["name", "begun (UTC)", "state", "settings that differ"];
+const MOST_MEASURES: usize = 5;
 const QUALIFIED: &str = "*";
 
 fn main_scores(listed: &Listed) -> impl Iterator<Item = &Headline> {
@@ -30,9 +31,9 @@ fn row(
         Some(score.rounded() + if score.scoring.remarks().is_empty() { " " } else { QUALIFIED })
     };
     let facts = run.iter().flat_map(|run| inventory.telling_facts(run)).map(|(name, value)| format!("{name}={value}"));
-    let mut cells = vec![name.clone().unwrap_or_default(), date, state];
+    let mut cells = vec![name.clone().unwrap_or_default(), date, state, Vec::from_iter(facts).join(" ")];
     cells.extend(measures.iter().map(|measure| score(measure).unwrap_or_default()));
-    cells.extend([Vec::from_iter(facts).join(" "), folder.display().to_string()]);
+    cells.push(folder.display().to_string());
     cells.into_iter().map(|cell| cell.replace(char::is_control, " ")).collect()
 }
 
@@ -45,12 +46,17 @@ pub fn list(outputs: &Path) -> Result<()> {
     }
     let (scores, mut measures) = (Vec::from_iter(inventory.models.iter().flat_map(main_scores)), Vec::new());
     scores.iter().for_each(|score| measures.extend(Some(&*score.measure).filter(|own| !measures.contains(own))));
-    let header = LEADING_COLUMNS.iter().chain(&measures).chain(&["settings that differ", "folder"]);
+    measures.sort_by_key(|measure| Reverse(scores.iter().filter(|score| score.measure == *measure).count()));
+    let left_out = measures.split_off(measures.len().min(MOST_MEASURES));
+    let header = LEADING_COLUMNS.iter().chain(&measures).chain(&["folder"]);
     let mut rows = vec![Vec::from_iter(header.map(|heading| heading.replace(char::is_control, " ")))];
     rows.extend(inventory.models.iter().map(|listed| row(listed, &measures, &inventory)));
     console::print(
         table(&rows, |column| (0..measures.len()).any(|at| column == LEADING_COLUMNS.len() + at)).trim_end(),
     )?;
+    if !left_out.is_empty() {
+        info!("`make export` also has: {}.", left_out.join("; "));
+    }
     if scores.iter().any(|score| !score.scoring.remarks().is_empty()) {
         info!("{QUALIFIED} marks a score of a sample, a search or the like, which `make export` spells out.");
     }

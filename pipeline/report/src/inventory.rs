@@ -108,8 +108,18 @@ impl Inventory {
 
     /// The facts in which a run differs from some other. A kind of model, a preset or a structure brings its usual settings with it.
     pub fn telling_facts(&self, run: &Run) -> Vec<(&'static str, String)> {
-        const OF_ANY_RUN: [&str; 9] =
-            ["model", "corpus", "structure", "distances-from", "edge-weights", "tokenizer", "preset", "init", "seed"];
+        const OF_ANY_RUN: [&str; 10] = [
+            "model",
+            "corpus",
+            "structure",
+            "distances-from",
+            "edge-weights",
+            "distances-hash",
+            "tokenizer",
+            "preset",
+            "init",
+            "seed",
+        ];
         let others = Vec::from_iter(
             self.models.iter().filter_map(|listed| Some((listed.run.as_ref()?, listed.run.as_ref()?.facts()))),
         );

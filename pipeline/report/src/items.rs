@@ -135,7 +135,11 @@ fn suites(stored: Stored<SyntaxGym>, chances: &[Stored<Chance>]) -> Result<ItemR
             else {
                 continue;
             };
-            regions.names.entry(region).or_insert_with(|| names.get(row).unwrap_or(&"").to_string());
+            // Conditions may have different regions in one place.
+            let (all, own) = (regions.names.entry(region).or_default(), *names.get(row).unwrap_or(&""));
+            if !format!("/{all}/").contains(&format!("/{own}/")) && !own.is_empty() {
+                *all = if all.is_empty() { own.to_owned() } else { format!("{all}/{own}") };
+            }
             regions.bits.entry(conditions[row].to_owned()).or_default().entry(region).or_default().push((item, bits));
         }
         Ok(())
@@ -145,7 +149,8 @@ fn suites(stored: Stored<SyntaxGym>, chances: &[Stored<Chance>]) -> Result<ItemR
     Ok(ItemResults { basis, title, is_own_suite, by_column, notes, cost, score, ties: None, groups })
 }
 
-fn pairs(Stored { folder, basis, result, cost, .. }: Stored<Pairs>) -> Result<ItemResults> {
+fn pairs(stored: Stored<Pairs>) -> Result<ItemResults> {
+    let (title, Stored { folder, basis, result, cost, .. }) = (stored.title(), stored);
     let mut groups = BTreeMap::<String, Group>::new();
     reading(folder.join(PAIRS_FILE), |file| {
         let pairs = table(file)?;
@@ -178,7 +183,7 @@ fn pairs(Stored { folder, basis, result, cost, .. }: Stored<Pairs>) -> Result<It
         .join("; ");
     Ok(ItemResults {
         basis,
-        title: result.title(),
+        title,
         is_own_suite: false,
         by_column: result.by_column,
         notes,
@@ -207,7 +212,7 @@ pub fn current(
         !is_outdated
     };
     suites.retain(|stored: &Stored<SyntaxGym>| is_current(stored.title(), &stored.basis));
-    pairs.retain(|stored: &Stored<Pairs>| is_current(stored.result.title(), &stored.basis));
+    pairs.retain(|stored: &Stored<Pairs>| is_current(stored.title(), &stored.basis));
     for title in outdated.difference(&kept) {
         remarks
             .add(format!("has scores only on an earlier version of “{title}”, which are left out. Evaluate it again."));

@@ -19,6 +19,9 @@ use crate::{
 
 pub const WALL_CLOCK: &str = "Costs are wall-clock times, so they compare only on the same, otherwise idle, hardware.";
 
+/// A user's own suite has few plots, so each has room for more models.
+const MOST_DRAWN_OF_OWN: usize = 9;
+
 /// An experiment or a pretrained model.
 pub struct Entry<'a> {
     pub label: String,
@@ -206,10 +209,11 @@ impl Leaderboard {
             }
         };
         let models = Vec::from_iter(standings.iter().map(|own| Seeds { label: own.label, results: &own.seeds }));
-        let mut drawn = Vec::from_iter(0..standings.len());
+        // Pretrained models come last, and win ties.
+        let mut drawn = Vec::from_iter((0..standings.len()).rev());
         let score = |at: usize| standings[at].interval(None).map_or(0.0, |own| own.mean);
         drawn.sort_by(|&a, &b| score(b).total_cmp(&score(a)));
-        drawn.truncate(most_drawn);
+        drawn.truncate(if example.is_own_suite { most_drawn.max(MOST_DRAWN_OF_OWN) } else { most_drawn });
         drawn.sort();
         let drawn = Vec::from_iter(drawn.into_iter().map(|at| &models[at]));
         let plotted = example.groups.iter().flat_map(|(suite, group)| Items::all(suite, group, &example.by_column));
@@ -217,7 +221,11 @@ impl Leaderboard {
         Self {
             group,
             table: Table { title: format!("{title}: Accuracy"), labels: labels(), columns },
-            figures: costs.into_iter().chain([bars]).collect(),
+            figures: costs
+                .into_iter()
+                .chain([bars])
+                .filter(|_| !example.is_own_suite || example.groups.len() > 1)
+                .collect(),
             by_group: Table {
                 title: format!("{title}: By {group}"),
                 labels: labels(),

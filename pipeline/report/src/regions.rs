@@ -80,11 +80,10 @@ impl<'a> Items<'a> {
             if is_twice { format!("{} ({})", model.label, model.results[0].notes) } else { model.label.to_owned() }
         };
         let panels = Vec::from_iter(models.iter().map(caption).zip(pictures));
-        let picture =
-            Picture::grid(&Vec::from_iter(panels.chunks(MODELS_ACROSS)), "Mean surprisal by region and condition");
+        let across = panels.len().div_ceil(panels.len().div_ceil(MODELS_ACROSS).max(1)).max(1);
+        let picture = Picture::grid(&Vec::from_iter(panels.chunks(across)), "Mean surprisal by region and condition");
         let level = String::from_iter(self.level.map(|(column, level)| format!(", {column} {level}")));
-        let figure =
-            Figure::new(format!("{}{level}", self.suite), "mean surprisal, with 95% intervals over items", picture);
+        let figure = Figure::new(format!("{}{level}", self.suite), "mean surprisal", picture);
         Figure { legend: figures::legend(conditions.keys().cloned()), ..figure }
     }
 

@@ -30,16 +30,22 @@ impl EdgeWeights {
     pub fn read(path: &Path) -> Result<Self> {
         let table = Delimited::parse(&text::read(Some(path), Encoding::default())?, None)?;
         let name = table.name.clone();
-        ensure!(table.header.len() == 2, "{name} needs two columns, as CSV or TSV: a label, and its weight.");
-        // The header may be left out.
-        let first = number(&table.header[1]).map(|_| (name.clone(), &table.header));
+        let headed = |heading: &str| table.header.iter().position(|own| own.trim().eq_ignore_ascii_case(heading));
+        let (of_label, of_weight) =
+            (headed("label").zip(headed("weight")).or((table.header.len() == 2).then_some((0, 1))))
+                .with_context(|| format!("{name} needs two columns, as CSV or TSV. Head them label and weight."))?;
+        // The header may be left out, and a mistyped weight must not pass for it.
+        let heading = &table.header[of_weight];
+        let is_headed = heading.contains(char::is_alphabetic) && !heading.contains(char::is_numeric);
+        let first = (!is_headed).then(|| (format!("{name}, its first row"), &table.header));
         let mut weights = BTreeMap::new();
         for (place, cells) in first.into_iter().chain(table.filled_rows().map(|(row, cells)| (table.place(row), cells)))
         {
             let (label, weight) =
-                (cells[0].trim(), number(&cells[1]).filter(|weight| (0.0..=HEAVIEST).contains(weight)));
-            let weight = weight
-                .with_context(|| format!("{place}: the weight is {:?}. Give a number from 0 to 1e9.", cells[1]))?;
+                (cells[of_label].trim(), number(&cells[of_weight]).filter(|weight| (0.0..=HEAVIEST).contains(weight)));
+            let weight = weight.with_context(|| {
+                format!("{place}: the weight is {:?}. Give a number from 0 to 1e9.", cells[of_weight])
+            })?;
             let is_new = weights.insert(label.to_owned(), (weight, AtomicBool::new(false))).is_none();
             ensure!(
                 is_new && !label.is_empty(),

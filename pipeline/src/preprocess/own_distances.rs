@@ -10,6 +10,7 @@ use espalier_formats::{
 };
 use espalier_io::hash;
 use espalier_syntax::tree::Structure;
+use log::warn;
 use serde::{Deserialize, Serialize};
 
 use super::edge_weights::EdgeWeights;
@@ -20,7 +21,7 @@ const NONE: &str = "none";
 #[derive(Args, Clone, Default, Serialize, Deserialize)]
 pub struct DistanceFlags {
     /// Plant these in place of the tree's distances: Parquet or JSON Lines, with each sentence's words and a matrix of distances
-    #[arg(long, value_name = "FILE", conflicts_with = "edge_weights")]
+    #[arg(long, value_name = "FILE")]
     distances_from: Option<PathBuf>,
     /// A table with a weight for each relation or phrase label, which is then the length of its edge
     #[arg(long, value_name = "FILE")]
@@ -50,6 +51,11 @@ impl DistanceFlags {
     pub fn described(&self, structure: Structure) -> Result<Option<OwnDistances>> {
         let Some((source, path)) = self.file() else { return Ok(None) };
         ensure!(
+            source == DistanceSource::EdgeWeights
+                || self.edge_weights.as_ref().is_none_or(|path| path == Path::new(NONE)),
+            "--distances-from cannot be used with --edge-weights. Leave one out."
+        );
+        ensure!(
             structure != Structure::None,
             "--{source} takes the place of a tree's distances, and there are no trees. Give a treebank, such as one from `make annotate`."
         );
@@ -63,7 +69,13 @@ impl DistanceFlags {
 
     pub fn read(&self) -> Result<Distances> {
         Ok(match self.file() {
-            Some((DistanceSource::DistancesFrom, path)) => Distances::Matrices(Matrices::read(path)?),
+            Some((DistanceSource::DistancesFrom, path)) => {
+                let matrices = Matrices::read(path)?;
+                if !matrices.have_words() {
+                    warn!("{} has no column words, so only the sizes of its matrices are checked.", path.display());
+                }
+                Distances::Matrices(matrices)
+            }
             Some((DistanceSource::EdgeWeights, path)) => Distances::Weighted(EdgeWeights::read(path)?),
             None => Distances::OfTheTree,
         })

@@ -27,20 +27,28 @@ fn right(suite: &Suite, item: &Item, draws: usize, random: &mut impl Rng) -> Res
         Vec::from_iter((0..words.len()).map(number))
     };
     let beginnings = Vec::from_iter(item.conditions.iter().map(&mut beginnings_of));
-    let is_right = |_| {
-        let bits = Vec::from_iter((0..numbers.len()).map(|_| random.random_range(0.0..MOST_BITS)));
+    let is_right = |bits: &[f64]| {
         let values = |(condition, own): (_, &Vec<usize>)| {
             suite.region_values(condition, &Vec::from_iter(own.iter().map(|&beginning| bits[beginning])))
         };
-        Ok(usize::from(suite.verdicts(item, &Vec::from_iter(item.conditions.iter().zip(&beginnings).map(values)))?[0]))
+        anyhow::Ok(usize::from(
+            suite.verdicts(item, &Vec::from_iter(item.conditions.iter().zip(&beginnings).map(values)))?[0],
+        ))
     };
-    (0..draws).map(is_right).sum()
+    // With each model's mirror image, a comparison of as many words on each side comes to exactly a half.
+    let of_both = |_| {
+        let bits = Vec::from_iter((0..numbers.len()).map(|_| random.random_range(0.0..MOST_BITS)));
+        Ok(is_right(&bits)? + is_right(&Vec::from_iter(bits.iter().map(|own| MOST_BITS - own)))?)
+    };
+    (0..draws / 2).map(of_both).sum()
 }
 
 pub fn measure(suites: &[Suite]) -> Result<Chance> {
     let of_suite = |suite: &Suite| {
-        let (draws, mut random) =
-            (VERDICTS_IN_A_SUITE.div_ceil(suite.items.len()), random_stream(0, Purpose::Chance, [0; 2]));
+        let (draws, mut random) = (
+            VERDICTS_IN_A_SUITE.div_ceil(suite.items.len()).next_multiple_of(2),
+            random_stream(0, Purpose::Chance, [0; 2]),
+        );
         let right = suite.items.iter().map(|item| right(suite, item, draws, &mut random)).sum::<Result<usize>>()?;
         Ok((suite.meta.name.clone(), 100.0 * right as f64 / (draws * suite.items.len()) as f64))
     };
@@ -70,7 +78,7 @@ mod tests {
             let suite = json!({"meta": {"name": "s"}, "predictions": [formula], "items": items});
             std::fs::write(file.path(), suite.to_string()).unwrap();
             let found = super::measure(&read_suites(file.path(), &Default::default()).unwrap()).unwrap().suites["s"];
-            assert!((found - expected).abs() < 1.5, "{formula}: {found}");
+            assert!((found - expected).abs() <= if expected == 50.0 { 0.0 } else { 1.5 }, "{formula}: {found}");
         }
     }
 }

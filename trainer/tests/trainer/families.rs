@@ -35,6 +35,16 @@ pub fn assert_transformers_surprisals(scratch: &Scratch, run: impl Fn(&str) -> O
 }
 
 #[test]
+fn each_goes_on_from_a_prompt() {
+    let scratch = with_families();
+    for family in FAMILIES {
+        let text =
+            scratch.run(&format!("trainer generate {family} --prompt The --temperature 0 --max-tokens 4")).ok().out;
+        assert!(text.split_once("The").is_some_and(|(_, rest)| !rest.trim().is_empty()), "{family}: {text}");
+    }
+}
+
+#[test]
 fn each_gives_transformers_surprisals() {
     let scratch = with_families();
     assert_transformers_surprisals(&scratch, |line| scratch.run(line));

@@ -127,6 +127,7 @@ fn what_does_not_fit_the_words_is_refused_with_its_line() {
         ("m.parquet", "PAR1", "as Parquet"),
         ("w.tsv", "label\tweight\ndep\tx", "w.tsv:3: the weight is \"x\""),
         ("w.tsv", "dep\t1\ndep\t2", "w.tsv:3: the label \"dep\""),
+        ("w.tsv", "dep\tO.25\nroot\t2", "its first row: the weight is \"O.25\""),
         ("w.tsv", "NP\t2", "no tree has any label of w.tsv: NP"),
     ] {
         scratch.write(file, format!("\n{text}\n"));

@@ -99,6 +99,7 @@ fn clean_removes_only_what_it_is_told_to_and_nothing_that_is_in_use() {
             && shown.err.contains("REMOVE=datasets"),
         "{shown:?}"
     );
+    make(&scratch, &["clean", "REMOVE=all", "OUTPUTS=ouputs"]).fails_with("ouputs has no run");
     scratch.write("outputs/runs/broken/run.json", "{");
     make(&scratch, &["clean", "REMOVE=all"]).fails_with("none is removed");
     fs::remove_dir_all(scratch.path("outputs/runs/broken")).unwrap();

@@ -16,7 +16,7 @@ use espalier_formats::{
 };
 use espalier_io::encoding::Encoding;
 use espalier_syntax::language;
-use log::info;
+use log::{info, warn};
 
 use super::{ContextFlags, HardwareFlags, RevisionFlag, SearchFlags, StoreFlags};
 use crate::{
@@ -158,6 +158,12 @@ pub struct Targeted {
     pub sets: Vec<Set>,
 }
 
+impl Targeted {
+    pub fn warn_of_doubts(&self) {
+        self.suites.iter().flat_map(|suite| &suite.doubts).for_each(|doubt| warn!("{doubt}"));
+    }
+}
+
 impl TargetedFlags {
     pub fn is_empty(&self) -> bool {
         self.syntaxgym.is_none() && self.pairs.is_empty()
@@ -189,8 +195,9 @@ impl TargetedFlags {
 
 impl SuitesFlags {
     pub fn list(self) -> Result<()> {
-        let Targeted { suites, sets, .. } =
-            TargetedFlags { syntaxgym: self.folder.or(self.targeted.syntaxgym), ..self.targeted }.read()?;
+        let targeted = TargetedFlags { syntaxgym: self.folder.or(self.targeted.syntaxgym), ..self.targeted }.read()?;
+        targeted.warn_of_doubts();
+        let Targeted { suites, sets, .. } = targeted;
         suites
             .iter()
             .try_for_each(|suite| console::print(format!("{}: {} items", suite.meta.name, suite.items.len())))?;

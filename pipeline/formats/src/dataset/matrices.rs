@@ -145,6 +145,10 @@ impl Matrices {
         Ok(Self { place, all, by_words, by_id })
     }
 
+    pub fn have_words(&self) -> bool {
+        !self.by_words.is_empty()
+    }
+
     fn find(&self, id: &str, words: &[String]) -> Result<&Matrix> {
         let of = |places: Option<&Vec<usize>>| Vec::from_iter(places.into_iter().flatten().map(|&at| &self.all[at]));
         let (mut found, named) = (of(self.by_words.get(words)), of(self.by_id.get(id)));

@@ -128,8 +128,12 @@ impl Delimited {
     /// From a column for each of the `regions` to a row for each. Those have the other columns, and last `REGION_COLUMNS`.
     pub fn by_region(&self, regions: &[String]) -> Result<Self> {
         let names = Vec::from_iter(regions.iter().map(|name| name.trim()));
-        let columns = names.iter().map(|name| self.column(name)).collect::<Result<Vec<_>>>()?;
-        if let Some(twice) = (1..names.len()).find(|&at| names[..at].contains(&names[at])) {
+        let in_any_case = |name: &str| {
+            let alike = self.header.iter().map(|own| own.trim()).find(|own| own.to_lowercase() == name.to_lowercase());
+            self.column(alike.filter(|_| self.find(name).is_none()).unwrap_or(name))
+        };
+        let columns = names.iter().map(|name| in_any_case(name)).collect::<Result<Vec<_>>>()?;
+        if let Some(twice) = (1..names.len()).find(|&at| columns[..at].contains(&columns[at])) {
             bail!("--regions names {} twice. Name each column once, in the sentence's order.", names[twice]);
         }
         let own_numbers = names.iter().map(|name| name.parse().ok()).collect::<Option<Vec<usize>>>();

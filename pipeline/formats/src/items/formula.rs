@@ -120,7 +120,7 @@ impl Formula {
         });
         ensure!(depths.all(|depth| depth <= MOST_NESTING), "its brackets are nested over {MOST_NESTING} deep");
         let term = test.parse(text).map_err(|error| {
-            marked(text, error.offset(), "it cannot be read from here on. Write a region as (verb;%ambiguous%).")
+            marked(text, error.offset(), "it cannot be read from here on. Write a region as (verb;%ambiguous%), with no operators but + - < > = & and |.")
         })?;
         Ok(Self { text: text.to_owned(), term })
     }

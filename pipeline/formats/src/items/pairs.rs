@@ -25,6 +25,10 @@ const SENTENCE_FIELDS: [[&str; 2]; 5] = [
     ["source_sentence", "target_sentence"],
 ];
 
+/// Each marks the JSON of a published set: BLiMP and those in its format, JBLiMP, TurBLiMP, MultiBLiMP and RuBLiMP.
+const PUBLISHED_FIELDS: [&str; 6] =
+    ["uid", "linguistics_term", "good_diacritic", "good_cue", "wrong_sen", "source_sentence"];
+
 const LABELS: [&str; 2] = ["paradigm", "phenomenon"];
 
 /// What a user has said of the files. `None` leaves it to the published sets' conventions.
@@ -33,7 +37,7 @@ pub struct PairFormat {
     pub bad_column: Option<String>,
     pub quoted: Option<bool>,
     pub encoding: Encoding,
-    /// Whether any file so far has had the columns that were named.
+    /// Whether any file, since this was last reset, has had the columns that were named.
     pub is_heeded: Cell<bool>,
 }
 
@@ -181,7 +185,7 @@ impl PairFormat {
             let phenomenon = named("linguistics_term").map(of_blimp).or(named("phenomenon")).unwrap_or(paradigm);
             let pair =
                 Pair::new(paradigm, phenomenon, [&good, &bad].map(|name| named(name).unwrap_or_default()), place)?;
-            let is_published = good != "good" && SENTENCE_FIELDS.iter().any(|fields| fields[0] == good);
+            let is_published = PUBLISHED_FIELDS.iter().any(|name| fields.contains_key(*name));
             let own = fields.iter().filter(|(name, _)| !is_published && ![&good, &bad].contains(name));
             let own = own.filter(|(name, value)| !LABELS.contains(&name.as_str()) && !value.is_null());
             let cell = |value: &Value| value.as_str().map_or(value.to_string(), str::to_owned);

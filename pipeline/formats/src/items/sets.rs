@@ -14,6 +14,9 @@ pub struct Set {
     pub name: String,
     /// Those of one paradigm are adjacent.
     pub pairs: Vec<Pair>,
+    /// Those that the user has named, which tell one file's several sets apart.
+    #[serde(skip)]
+    pub columns: Option<String>,
     #[serde(skip)]
     declared_language: Option<String>,
     #[serde(skip)]
@@ -42,6 +45,7 @@ impl Set {
         let folder = first_file.canonicalize()?.parent().map(stem).unwrap_or_default();
         Ok(Self {
             declared_language: folder.strip_suffix("_evalset").map(language::normalized),
+            columns: None,
             name,
             pairs,
             first_file,
@@ -102,6 +106,7 @@ fn find(place: &Path, depth: usize, format: &PairFormat) -> Result<Vec<Set>> {
 }
 
 pub fn read_sets(places: &[PathBuf], format: &PairFormat) -> Result<Vec<Set>> {
+    let named = Vec::from_iter([&format.good_column, &format.bad_column].into_iter().flatten().map(String::as_str));
     let mut sets = Vec::new();
     for place in places {
         let found = if place.is_file() {
@@ -115,11 +120,11 @@ pub fn read_sets(places: &[PathBuf], format: &PairFormat) -> Result<Vec<Set>> {
             "{} holds no minimal pairs. Give the folder that has the files of a published set such as BLiMP, which in a cloned repository is a subfolder. Or give a .csv or .tsv with the columns good and bad.",
             place.display()
         );
-        sets.extend(found);
+        let columns = (format.is_heeded.take() && !named.is_empty()).then(|| named.join(" against "));
+        sets.extend(found.into_iter().map(|set| Set { columns: columns.clone(), ..set }));
     }
-    let named = Vec::from_iter([&format.good_column, &format.bad_column].into_iter().flatten().map(String::as_str));
     ensure!(
-        sets.is_empty() || named.is_empty() || format.is_heeded.get(),
+        sets.is_empty() || named.is_empty() || sets.iter().any(|set| set.columns.is_some()),
         "no file of pairs has the column {}. Correct --good-column and --bad-column, or leave them out.",
         named.join(" with ")
     );

@@ -1,6 +1,9 @@
 //! A test suite in SyntaxGym's JSON format.
 
-use std::collections::HashSet;
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, HashSet},
+};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Deserializer, Serialize, de::Error};
@@ -28,6 +31,9 @@ pub struct Suite {
     region_names: Value,
     #[serde(skip)]
     pub is_table: bool,
+    /// A sentence on each thing in its table that may be a slip.
+    #[serde(skip)]
+    pub doubts: Vec<String>,
     #[serde(skip)]
     formulas: Vec<Formula>,
 }
@@ -111,6 +117,9 @@ pub struct Condition {
 pub struct Region {
     pub region_number: usize,
     pub content: String,
+    /// Given where a table's conditions have different regions at this number.
+    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
     /// Those that are not its item's.
     #[serde(skip_deserializing, skip_serializing_if = "OwnColumns::is_empty")]
     pub own: OwnColumns,
@@ -175,10 +184,10 @@ pub(super) fn repeated<T: std::hash::Hash + Eq + Copy>(mut values: impl Iterator
 
 impl Suite {
     /// `region_names` go by the regions' numbers.
-    pub(super) fn of_a_table(name: String, items: Vec<Item>, region_names: Value) -> Self {
+    pub(super) fn of_a_table(name: String, items: Vec<Item>, region_names: Value, doubts: Vec<String>) -> Self {
         let meta = Meta { name, metric: Metric::Sum, language: None, synthetic: false };
         let (predictions, formulas, region_meta) = (Vec::new(), Vec::new(), region_names.clone());
-        Self { meta, predictions, items, region_meta, region_names, is_table: true, formulas }
+        Self { meta, predictions, items, region_meta, region_names, is_table: true, doubts, formulas }
     }
 
     /// Judges every item on made-up surprisals, so that a fault shows before the model is run. Any `predictions` replace its own.
@@ -226,11 +235,41 @@ impl Suite {
             let made_up = |condition: &Condition| self.region_values(condition, &vec![0.0; condition.words().len()]);
             self.verdicts(item, &conditions.iter().map(made_up).collect::<Vec<_>>())?;
         }
+        if self.is_table {
+            self.doubts.extend(self.doubts_about_empty_regions()?);
+        }
         Ok(())
     }
 
-    pub fn region_name(&self, region: &Region) -> &str {
-        self.region_meta[region.region_number.to_string()].as_str().unwrap_or_default()
+    /// Those that a prediction names, and that only some items fill.
+    fn doubts_about_empty_regions(&self) -> Result<Vec<String>> {
+        let empty_in = RefCell::new(BTreeMap::<_, HashSet<usize>>::new());
+        for (at, item) in self.items.iter().enumerate() {
+            let look = |wanted: &RegionName, name: &str| {
+                for condition in item.conditions.iter().filter(|condition| condition.condition_name == name) {
+                    let region = self.place_of(wanted, condition)?.map(|place| &condition.regions[place]);
+                    if let Some(region) = region.filter(|region| region.content.is_empty()) {
+                        let own = Some(self.region_name(region).to_owned()).filter(|own| !own.is_empty());
+                        let key = (own.unwrap_or(region.region_number.to_string()), name.to_owned());
+                        empty_in.borrow_mut().entry(key).or_default().insert(at);
+                    }
+                }
+                Ok(0.0)
+            };
+            self.formulas.iter().try_for_each(|formula| formula.holds(&look).map(drop))?;
+        }
+        let doubt = |((region, condition), items): ((String, String), HashSet<usize>)| {
+            let first = &self.items[*items.iter().min().filter(|_| items.len() < self.items.len())?];
+            let (item, suite) = (first.name(), &self.meta.name);
+            Some(format!(
+                "item {item} of {suite}: the region {region} is empty in {condition}, so it counts as 0 bits."
+            ))
+        };
+        Ok(empty_in.into_inner().into_iter().filter_map(doubt).collect())
+    }
+
+    pub fn region_name<'a>(&'a self, region: &'a Region) -> &'a str {
+        region.name.as_deref().or(self.region_meta[region.region_number.to_string()].as_str()).unwrap_or_default()
     }
 
     /// From the surprisals of a condition's words.

@@ -15,6 +15,13 @@ use super::{
 };
 use crate::run::SyntaxGym;
 
+/// The names of Hu et al.'s suites.
+const PUBLISHED: &str = "center_embed center_embed_mod cleft cleft_modifier fgd-embed3 fgd-embed4 fgd_hierarchy fgd_object \
+    fgd_pp fgd_subject mvrr mvrr_mod nn-nv-rpl npi_orc_any npi_orc_ever npi_src_any npi_src_ever \
+    npz_ambig npz_ambig_mod npz_obj npz_obj_mod number_orc number_prep number_src reflexive_orc_fem \
+    reflexive_orc_masc reflexive_prep_fem reflexive_prep_masc reflexive_src_fem reflexive_src_masc \
+    subordination subordination_orc-orc subordination_pp-pp subordination_src-src";
+
 /// What a user has said of the files.
 #[derive(Default)]
 pub struct SuiteFormat {
@@ -76,7 +83,9 @@ pub fn read_suites(place: &Path, format: &SuiteFormat) -> Result<Vec<Suite>> {
 
 /// That of the suites at `place`, unless they are SyntaxGym's or the sample's.
 pub fn own_title(place: &Path, suites: &[Suite]) -> Result<Option<String>> {
-    let is_published = |suite: &&Suite| suite.meta.synthetic || suite.circuit().is_some();
+    let is_published = |suite: &&Suite| {
+        suite.meta.synthetic || !suite.is_table && PUBLISHED.split(' ').any(|name| name == suite.meta.name)
+    };
     Ok(match suites {
         [only] => Some(SyntaxGym::title_of_one(&only.meta.name, only.meta.synthetic)),
         _ if 2 * suites.iter().filter(is_published).count() > suites.len() => None,

@@ -32,12 +32,11 @@ struct Columns {
 
 impl Columns {
     /// Each has its name here, or that of SyntaxGym's JSON.
-    fn of(table: &Delimited) -> Result<Self> {
+    fn of(table: &Delimited, header: &str) -> Result<Self> {
         let all = |names: &[&str]| -> Result<Vec<usize>> {
             names.iter().filter(|name| table.find(name).is_some()).map(|name| table.column(name)).collect()
         };
         let first = |names: &[&str], advice: &str| {
-            let header = table.header.join(", ");
             let lacking = || format!("{} has no column {}, only: {header}. {advice}", table.name, names[0]);
             all(names)?.first().copied().with_context(lacking)
         };
@@ -126,16 +125,50 @@ fn ensure_each_region_once(table: &Delimited, sentence: &[&Cell]) -> Result<()> 
     }
 }
 
+/// A misspelt region would leave the right one empty, at 0 bits.
+fn ensure_usual_regions(table: &Delimited, sentences: &[Vec<&Cell>]) -> Result<()> {
+    let (mut in_condition, mut having) = (BTreeMap::<_, usize>::new(), BTreeMap::<_, usize>::new());
+    for sentence in sentences {
+        *in_condition.entry(sentence[0].condition).or_default() += 1;
+        sentence.iter().for_each(|cell| *having.entry((cell.condition, cell.region)).or_default() += 1);
+    }
+    having.retain(|(condition, _), count| 2 * *count >= in_condition[condition]);
+    for sentence in sentences {
+        let Cell { row, item, condition, .. } = sentence[0];
+        let own = Vec::from_iter(sentence.iter().map(|cell| cell.region));
+        if let Some((_, region)) = having.keys().find(|(of, region)| of == condition && !own.contains(region)) {
+            bail!(
+                "{}: item {item} has no region {region} in the condition {condition}, as other items do, only: {}. Correct the name, or add a row, which may have no text.",
+                table.place(*row),
+                own.join(", ")
+            );
+        }
+    }
+    Ok(())
+}
+
+/// A column that varies within a few items alone is mostly mistyped there.
+fn doubt_about(table: &Delimited, items: &[Vec<&Cell>], column: &String) -> Option<String> {
+    let odd = |item: &Vec<&Cell>| {
+        item.iter().find(|cell| cell.own.get(column) != item[0].own.get(column)).map(|cell| cell.row)
+    };
+    let rows = Vec::from_iter(items.iter().filter_map(odd));
+    let place = table.place(*rows.first().filter(|_| 2 * rows.len() < items.len())?);
+    Some(format!("{place}: {column} differs from the item's first row, so it does not group the items."))
+}
+
 /// `regions` are the columns of a table that has a row for each sentence.
 pub fn read(name: String, table: Delimited, regions: &[String]) -> Result<Suite> {
+    let header = table.header.join(", ");
     let mut table = if regions.is_empty() { table } else { table.by_region(regions)? };
     table.header.iter_mut().for_each(|heading| *heading = heading.to_lowercase());
-    let columns = Columns::of(&table)?;
+    let columns = Columns::of(&table, &header)?;
     let cells = cells(&table, &columns)?;
     let items = grouped(&cells, |cell| cell.item);
     let sentences_of = |item: &Vec<_>| grouped(item.iter().copied(), |cell| cell.condition);
     let sentences = Vec::from_iter(items.iter().flat_map(sentences_of));
     sentences.iter().try_for_each(|sentence| ensure_each_region_once(&table, sentence))?;
+    ensure_usual_regions(&table, &sentences)?;
 
     let given_numbers = own_numbers(cells.iter().map(|cell| cell.region));
     ensure!(
@@ -145,14 +178,14 @@ pub fn read(name: String, table: Delimited, regions: &[String]) -> Result<Suite>
     );
     let name_column = columns.region_name.or(given_numbers.is_none().then_some(columns.region));
     let numbers = given_numbers.map_or_else(|| numbered_by_rows(&table, &sentences), Ok)?;
+    let name_of = |cell: &Cell| name_column.map(|at| table.rows[cell.row][at].trim()).filter(|name| !name.is_empty());
     let mut names = BTreeMap::<usize, BTreeSet<&str>>::new();
-    for cell in &cells {
-        names.entry(numbers[cell.region]).or_default().extend(name_column.map(|at| table.rows[cell.row][at].trim()));
-    }
+    cells.iter().for_each(|cell| names.entry(numbers[cell.region]).or_default().extend(name_of(cell)));
 
     let all_own = BTreeSet::from_iter(cells.iter().flat_map(|cell| cell.own.keys()));
     let is_of_items =
         |name: &&String| items.iter().all(|item| item.iter().all(|it| it.own.get(*name) == item[0].own.get(*name)));
+    let doubts = all_own.iter().filter_map(|column| doubt_about(&table, &items, column)).collect();
     let of_items = Vec::from_iter(all_own.into_iter().filter(is_of_items));
     let part = |cell: &Cell, is_items: bool| {
         OwnColumns::from_iter(cell.own.clone().into_iter().filter(|(name, _)| of_items.contains(&name) == is_items))
@@ -162,7 +195,8 @@ pub fn read(name: String, table: Delimited, regions: &[String]) -> Result<Suite>
         let region = |&region_number: &usize| {
             let cell = sentence.iter().find(|cell| numbers[cell.region] == region_number);
             let (content, own) = cell.map(|cell| (cell.text.to_owned(), part(cell, false))).unwrap_or_default();
-            Region { region_number, content, own }
+            let name = cell.filter(|_| names[&region_number].len() > 1).and_then(|cell| name_of(cell));
+            Region { region_number, content, name: name.map(str::to_owned), own }
         };
         Condition {
             condition_name: NormalForm::Nfc.of(sentence[0].condition),
@@ -177,10 +211,9 @@ pub fn read(name: String, table: Delimited, regions: &[String]) -> Result<Suite>
         Item { item_number: number.unwrap_or(place), conditions, own }
     };
     // Conditions may have different things in one place.
-    let joined = |(number, own): (&usize, &BTreeSet<&str>)| {
-        (number.to_string(), Vec::from_iter(own.iter().copied().filter(|name| !name.is_empty())).join("/"))
-    };
-    Ok(Suite::of_a_table(name, (1..).zip(&items).map(item).collect(), names.iter().map(joined).collect()))
+    let joined =
+        |(number, own): (&usize, &BTreeSet<&str>)| (number.to_string(), Vec::from_iter(own.iter().copied()).join("/"));
+    Ok(Suite::of_a_table(name, (1..).zip(&items).map(item).collect(), names.iter().map(joined).collect(), doubts))
 }
 
 #[cfg(test)]
@@ -213,6 +246,24 @@ mod tests {
     }
 
     #[test]
+    fn a_name_finds_its_region_wherever_a_condition_has_it() {
+        let text = "item,condition,region_number,region,text|1,a,1,noun,I|1,a,2,verb,am|1,b,1,verb,Am|1,b,2,noun,I";
+        let suite = suite(text, &[]).unwrap();
+        let holds = |values: [[f64; 2]; 2]| {
+            suite.verdicts(&suite.items[0], &values.map(|own| own.map(Some).to_vec())).unwrap()[0]
+        };
+        assert!(holds([[0.0, 2.0], [1.0, 3.0]]) && !holds([[3.0, 1.0], [2.0, 0.0]]));
+    }
+
+    #[test]
+    fn a_cell_that_is_unlike_the_others_is_doubted() {
+        let text = "Item,Condition,Kind,Noun,Verb|1,a,x,I,go|1,b,x,I,go|2,a,y,I,be|2,b,yy,I,be|3,a,x,I,do|3,b,x,I,";
+        let doubts = suite(text, &["noun", "verb"]).unwrap().doubts;
+        assert!(doubts.len() == 2 && doubts[0].starts_with("t:5: kind differs"), "{doubts:?}");
+        assert!(doubts[1].starts_with("item 3 of t: the region verb is empty in b"), "{doubts:?}");
+    }
+
+    #[test]
     fn what_could_be_misread_is_refused_with_its_line() {
         for (text, message) in [
             ("item,condition,noun,verb|1,a,Dogs,run", "--regions"),
@@ -227,6 +278,10 @@ mod tests {
                 "item x1, prediction 1: the item has no condition b",
             ),
             ("item,condition,region,text|1,a,Verb,run|1,b,Verb,run", "The regions are: Verb"),
+            (
+                "item,condition,region,text|1,a,verb,run|1,b,verb,run|2,a,verb,go|2,b,verb,go|3,a,verb,be|3,b,vreb,be",
+                "t:7: item 3 has no region verb in the condition b, as other items do, only: vreb",
+            ),
         ] {
             let error = format!("{:#}", suite(text, &[]).err().unwrap());
             assert!(error.contains(message), "{error}");

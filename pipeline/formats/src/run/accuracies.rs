@@ -113,6 +113,12 @@ impl Pairs {
     }
 }
 
+impl Stored<Pairs> {
+    pub fn title(&self) -> String {
+        versions::title_in(&self.folder).unwrap_or(self.result.title())
+    }
+}
+
 /// A pair has no number, so a hash of its sentences stands for it.
 pub fn key_of_a_pair(good: &str, bad: &str) -> String {
     hash::short(&hash::of_bytes(format!("{good}\t{bad}").as_bytes())).to_owned()

@@ -75,7 +75,13 @@ fn card(folder: &Path, run: &Run, model_hash: &str) -> Result<String> {
     text.extend(run.trees().parsed_by.iter().map(|parser| format!(" The trees are a parser's: {}.", verbatim(parser))));
 
     // A path on the author's machine means nothing to others.
-    let public = |value: String| if Path::new(&value).exists() { files::name_of(value.as_ref()) } else { value };
+    let public = |value: String| {
+        if Path::new(&value).is_absolute() || Path::new(&value).exists() {
+            files::name_of(value.as_ref())
+        } else {
+            value
+        }
+    };
     let facts = run.facts().into_iter().map(|(name, value)| vec![name.to_owned(), verbatim(&public(value))]);
     text += &format!("\n\n## Settings\n\n{}", table("setting | value", facts));
     let scores = Headline::all(folder, model_hash, Some(run), &Versions::around(folder));

@@ -23,7 +23,7 @@ impl Scoring {
     pub fn remarks(&self) -> String {
         let sample = self.sample.map(|size| format!("a sample of {size}"));
         let start = (!self.start_token).then(|| "no start token".to_owned());
-        let in_documents = self.context_tokens.map(|_| "in documents".to_owned());
+        let in_documents = self.context_tokens.map(|tokens| format!("in documents, {tokens} tokens at a time"));
         let search = Self { split_words: false, ..self.clone() }.notes(None, 0.0);
         Vec::from_iter(search.chain(in_documents).chain(sample).chain(start)).join("; ")
     }
@@ -72,9 +72,8 @@ impl Headline {
         }
         stored::<SyntaxGym>(folder, model_hash)
             .for_each(|one| add(one.title(), &one.basis, one.result.score, (1, true)));
-        for Stored { basis, result, .. } in stored::<Pairs>(folder, model_hash) {
-            add(result.title(), &basis, Some(result.all.accuracy), (1, true));
-        }
+        stored::<Pairs>(folder, model_hash)
+            .for_each(|one| add(one.title(), &one.basis, Some(one.result.all.accuracy), (1, true)));
         for Stored { basis, result, .. } in stored::<ReadingTimes>(folder, model_hash) {
             add(format!("Reading times, {}", result.described()), &basis, Some(result.gain), (4, false));
         }

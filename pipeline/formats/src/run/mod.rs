@@ -283,7 +283,9 @@ impl Run {
         let structure = dataset.conversion.after(dataset.structure);
         let mut facts =
             vec![("model", settings.model.to_string()), ("corpus", dataset.corpus.clone()), ("structure", structure)];
-        facts.extend(dataset.own_distances.iter().map(|own| (own.source.into(), own.name.clone())));
+        if let Some(OwnDistances { source, name, sha256 }) = &dataset.own_distances {
+            facts.extend([((*source).into(), name.clone()), ("distances-hash", hash::short(sha256).to_owned())]);
+        }
         facts.push(("tokenizer", dataset.tokenizer.clone()));
         facts.extend(dataset.train_size().map(|size| ("train-words", size.words.to_string())));
         [facts, settings.flags()].concat()

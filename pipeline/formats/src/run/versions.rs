@@ -59,17 +59,19 @@ impl Versions {
         self.0.get(title).is_some_and(|current| current.data_hash != data_hash)
     }
 
-    /// Makes the items of a stored result the current ones of this title, unless they are.
-    pub fn note(result_folder: &Path, title: &str, data_hash: &str) -> Result<()> {
+    /// Makes the items of a stored result the current ones of this title, unless they are. Says whether they replace others.
+    pub fn note(result_folder: &Path, title: &str, data_hash: &str) -> Result<bool> {
         let is_noted = title_in(result_folder).is_some_and(|own| own == title);
-        if is_noted && !Self::around(&result_folder.join("../..")).is_outdated(title, data_hash) {
-            return Ok(());
+        let replaces = Self::around(&result_folder.join("../..")).is_outdated(title, data_hash);
+        if is_noted && !replaces {
+            return Ok(false);
         }
         let (title, data_hash) = (title.to_owned(), data_hash.to_owned());
         let asked = humantime::format_rfc3339_nanos(SystemTime::now()).to_string();
         files::write_json(
             &result_folder.join(FILE),
             &Version { format_version: FORMAT_VERSION, title, data_hash, asked },
-        )
+        )?;
+        Ok(replaces)
     }
 }

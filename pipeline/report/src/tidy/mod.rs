@@ -12,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 use arrow_array::{ArrayRef, StringArray, cast::AsArray};
 use espalier_formats::{
     items::own_columns::PREFIX,
-    run::{Basis, Headline, ITEMS_FILE, PAIRS_FILE, Perplexity, REGIONS_FILE, key_of_a_pair},
+    run::{Basis, Headline, ITEMS_FILE, PAIRS_FILE, Perplexity, REGIONS_FILE, Scoring, key_of_a_pair},
 };
 use espalier_io::files::{self, StagedFolder};
 use log::warn;
@@ -77,11 +77,12 @@ fn of_a_run(listed: &Listed) -> Record {
 }
 
 fn of_a_score(listed: &Listed, Headline { measure, value, scoring, .. }: &Headline) -> Record {
-    [
-        identity(listed),
-        vec![text("measure", measure), text("scoring", scoring.remarks()), number("value", Some(*value))],
-    ]
-    .concat()
+    [scored_as(listed, measure, scoring), vec![number("value", Some(*value))]].concat()
+}
+
+fn scored_as(listed: &Listed, measure: &str, scoring: &Scoring) -> Record {
+    let split_words = number("split_words", Some(u8::from(scoring.split_words).into()));
+    [identity(listed), vec![text("measure", measure), text("scoring", scoring.remarks()), split_words]].concat()
 }
 
 /// A model's results on one set of suites or pairs.
@@ -96,12 +97,13 @@ fn scored(listed: &Listed, inventory: &Inventory) -> Result<Vec<Scored>> {
     results::<Perplexity>(&listed.folder, &listed.model_hash, &mut remarks)?;
     let (suites, pairs) = items::current(&listed.folder, &listed.model_hash, &inventory.versions, &mut remarks)?;
     remarks.about(listed.folder.display().to_string()).for_each(|note| warn!("{note}"));
-    let scored = |title: String, basis: &Basis, folder: &Path, is_of_pairs| {
-        let start = [identity(listed), vec![text("measure", title), text("scoring", basis.scoring.remarks())]].concat();
-        Scored { start, folder: folder.to_owned(), is_of_pairs }
+    let scored = |title: String, basis: &Basis, folder: &Path, is_of_pairs| Scored {
+        start: scored_as(listed, &title, &basis.scoring),
+        folder: folder.to_owned(),
+        is_of_pairs,
     };
     let suites = suites.iter().map(|one| scored(one.title(), &one.basis, &one.folder, false));
-    Ok(suites.chain(pairs.iter().map(|one| scored(one.result.title(), &one.basis, &one.folder, true))).collect())
+    Ok(suites.chain(pairs.iter().map(|one| scored(one.title(), &one.basis, &one.folder, true))).collect())
 }
 
 impl Scored {

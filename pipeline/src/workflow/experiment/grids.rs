@@ -15,6 +15,7 @@ use log::{info, warn};
 use super::{Grid, GridFlags, Job};
 use crate::{
     conversion_flags::ConversionFlags,
+    prepare::DataFolder,
     workflow::given::{Given, flags_of, has},
 };
 
@@ -89,7 +90,9 @@ pub fn jobs(grid: Grid, given: &Given) -> Result<Vec<Job>> {
         Grid::Rnng => of_conversions(having, given),
         Grid::Sweep | Grid::Scale => of_sweep(&corpora, given)?,
     };
-    let mut jobs = Vec::new();
+    // A paper's grid plants the trees' own distances.
+    let must_forget = grid != Grid::Sweep && given.parse::<DataFolder>()?.remembers_distances();
+    let (given, mut jobs) = (&given.clone().or("distances-from", must_forget.then_some("none")), Vec::new());
     for job in seeds.iter().flat_map(|&seed| cells.iter().map(move |cell| cell.job(seed, grid, given))) {
         if !jobs.contains(&job) {
             jobs.push(job);

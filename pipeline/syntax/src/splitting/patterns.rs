@@ -51,8 +51,10 @@ impl Splitting {
         let apostrophes = |usual: char| (r"(?<=\p{L})['’]|['’](?=\p{L})".to_owned(), usual.to_string());
         let mut all = Vec::from_iter(self.apostrophe.map(|_| apostrophes('\'')));
         all.extend(cuts.into_iter().map(|cut| (cut, " ".to_owned())));
-        let contractions = self.exceptions.iter().filter(|(word, parts)| parts.len() > 1 && !word.contains(is_mark));
-        all.extend(contractions.map(|(word, parts)| (format!(r"(?<!\S){}(?!\S)", literal(word)), parts.join(" "))));
+        let contractions = self.exceptions.iter().filter(|(_, parts)| parts.len() > 1);
+        let contractions = contractions.map(|(word, parts)| [word, &parts.join(" ")].map(|own| own.replace('’', "'")));
+        let contractions = contractions.filter(|[word, _]| !word.contains(|c| is_mark(c) && c != '\''));
+        all.extend(contractions.map(|[word, parts]| (format!(r"(?<!\S){}(?!\S)", literal(&word)), parts)));
         all.extend(self.apostrophe.filter(|&usual| usual != '\'').map(apostrophes));
         all.push((r"\s+".to_owned(), " ".to_owned()));
         all

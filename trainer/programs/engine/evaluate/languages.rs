@@ -15,7 +15,7 @@ fn of_suites(suites: &[Suite]) -> Vec<Option<String>> {
 }
 
 /// Gives the names of what it leaves out. Where either language is in doubt, it leaves out nothing.
-pub fn keep_own(language: &str, Targeted { suites, sets, .. }: &mut Targeted, reader: &Reader) -> Vec<String> {
+pub fn keep_own(language: &str, Targeted { suites, own_title, sets }: &mut Targeted, reader: &Reader) -> Vec<String> {
     let own = match language {
         "any" => None,
         "auto" => reader.language(),
@@ -28,8 +28,12 @@ pub fn keep_own(language: &str, Targeted { suites, sets, .. }: &mut Targeted, re
         let other = language.filter(|language| *language != own);
         other.map(|other| skipped.push((other, name.clone()))).is_none()
     };
-    let mut languages = of_suites(suites).into_iter();
+    let (all_suites, mut languages) = (suites.len(), of_suites(suites).into_iter());
     suites.retain(|suite| suits(&suite.meta.name, languages.next().flatten()));
+    if let Some(title) = own_title.as_mut().filter(|_| suites.len() < all_suites) {
+        // Otherwise each language's suites would pass for an edit of the other's.
+        *title += &format!(", in {own}");
+    }
     sets.retain(|set| suits(&set.name, set.language()));
     if !doubtful.is_empty() {
         info!("The language of {} is not known, and is taken to be the model's, {own}.", doubtful.join(", "));

@@ -64,6 +64,7 @@ fn measured_planting(dataset: &Dataset, files: &ModelFiles) -> Option<Planting> 
 
 pub fn run(flags: &EvaluateFlags, request: HardwareRequest) -> Result<()> {
     let (name, mut targeted) = (&flags.revision.of(&flags.model), flags.targeted.read()?);
+    targeted.warn_of_doubts();
     let files = ModelFiles::open_any(name)?;
     if let Architecture::Parser(_) = files.architecture {
         return parser::run(flags, name, &files, request);
@@ -147,8 +148,14 @@ impl Evaluation<'_> {
     /// Items that have a `title` become the current version of those that go by it.
     fn note_saved<M: Measure>(&self, basis: &Basis, title: Option<&str>, summary: &mut Summary) -> Result<()> {
         let Some(folder) = self.store.place::<M>(basis)? else { return Ok(()) };
-        if let Some(Err(error)) = title.map(|title| Versions::note(&folder, title, &basis.data_hash)) {
-            warn!("{error:#}. The report may show another version of these items.");
+        match title.map(|title| (title, Versions::note(&folder, title, &basis.data_hash))) {
+            Some((title, Ok(true))) => {
+                info!(
+                    "These items now stand for \"{title}\", in place of others. To keep both, give them different names."
+                )
+            }
+            Some((_, Err(error))) => warn!("{error:#}. The report may show another version of these items."),
+            _ => {}
         }
         summary.saved.push(folder);
         Ok(())
@@ -224,7 +231,8 @@ impl Evaluation<'_> {
             let basis = self.basis(&hash::of_value(set)?, None, of_text(sample, self.scoring.of_whole_sentences()))?;
             let score = |texts: &[reader::Text]| reader.score(self.model, &basis.scoring, false, texts);
             let result = self.store.of_text(set)?.get_or_compute(&basis, || pairs::measure(score, set, sample))?;
-            self.note_saved::<Pairs>(&basis, Some(&result.title()), summary)?;
+            let title = set.columns.iter().fold(result.title(), |title, columns| format!("{title}, {columns}"));
+            self.note_saved::<Pairs>(&basis, Some(&title), summary)?;
             summary.pairs.insert(set.name.clone(), Scored::of_pairs(result, basis.scoring, set));
         }
         Ok(())

@@ -58,6 +58,8 @@ pub struct Spec {
     pub layers: usize,
     pub heads: i64,
     pub width: i64,
+    /// That of all heads together. In Qwen3 it is not `width`.
+    pub attention_width: i64,
     /// The most tokens that it reads at once.
     pub context: usize,
     pub vocabulary: usize,

@@ -39,7 +39,7 @@ impl Queries {
 }
 
 struct Store {
-    /// For each layer, [slot, 2 * width].
+    /// For each layer, [slot, 2 * attention width].
     keys_and_values: Vec<Tensor>,
     hidden: Tensor,
     /// [slot, 1]: the logarithm of the sum over the tokens' exponentiated logits.
@@ -61,7 +61,7 @@ impl<'a> Cache<'a> {
     pub fn new(transformer: &'a Transformer, tokens: usize, mode: Mode) -> Self {
         let (spec, device) = (transformer.spec, transformer.device());
         let empty = |width| Tensor::zeros([0, width], (Kind::Float, device));
-        let keys_and_values = (0..spec.layers).map(|_| empty(2 * spec.width)).collect();
+        let keys_and_values = (0..spec.layers).map(|_| empty(2 * spec.attention_width)).collect();
         let rows = transformer.backbone.head().detach().narrow(0, 0, tokens as i64);
         let packed_tokens = mode.of_a_searchs_vocabulary(device).packed(&rows);
         Self {
@@ -99,8 +99,8 @@ impl<'a> Cache<'a> {
         let mut attend = |layer: usize, qkv: Tensor, bare: &Tensor| {
             let (qkv, table) = relating(layer, qkv.to_kind(Kind::Float), bare);
             let (stored, bias) = (&mut store.keys_and_values[layer], table.map(|table| by_pair(&table, &cells)));
-            put_rows(stored, &own, &qkv.narrow(1, spec.width, 2 * spec.width));
-            keys.attend(&qkv.narrow(1, 0, spec.width), stored, bias.as_ref(), spec.heads)
+            put_rows(stored, &own, &qkv.narrow(1, spec.attention_width, 2 * spec.attention_width));
+            keys.attend(&qkv.narrow(1, 0, spec.attention_width), stored, bias.as_ref(), spec.heads)
         };
         let hidden = self.transformer.backbone.states([inputs, &positions], &[], self.mode, &mut attend).hidden;
         put_rows(&mut store.hidden, &own, &hidden);

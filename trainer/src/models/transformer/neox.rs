@@ -104,6 +104,7 @@ impl BackboneConfig for Config {
             layers: self.num_hidden_layers,
             heads: self.num_attention_heads,
             width: self.hidden_size,
+            attention_width: self.hidden_size,
             context: self.max_position_embeddings,
             vocabulary: self.vocab_size.max(0) as usize,
             dropout: self.hidden_dropout,

@@ -88,6 +88,7 @@ impl BackboneConfig for Config {
             layers: self.n_layer,
             heads: self.n_head,
             width: self.n_embd,
+            attention_width: self.n_embd,
             context: self.n_positions.max(0) as usize,
             vocabulary: self.vocab_size.max(0) as usize,
             dropout: self.resid_pdrop,

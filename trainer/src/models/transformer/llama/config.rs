@@ -113,6 +113,7 @@ impl BackboneConfig for Config {
             layers: self.num_hidden_layers,
             heads: self.num_attention_heads,
             width: self.hidden_size,
+            attention_width: self.num_attention_heads.saturating_mul(self.head_width()),
             context: self.max_position_embeddings,
             vocabulary: self.vocab_size.max(0) as usize,
             dropout: self.residual_dropout,
