@@ -108,7 +108,7 @@ fn own_columns_group_the_results_and_an_edit_replaces_the_earlier_version() {
     scratch.write("mine.csv", "good,bad\nthe dog,dog the\n");
     assert!(evaluate("outputs/runs/a").err.contains("b has scores only on an earlier version of “Suite, wide”"));
     assert_eq!((table("regions").len(), &*table("regions")[2]["content"], table("pairs").len()), (60, "the note", 1));
-    assert_eq!(["<h3>Suite, wide", "<h3>Pairs, mine"].map(|title| shown().matches(title).count()), [1, 1]);
+    assert_eq!(["<h3>Suite, wide", "<summary>Pairs, mine"].map(|title| shown().matches(title).count()), [1, 1]);
     // An edit that is undone needs no scoring, and still counts.
     scratch.write("wide.csv", original);
     evaluate("outputs/runs/a outputs/runs/b");

@@ -12,8 +12,8 @@ fn trained(model: &str, structure: &str) -> Scratch {
     scratch.write("t/train.conllu", common.repeat(3) + &rare);
     scratch.run(&format!("pipeline preprocess t --structure {structure} --tokenizer bpe:266 --out d")).ok();
     let settings =
-        "--steps 120 --batch-size 4 --width 64 --lr 0.005 --warmup 5 --schedule linear --dropout 0 --weight-decay 0";
-    let depth = if model.starts_with("rnng") { "" } else { "--depth 1" };
+        "--steps 400 --batch-size 4 --width 64 --lr 0.005 --warmup 5 --schedule linear --dropout 0 --weight-decay 0";
+    let depth = if model.starts_with("rnng") { "" } else { "--depth 2" };
     scratch.run(&format!("trainer train {model} --data d --out run {settings} {depth}")).ok();
     scratch
 }

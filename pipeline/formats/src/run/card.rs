@@ -45,10 +45,11 @@ Transformers gives the sum of those surprisals, in bits, so:
 
 ```python
 import math, torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast
 
 name = "."  # This folder, or its name on the hub.
-model, tokenizer = AutoModelForCausalLM.from_pretrained(name), AutoTokenizer.from_pretrained(name)
+model = AutoModelForCausalLM.from_pretrained(name)
+tokenizer = PreTrainedTokenizerFast.from_pretrained(name)  # For Qwen2, AutoTokenizer would apply its own rules.
 ids = {ids}
 nats = torch.nn.functional.cross_entropy(model(ids).logits[0, :-1], ids[0, 1:], reduction="sum")
 print(nats.item() / math.log(2))
