@@ -46,7 +46,7 @@ fn seeds_are_averaged_other_words_stand_apart_and_bad_runs_are_named() {
     assert!(synthetic.contains(&spread), "{spread}");
     for part in [
         "t (synthetic)",
-        "Agreement",
+        "Suite, number_prep",
         "Teacher",
         "dependency, baseline (seed 0)",
         "λ = 0.05, layers 3, heads 0 (seed 0)",
