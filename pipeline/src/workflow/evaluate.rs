@@ -35,13 +35,14 @@ fn named_by(model: &str) -> Result<Vec<String>> {
     Ok(suited)
 }
 
-fn kind_of(model: &str) -> ModelKind {
-    Run::read(model.as_ref()).map_or(ModelKind::Tpt, |run| run.settings.model)
+/// A pretrained model has no run.
+fn kind_of(run: Option<&Run>) -> ModelKind {
+    run.map_or(ModelKind::Tpt, |run| run.settings.model)
 }
 
-fn trainer_words(model: &str, given: Given) -> Result<Vec<String>> {
+fn trainer_words(model: &str, run: Option<&Run>, given: Given) -> Result<Vec<String>> {
     let data = asks_for_other_data(&given).then(|| dataset(&given, &format!("--measured={model}"))).transpose()?;
-    let (kind, is_synthetic) = (kind_of(model), Run::read(model.as_ref()).is_ok_and(|run| run.dataset.synthetic));
+    let (kind, is_synthetic) = (kind_of(run), run.is_some_and(|run| run.dataset.synthetic));
     let mut given = if kind == ModelKind::Parser { given } else { with_suites_and_pairs(given, is_synthetic)? };
     if given.has("corpus") && kind.generates_trees() {
         // So that no mistake waits for a parser's training.
@@ -54,13 +55,14 @@ fn trainer_words(model: &str, given: Given) -> Result<Vec<String>> {
 pub fn all(models: &[String], revision: &RevisionFlag, given: &Given) -> Result<()> {
     let named = models.iter().map(|model| named_by(model)).collect::<Result<Vec<_>>>()?.concat();
     let are_several = named != models[..1];
-    let (of_search, any_searches) =
-        (flags_of::<SearchFlags>(""), named.iter().any(|model| kind_of(model).generates_trees()));
-    for model in &named {
+    let runs = Vec::from_iter(named.iter().map(|model| Run::read(model.as_ref()).ok()));
+    let searches = |run: &Option<Run>| kind_of(run.as_ref()).generates_trees();
+    let (of_search, any_searches) = (flags_of::<SearchFlags>(""), runs.iter().any(searches));
+    for (model, run) in named.iter().zip(&runs) {
         // Each flag goes to the models that it suits.
-        let own = given.without(|name| any_searches && !kind_of(model).generates_trees() && has(&of_search, name));
+        let own = given.without(|name| any_searches && !searches(run) && has(&of_search, name));
         let is_local = are_several && Path::new(model).exists();
-        let mut words = trainer_words(&if is_local { model.clone() } else { revision.of(model) }, own)?;
+        let mut words = trainer_words(&if is_local { model.clone() } else { revision.of(model) }, run.as_ref(), own)?;
         words.splice(1..1, are_several.then(|| "--among-others".to_owned()));
         trainer::show(&words, None)?;
     }

@@ -147,14 +147,11 @@ fn ensure_usual_regions(table: &Delimited, sentences: &[Vec<&Cell>]) -> Result<(
     Ok(())
 }
 
-/// A column that varies within a few items alone is mostly mistyped there.
-fn doubt_about(table: &Delimited, items: &[Vec<&Cell>], column: &String) -> Option<String> {
-    let odd = |item: &Vec<&Cell>| {
-        item.iter().find(|cell| cell.own.get(column) != item[0].own.get(column)).map(|cell| cell.row)
-    };
-    let rows = Vec::from_iter(items.iter().filter_map(odd));
-    let place = table.place(*rows.first().filter(|_| 2 * rows.len() < items.len())?);
-    Some(format!("{place}: {column} differs from the item's first row, so it does not group the items."))
+/// For each item in which the column varies, the first row that differs.
+fn rows_that_differ(items: &[Vec<&Cell>], column: &String) -> Vec<usize> {
+    let differing =
+        items.iter().filter_map(|item| item.iter().find(|cell| cell.own.get(column) != item[0].own.get(column)));
+    differing.map(|cell| cell.row).collect()
 }
 
 /// `regions` are the columns of a table that has a row for each sentence.
@@ -182,11 +179,18 @@ pub fn read(name: String, table: Delimited, regions: &[String]) -> Result<Suite>
     let mut names = BTreeMap::<usize, BTreeSet<&str>>::new();
     cells.iter().for_each(|cell| names.entry(numbers[cell.region]).or_default().extend(name_of(cell)));
 
-    let all_own = BTreeSet::from_iter(cells.iter().flat_map(|cell| cell.own.keys()));
-    let is_of_items =
-        |name: &&String| items.iter().all(|item| item.iter().all(|it| it.own.get(*name) == item[0].own.get(*name)));
-    let doubts = all_own.iter().filter_map(|column| doubt_about(&table, &items, column)).collect();
-    let of_items = Vec::from_iter(all_own.into_iter().filter(is_of_items));
+    let (mut of_items, mut doubts) = (Vec::new(), Vec::new());
+    for column in BTreeSet::from_iter(cells.iter().flat_map(|cell| cell.own.keys())) {
+        let rows = rows_that_differ(&items, column);
+        if rows.is_empty() {
+            of_items.push(column);
+        } else if 2 * rows.len() < items.len() {
+            // A column that varies within a few items alone is mostly mistyped there.
+            let place = table.place(rows[0]);
+            doubts
+                .push(format!("{place}: {column} differs from the item's first row, so it does not group the items."));
+        }
+    }
     let part = |cell: &Cell, is_items: bool| {
         OwnColumns::from_iter(cell.own.clone().into_iter().filter(|(name, _)| of_items.contains(&name) == is_items))
     };
