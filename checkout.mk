@@ -5,7 +5,10 @@ define CHECKOUT_HELP
 In a checkout
   make build            build target/release/espalier-pipeline and espalier-trainer
   make dist             pack both programs, the Makefile and the docs into dist/espalier-VERSION-TARGET.tar.gz
+  make wheel            pack the programs and the Python package into dist/espalier-VERSION-*.whl, for glibc 2.28 and later
+  make portable         from now on compile for such systems, as make wheel does: CONDA=micromamba|mamba|conda
   make test             run the tests
+  make test-wheel       install the wheel in a fresh environment, and run the package's tests and its notebook
   make test-reference   check against independently computed values: REFERENCE=FOLDER
   make test-mpi         check several processes against one; test-hosts checks two hosts, and needs root
   make test-report      check the report in Chromium, and the events with TensorBoard's reader
@@ -40,10 +43,10 @@ TARGET := $(call escape,$(or $(CARGO_TARGET_DIR),target))
 BIN := $(TARGET)/release
 PIPELINE := $(BIN)/espalier-pipeline
 # Naming the whole workspace every time keeps the crates' features alike, so that nothing is built twice.
-WORKSPACE := --release --locked --workspace
+WORKSPACE := --release --locked --workspace --exclude espalier-wheel
 GET_LIBTORCH = $(UNLESS_STANDIN) $(PIPELINE) setup --cargo-config .cargo/libtorch.toml $(call flag,TORCH,torch)
 
-.PHONY: dist test test-reference test-mpi test-hosts test-transformers test-report test-tutorial stress fuzz bench \
+.PHONY: dist portable wheel wheel-inputs test-wheel test test-reference test-mpi test-hosts test-transformers test-report test-tutorial stress fuzz bench \
   bench-preprocess bench-learning bench-parsing bench-gpu-path standin gpu-kit gpu-check
 
 pipeline:
@@ -78,6 +81,24 @@ dist: build
 	cp -R Makefile README.md LICENSE CITATION.cff docs "$$staging/$$name"; \
 	$(call copy_notices,"$$staging/$$name/notices"); \
 	tar -C "$$staging" -czf "$$staging/archive" "$$name"; mv "$$staging/archive" "dist/$$name.tar.gz"; echo "dist/$$name.tar.gz"
+
+# Cargo compiles everything again when its compiler changes, so the choice is kept.
+portable:
+	@set -e; mkdir -p $(TARGET); python/packing/toolchain $(call setting,CONDA,) > $(TARGET)/portable.toml; \
+	cmp -s $(TARGET)/portable.toml .cargo/portable.toml || cp $(TARGET)/portable.toml .cargo/portable.toml
+
+wheel: portable
+	@MAKEFLAGS= $(call setting,PYTHON,python3) -m pip wheel --verbose --no-deps --wheel-dir dist . >&2
+	@ls -t dist/espalier-*.whl | head -1
+
+# pip's build calls this.
+wheel-inputs:
+	@$(CARGO) build $(WORKSPACE) --bin espalier-pipeline
+	@$(GET_LIBTORCH) --keep >&2
+	@set -e; rm -rf python/espalier/notices; $(call copy_notices,python/espalier/notices)
+
+test-wheel:
+	python/tests/run "$$($(MAKE_COMMAND) -s wheel)" $(call setting,PYTHON,python3)
 
 standin: build
 	@set -e; mkdir -p $(TARGET)/standin; source=$$PWD/trainer/standin; \

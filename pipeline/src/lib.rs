@@ -43,6 +43,9 @@ enum DriverCommand {
     /// For the Makefile, and no part of the interface
     #[command(hide = true)]
     Make(make::Call),
+    /// For the Python package, and no part of the interface
+    #[command(hide = true)]
+    RunsTable { outputs: PathBuf },
 }
 
 /// Turns treebanks into Parquet datasets, and runs into a report.
@@ -120,6 +123,7 @@ pub fn driver_main() -> ExitCode {
         DriverCommand::OfTrainer(command) => trainer::hand_over(&command),
         DriverCommand::Shared(command) => command.run::<DriverCommand>(),
         DriverCommand::Make(call) => call.run(),
+        DriverCommand::RunsTable { outputs } => runs::print_as_parquet(&outputs),
     })
 }
 

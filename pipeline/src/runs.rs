@@ -1,6 +1,10 @@
 //! The task `runs`: a line for each, with what tells it from the others.
 
-use std::{cmp::Reverse, path::Path};
+use std::{
+    cmp::Reverse,
+    io::{self, Write},
+    path::Path,
+};
 
 use anyhow::Result;
 use espalier_cli::console;
@@ -37,11 +41,22 @@ fn row(
     cells.into_iter().map(|cell| cell.replace(char::is_control, " ")).collect()
 }
 
-pub fn list(outputs: &Path) -> Result<()> {
+fn inventory(outputs: &Path) -> Result<Inventory> {
     let inventory = Inventory::read(outputs)?;
     inventory.faults.iter().for_each(|fault| warn!("{fault}"));
     if inventory.models.is_empty() {
         info!("{} has no run yet. `make demo` trains two.", outputs.display());
+    }
+    Ok(inventory)
+}
+
+pub fn print_as_parquet(outputs: &Path) -> Result<()> {
+    Ok(io::stdout().write_all(&espalier_report::runs_table(&inventory(outputs)?)?)?)
+}
+
+pub fn list(outputs: &Path) -> Result<()> {
+    let inventory = inventory(outputs)?;
+    if inventory.models.is_empty() {
         return Ok(());
     }
     let (scores, mut measures) = (Vec::from_iter(inventory.models.iter().flat_map(main_scores)), Vec::new());

@@ -15,6 +15,7 @@ use espalier_cli::{
     completions, console,
     trainer::{DirectCommand, TrainerCommand},
 };
+use espalier_formats::run::{ModelKind, Run};
 use espalier_libtorch::{CudaBuild, Driver, Flavour, Libtorch, nvidia_gpu_present};
 
 const LIBRARY_PATH: &str = if cfg!(target_os = "macos") { "DYLD_LIBRARY_PATH" } else { "LD_LIBRARY_PATH" };
@@ -23,17 +24,20 @@ const LIBRARY_PATH: &str = if cfg!(target_os = "macos") { "DYLD_LIBRARY_PATH" } 
 /// scatter the heap over gigabytes.
 const KERNEL_CACHES: [(&str, &str); 2] = [("LRU_CACHE_CAPACITY", "32"), ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "32")];
 
+const ENGINE: &str = "espalier-trainer-engine";
 const ADVICE: &str = "Get it with `make setup`, or name yours with LIBTORCH.";
 
 fn libtorch(own_path: &Path) -> Result<Libtorch> {
     if let Some(named) = Libtorch::named()? {
         return Ok(named);
     }
-    // An archive must not load code from a path that meant something only where it was packed.
-    let is_portable = own_path.with_file_name("PORTABLE").exists();
-    let built_with = Libtorch::at(Path::new(env!("ESPALIER_BUILT_WITH"))).ok().filter(|_| !is_portable);
+    // An archive or a wheel must not load code from a path that meant something only where it was packed.
+    let built_with = option_env!("ESPALIER_BUILT_WITH").filter(|_| !own_path.with_file_name("PORTABLE").exists());
+    let built_with = built_with.and_then(|root| Libtorch::at(root.as_ref()).ok());
+    // The user has not asked for this one, so it is passed over if it lacks a library.
+    let of_environment = Libtorch::of_environment().filter(|found| check_libraries(own_path, found).is_ok());
     let cached = CudaBuild::ALL.map(Flavour::Cuda).into_iter().chain([Flavour::Cpu]).filter_map(Libtorch::cached);
-    let mut found = Vec::from_iter(built_with.into_iter().chain(cached));
+    let mut found = Vec::from_iter(of_environment.into_iter().chain(built_with).chain(cached));
     found.dedup();
     // The driver is slow to start, so it is asked only where there are builds to choose among.
     let has_a_choice = found.iter().filter(|found| found.has_cuda()).count() > 1;
@@ -44,9 +48,22 @@ fn libtorch(own_path: &Path) -> Result<Libtorch> {
         .with_context(|| format!("libtorch is missing. {ADVICE}"))
 }
 
+fn engine(own_path: &Path, libtorch: &Libtorch) -> Result<Command> {
+    let others = env::var_os(LIBRARY_PATH).unwrap_or_default();
+    let others = env::split_paths(&others).filter(|folder| !folder.as_os_str().is_empty());
+    // NVIDIA's libraries look here before they look beside themselves, so a cluster's CUDA module would win.
+    let libraries = env::join_paths(libtorch.library_folders().into_iter().chain(others))?;
+    let mut engine = Command::new(own_path.with_file_name(ENGINE));
+    engine.arg0("espalier-trainer").env(LIBRARY_PATH, libraries).env("LIBTORCH", &libtorch.root);
+    Ok(engine)
+}
+
 /// Has glibc's loader list the libraries, as `ldd` does, which runs none of their code.
-fn check_libraries(mut engine: Command, libtorch: &Libtorch) -> Result<()> {
-    let listing = engine.env("LD_TRACE_LOADED_OBJECTS", "1").output()?;
+fn check_libraries(own_path: &Path, libtorch: &Libtorch) -> Result<()> {
+    if !cfg!(target_env = "gnu") || !own_path.with_file_name(ENGINE).is_file() {
+        return Ok(());
+    }
+    let listing = engine(own_path, libtorch)?.env("LD_TRACE_LOADED_OBJECTS", "1").output()?;
     let said = [listing.stdout, listing.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).concat();
     let fault = said.lines().find(|line| line.contains("not found") || line.contains("error while loading"));
     if let Some(fault) = fault.or((!listing.status.success()).then_some("a library is damaged")) {
@@ -63,31 +80,27 @@ fn launch() -> Result<()> {
     // Help and lists need no libtorch, but a wrong one that the user has named is never passed over.
     Libtorch::named()?;
     let command = TrainerCommand::try_parse();
-    let annotates = matches!(command, Ok(TrainerCommand::Annotate(_)));
+    let annotates = match &command {
+        Ok(TrainerCommand::Direct(DirectCommand::Serve(flags))) => {
+            Run::read(flags.model.as_ref()).is_ok_and(|run| run.settings.model == ModelKind::Parser)
+        }
+        command => matches!(command, Ok(TrainerCommand::Annotate(_))),
+    };
+    let own_path = env::current_exe()?.canonicalize()?;
     match command {
         Err(help) if !help.use_stderr() => help.exit(),
         Ok(TrainerCommand::Completions { shell }) => return completions::print(shell, TrainerCommand::command()),
         Ok(TrainerCommand::Direct(DirectCommand::Suites(flags))) => return flags.list(),
-        Ok(TrainerCommand::Locate) => return libtorch(&env::current_exe()?.canonicalize()?).map(drop),
+        Ok(TrainerCommand::Locate) => return console::print(libtorch(&own_path)?.root.display()),
         _ => {}
     }
-    let own_path = env::current_exe()?.canonicalize()?;
-    let (libtorch, path) = (libtorch(&own_path)?, own_path.with_file_name("espalier-trainer-engine"));
-    let others = env::var_os(LIBRARY_PATH).unwrap_or_default();
-    let others = env::split_paths(&others).filter(|folder| !folder.as_os_str().is_empty());
-    // NVIDIA's libraries look here before they look beside themselves, so a cluster's CUDA module would win.
-    let libraries = env::join_paths(libtorch.library_folders().into_iter().chain(others))?;
-    let engine = || {
-        let mut engine = Command::new(&path);
-        engine.arg0("espalier-trainer").env(LIBRARY_PATH, &libraries).env("LIBTORCH", &libtorch.root);
-        engine.envs(KERNEL_CACHES.into_iter().filter(|(name, _)| annotates && env::var_os(name).is_none()));
-        engine
-    };
-    if cfg!(target_env = "gnu") && path.is_file() {
-        check_libraries(engine(), &libtorch)?;
-    }
-    let failure = engine().args(env::args_os().skip(1)).exec();
-    Err(failure).with_context(|| format!("cannot start {}, which must lie beside espalier-trainer", path.display()))
+    let libtorch = libtorch(&own_path)?;
+    check_libraries(&own_path, &libtorch)?;
+    let mut engine = engine(&own_path, &libtorch)?;
+    engine.envs(KERNEL_CACHES.into_iter().filter(|(name, _)| annotates && env::var_os(name).is_none()));
+    Err(engine.args(env::args_os().skip(1)).exec()).with_context(|| {
+        format!("cannot start {}, which must lie beside espalier-trainer", own_path.with_file_name(ENGINE).display())
+    })
 }
 
 fn main() -> ExitCode {

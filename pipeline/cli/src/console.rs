@@ -16,7 +16,10 @@ use espalier_io::progress::{self, Bar};
 use indicatif::{FormattedDuration, MultiProgress, ProgressBar, ProgressStyle};
 use log::{Level, error, info};
 
-use crate::wording;
+use crate::{
+    events::{self, Event},
+    wording,
+};
 
 const BETWEEN_LINES: Duration = Duration::from_secs(15);
 
@@ -44,6 +47,9 @@ impl log::Log for Logger {
         let line = wording::for_the_user(&format!("{kind}{}\n", record.args()));
         match CAPTURED.lock().unwrap_or_else(PoisonError::into_inner).as_mut() {
             Some(captured) => *captured += &line,
+            None if *events::ARE_WANTED => {
+                Event::Message { level: record.level().as_str(), text: line[kind.len()..].trim_end() }.send()
+            }
             None => _ = BARS.suspend(|| io::stderr().write_all(line.as_bytes())),
         }
     }
@@ -94,11 +100,18 @@ impl Drop for Shown {
     }
 }
 
+fn muted_or_told(unit: &str, done: usize, total: Option<usize>) -> Box<dyn Bar> {
+    if IS_MUTED.load(Relaxed) { shown(unit, done, total) } else { events::bar(unit, done, total) }
+}
+
 /// From now on the libraries' messages and progress are shown.
 pub fn open() {
     log::set_logger(&Logger).ok();
     log::set_max_level(log::LevelFilter::Info);
-    progress::DISPLAY.get_or_init(|| shown);
+    if *events::ARE_WANTED {
+        events::end_with_python();
+    }
+    progress::DISPLAY.get_or_init(|| if *events::ARE_WANTED { muted_or_told } else { shown });
 }
 
 /// For every rank but 0, which speaks for them all.

@@ -5,6 +5,7 @@
 
 pub mod completions;
 pub mod console;
+pub mod events;
 pub mod trainer;
 pub mod values;
 pub mod wording;

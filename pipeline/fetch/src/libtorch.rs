@@ -1,10 +1,10 @@
 //! Getting libtorch out of PyTorch's wheel.
 
-use std::{env, fs, io, process::Command};
+use std::{env, fs, io, path::PathBuf, process::Command};
 
 use anyhow::{Context, Result, ensure};
 use espalier_io::files::StagedFolder;
-use espalier_libtorch::{CudaBuild, Flavour, Libtorch, VERSION};
+use espalier_libtorch::{CudaBuild, Flavour, Libtorch, VERSION, python};
 use log::info;
 
 /// The wheel's CPU library links to these two, though it never calls them.
@@ -60,15 +60,18 @@ fn install(flavour: Flavour) -> Result<Libtorch> {
 }
 
 fn pip() -> Result<Command> {
-    let command = |words: &[&str]| {
-        let mut command = Command::new(words[0]);
-        command.args(&words[1..]);
+    let command = |(program, words): (PathBuf, &[&str])| {
+        let mut command = Command::new(program);
+        command.args(words);
         command
     };
-    let candidates: [&[&str]; 3] = [&["python3", "-m", "pip"], &["pip3"], &["pip"]];
-    let works = |words: &&[&str]| command(words).arg("--version").output().is_ok_and(|output| output.status.success());
-    candidates
-        .into_iter()
+    let pythons = python::of_the_wheel().into_iter().chain(["python3".into()]);
+    let works = |candidate: &(PathBuf, &[&str])| {
+        command(candidate.clone()).arg("--version").output().is_ok_and(|output| output.status.success())
+    };
+    pythons
+        .map(|python| (python, &["-m", "pip"][..]))
+        .chain(["pip3", "pip"].map(|pip| (pip.into(), &[][..])))
         .find(works)
         .map(command)
         .context("pip is needed to get libtorch. Install it, or name your own libtorch with LIBTORCH.")

@@ -43,7 +43,7 @@ use leaderboards::{Entry, Leaderboard};
 use opening::{Opening, scores_file};
 use pretrained::PretrainedFolder;
 use section::Section;
-pub use tidy::{ExportFormat, export};
+pub use tidy::{ExportFormat, export, runs_table};
 pub use tuning::{Candidate, choose};
 
 /// The most models whose attention, or whose surprisals on a suite, are drawn unless all are asked for.

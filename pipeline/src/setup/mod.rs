@@ -15,6 +15,8 @@ use espalier_io::files;
 use espalier_libtorch::{CudaBuild, Driver, Flavour, Libtorch, VERSION, nvidia_gpu_present};
 use log::{info, warn};
 
+use crate::workflow::trainer;
+
 const CARGO_ENTRY: &str = "env.LIBTORCH = ";
 
 espalier_syntax::choice!(
@@ -110,10 +112,17 @@ pub fn libtorch(&TorchFlag { torch }: &TorchFlag, kept: Option<Libtorch>) -> Res
     Ok(libtorch)
 }
 
+/// The PyTorch beside the wheel, unless another is asked for, a GPU would stay idle, or the trainer passes it over.
+fn of_environment(wanted: &TorchFlag) -> Option<Libtorch> {
+    let found = Libtorch::of_environment().filter(|_| wanted.torch == Torch::Auto)?;
+    let is_passed_over = trainer::its_libtorch().is_ok_and(|used| used.as_ref() != Some(&found.root));
+    (!is_passed_over && (found.has_cuda() || !nvidia_gpu_present())).then_some(found)
+}
+
 pub fn run(arguments: &Arguments) -> Result<()> {
     let configured = arguments.cargo_config.as_deref().and_then(configured);
     let kept = configured.as_deref().filter(|_| arguments.keep).and_then(|root| Libtorch::at(root).ok());
-    let libtorch = libtorch(&arguments.wanted, kept)?;
+    let libtorch = libtorch(&arguments.wanted, kept.or_else(|| of_environment(&arguments.wanted)))?;
     let changed = configured.as_ref() != Some(&libtorch.root);
     if let Some(config) = arguments.cargo_config.as_deref().filter(|_| changed) {
         // A JSON string is a TOML string too.

@@ -7,6 +7,7 @@ use std::{
     fs::File,
     io::{self, Read, Seek},
     os::unix::process::{CommandExt, ExitStatusExt},
+    path::PathBuf,
     process::{Command, ExitCode, Stdio},
     sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
     thread,
@@ -74,14 +75,24 @@ fn pass_on(signal: i32) {
         .for_each(|trainer| _ = trainer.send_signal(if signal == SIGQUIT { SIGKILL } else { signal }));
 }
 
-fn command(needs_libtorch: bool, typed: &Typed) -> Result<Command> {
-    static HAS_LIBTORCH: OnceLock<()> = OnceLock::new();
+fn program() -> Result<PathBuf> {
     let path = env::current_exe()?.canonicalize()?.with_file_name("espalier-trainer");
     ensure!(path.is_file(), "there is no {} yet. `espalier setup` says how to install the trainer.", path.display());
-    if needs_libtorch && HAS_LIBTORCH.set(()).is_ok() && !Command::new(&path).arg("locate").output()?.status.success() {
+    Ok(path)
+}
+
+/// The folder of the libtorch that the trainer would use, if it has one.
+pub fn its_libtorch() -> Result<Option<PathBuf>> {
+    let output = Command::new(program()?).arg("locate").output()?;
+    Ok(output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim_end().into()))
+}
+
+fn command(needs_libtorch: bool, typed: &Typed) -> Result<Command> {
+    static HAS_LIBTORCH: OnceLock<()> = OnceLock::new();
+    if needs_libtorch && HAS_LIBTORCH.set(()).is_ok() && its_libtorch()?.is_none() {
         setup::libtorch(&Default::default(), None)?;
     }
-    let mut command = Command::new(path);
+    let mut command = Command::new(program()?);
     command.env(wording::TYPED_VARIABLE, serde_json::to_string(typed)?);
     Ok(command)
 }

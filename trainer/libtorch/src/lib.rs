@@ -1,15 +1,15 @@
 //! Finds libtorch and checks its version, for set-up, the trainer's build and its launcher. This crate is internal.
 //!
-//! [`Libtorch::named`] gives the user's own, and [`Libtorch::cached`] one that set-up has fetched. [`Driver`] says which
-//! CUDA build suits this machine.
+//! [`Libtorch::named`] gives the user's own, [`Libtorch::of_environment`] that of the wheel's Python, and
+//! [`Libtorch::cached`] one that set-up has fetched. [`Driver`] says which CUDA build suits this machine.
 
 mod cuda;
+pub mod python;
 
 use std::{
     env::{self, consts},
     fs,
     path::{Path, PathBuf},
-    process::Command,
 };
 
 use anyhow::{Context, Result, ensure};
@@ -72,12 +72,15 @@ impl Libtorch {
         if variable("LIBTORCH_USE_PYTORCH").is_none() {
             return variable("LIBTORCH").map(|root| Self::at(&root)).transpose();
         }
-        let locate = "import importlib.util as u; print(u.find_spec('torch').submodule_search_locations[0])";
-        let output =
-            Command::new("python3").args(["-c", locate]).output().ok().filter(|output| output.status.success());
-        let output =
-            output.context("LIBTORCH_USE_PYTORCH is set, but python3 has no PyTorch. Activate its environment.")?;
-        Self::at(Path::new(String::from_utf8(output.stdout)?.trim_end())).map(Some)
+        let root = python::torch_folder("python3".as_ref());
+        let root =
+            root.context("LIBTORCH_USE_PYTORCH is set, but python3 has no PyTorch. Activate its environment.")?;
+        Self::at(&root).map(Some)
+    }
+
+    /// Where the programs came in a wheel, and its environment has PyTorch in the right version.
+    pub fn of_environment() -> Option<Self> {
+        Self::at(&python::torch_folder(&python::of_the_wheel()?)?).ok()
     }
 
     pub fn cached(flavour: Flavour) -> Option<Self> {

@@ -11,6 +11,7 @@ mod parse;
 mod probe;
 mod proposals;
 mod reading_times;
+mod serve;
 mod signals;
 mod stored;
 mod surprisal;
@@ -64,6 +65,7 @@ fn run(command: &TrainerCommand, group: ProcessGroup) -> Result<()> {
         TrainerCommand::Direct(DirectCommand::Draw(flags)) => draw::run(flags, request(&flags.hardware)),
         TrainerCommand::Direct(DirectCommand::Generate(flags)) => generate::run(flags, request(&flags.hardware)),
         TrainerCommand::Direct(DirectCommand::Doctor(flags)) => doctor::run(request(flags)),
+        TrainerCommand::Direct(DirectCommand::Serve(flags)) => serve::run(flags, request(&flags.hardware)),
         TrainerCommand::Batches { dataset, batch_size, steps } => {
             data::sentence_ids(dataset, batch_size.get(), *steps)?
                 .iter()

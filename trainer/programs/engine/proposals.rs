@@ -24,7 +24,7 @@ pub fn parser(flags: &SearchFlags, model: &ModelFiles) -> Result<(Option<Proposa
         has_them,
         "the model's structure is {structure}, and {name} has learnt no {needed}. Give a --parser that has."
     );
-    let language = |files: &ModelFiles| files.splitting().map(|splitting| splitting?.language);
+    let language = |files: &ModelFiles| files.splitting().map(|splitting| splitting?.language.clone());
     // A language can be a guess, and any trees give a true bound, so this is no error.
     if let Some((own, parsers)) = language(model)?.zip(language(&files)?).filter(|(own, parsers)| own != parsers) {
         warn!(

@@ -1,6 +1,6 @@
 //! The model that is measured, loaded only if some result is not stored yet.
 
-use std::cell::OnceCell;
+use std::{cell::OnceCell, rc::Rc};
 
 use anyhow::{Result, bail, ensure};
 use espalier_formats::{
@@ -56,7 +56,7 @@ pub struct Model<'a> {
     /// For a scoring with proposals.
     parser_files: Option<&'a ModelFiles>,
     parser: OnceCell<Parser>,
-    loaded: OnceCell<(Loaded, Hardware)>,
+    loaded: Rc<OnceCell<(Loaded, Hardware)>>,
     meter: Meter,
 }
 
@@ -66,8 +66,14 @@ impl<'a> Model<'a> {
         Self { files, request, work: Work::Scoring, ranks_trees: false, parser_files, parser, loaded, meter }
     }
 
-    pub fn with_parser(self, parser_files: Option<&'a ModelFiles>) -> Self {
-        Self { parser_files, ..self }
+    /// It shares the weights with this one.
+    pub fn with_parser(&self, parser_files: Option<&'a ModelFiles>) -> Self {
+        Self { parser_files, loaded: self.loaded.clone(), work: self.work, ..Self::new(self.files, self.request) }
+    }
+
+    /// Now, and not when it is first needed.
+    pub fn load(&self) -> Result<()> {
+        self.get().map(drop)
     }
 
     /// For each sentence, the surprisal of each word that spaces set apart. A model of trees uses its usual search.

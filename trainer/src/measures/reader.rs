@@ -41,7 +41,7 @@ impl fmt::Display for Unscored {
 pub struct Reader<'a> {
     files: &'a ModelFiles,
     /// `None` for a pretrained model.
-    splitting: Option<Splitting>,
+    splitting: Option<&'a Splitting>,
     pre_split: bool,
     /// A parser's, which then finds the words.
     splitter: Option<Splitter>,
@@ -93,7 +93,7 @@ impl<'a> Reader<'a> {
             self.pre_split
                 || self.splitter.is_some()
                 || !spacing.lacks_spaces()
-                || self.splitting.as_ref().is_some_and(Splitting::needs_no_spaces),
+                || self.splitting.is_some_and(Splitting::needs_no_spaces),
             "the text has no spaces between its words, and this model has no lexicon to find them by. \
              Put a space between the words, as the model's treebank splits them, and give --pre-split. Or give --splitter a parser."
         );

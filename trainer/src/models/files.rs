@@ -83,6 +83,7 @@ pub struct ModelFiles {
     /// One file, or a sharded model's several.
     pub(crate) weights: Vec<PathBuf>,
     weights_hash: OnceLock<String>,
+    splitting: OnceLock<Option<Splitting>>,
 }
 
 impl ModelFiles {
@@ -157,7 +158,8 @@ impl ModelFiles {
             "the model has {rows} tokens, and its tokenizer {tokens}. Give the tokenizer that it was trained with."
         );
         let weights = weights_files(location)?;
-        Ok(Self { architecture, tokenizer, run, commit: location.commit(), weights, weights_hash: OnceLock::new() })
+        let (weights_hash, splitting) = Default::default();
+        Ok(Self { architecture, tokenizer, run, commit: location.commit(), weights, weights_hash, splitting })
     }
 
     pub fn usual_stop(&self) -> Stop {
@@ -174,7 +176,15 @@ impl ModelFiles {
     }
 
     /// How its training text was split. `None` for a pretrained model, which has read text as it is.
-    pub fn splitting(&self) -> Result<Option<Splitting>> {
+    pub fn splitting(&self) -> Result<Option<&Splitting>> {
+        let kept = match self.splitting.get() {
+            Some(kept) => kept,
+            None => self.read_splitting().map(|own| self.splitting.get_or_init(|| own))?,
+        };
+        Ok(kept.as_ref())
+    }
+
+    fn read_splitting(&self) -> Result<Option<Splitting>> {
         if let Some(own) = self.weights[0].parent().map(Run::splitting_in).transpose()?.flatten() {
             return Ok(Some(own));
         }

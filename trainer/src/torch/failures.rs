@@ -24,7 +24,7 @@ pub fn failure_to_show(panic: &str) -> Option<&str> {
 }
 
 /// For a whole command.
-pub fn catching_errors(work: impl FnOnce() -> Result<()>) -> Result<()> {
+pub fn catching_errors<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     match panic::catch_unwind(AssertUnwindSafe(|| if_memory_lasts(work))) {
         Ok(Some(outcome)) => outcome,
         Ok(None) => bail!(memory::ADVICE),

@@ -45,7 +45,7 @@ pub enum TrainerCommand {
     /// For `make bench`, and no part of the interface
     #[command(hide = true)]
     Batches { dataset: PathBuf, batch_size: NonZeroUsize, steps: usize },
-    /// For `espalier`, and no part of the interface: succeeds if there is a libtorch
+    /// For `espalier`, and no part of the interface: prints the libtorch that the trainer would use
     #[command(hide = true)]
     Locate,
 }
@@ -67,4 +67,16 @@ pub enum DirectCommand {
     Suites(SuitesFlags),
     /// Print the libtorch, the devices and the kernels that a run would use
     Doctor(HardwareFlags),
+    /// For the Python package, and no part of the interface: keeps a model loaded, and answers requests
+    #[command(hide = true)]
+    Serve(ServeFlags),
+}
+
+#[derive(clap::Args)]
+pub struct ServeFlags {
+    pub model: String,
+    #[command(flatten)]
+    pub revision: RevisionFlag,
+    #[command(flatten)]
+    pub hardware: HardwareFlags,
 }

@@ -12,7 +12,9 @@ pub struct Delimited {
     pub delimiter: u8,
     pub header: Vec<String>,
     pub rows: Vec<Vec<String>>,
+    /// Where each row came from: its line in a file, or its index in memory.
     lines: Vec<u64>,
+    is_in_memory: bool,
 }
 
 fn quoted(cell: &str) -> String {
@@ -28,6 +30,11 @@ fn is_well_quoted(mut raw: &str, cells: &csv::StringRecord) -> bool {
 }
 
 impl Delimited {
+    /// Each row has a cell for each heading.
+    pub fn in_memory(name: String, header: Vec<String>, rows: Vec<Vec<String>>) -> Self {
+        Self { name, delimiter: b'\t', header, lines: (0..rows.len() as u64).collect(), rows, is_in_memory: true }
+    }
+
     /// Unless `is_quoted` tells, a CSV has quoted cells, and a TSV has none unless its header has.
     pub fn parse(text: &Text, is_quoted: Option<bool>) -> Result<Self> {
         let name = text.name.clone();
@@ -54,7 +61,7 @@ impl Delimited {
             .has_headers(false)
             .flexible(true)
             .from_reader(all.as_bytes());
-        let mut table = Self { name, delimiter, header: Vec::new(), rows: Vec::new(), lines: Vec::new() };
+        let mut table = Self { delimiter, is_in_memory: false, ..Self::in_memory(name, Vec::new(), Vec::new()) };
         for cells in reader.records() {
             let cells = cells?;
             let (line, byte) = cells.position().map_or((0, 0), |position| (position.line(), position.byte() as usize));
@@ -150,11 +157,16 @@ impl Delimited {
                 lines.push(self.lines[row]);
             }
         }
-        Ok(Self { name: self.name.clone(), delimiter: self.delimiter, header, rows, lines })
+        Ok(Self { name: self.name.clone(), header, rows, lines, ..*self })
+    }
+
+    pub fn origin(&self, row: usize) -> usize {
+        self.lines[row] as usize
     }
 
     pub fn place(&self, row: usize) -> String {
-        format!("{}:{}", self.name, self.lines[row])
+        let (name, origin) = (&self.name, self.origin(row));
+        if self.is_in_memory { format!("{name}[{origin}]") } else { format!("{name}:{origin}") }
     }
 }
 

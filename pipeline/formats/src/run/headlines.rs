@@ -51,7 +51,7 @@ impl Headline {
             let (measure, is_main) = of_split(&basis, "perplexity", &result.words_hash);
             add(measure, &basis, Some(result.perplexity), (1, is_main));
             let brackets = result.parsing.as_ref().and_then(|parsing| parsing.brackets);
-            let f1 = if brackets.is_some_and(|own| own.unlabelled) { "unlabelled F1" } else { "bracket F1" };
+            let f1 = brackets.map_or("", |own| own.name());
             for (what, value) in [(f1, brackets.map(|own| own.f1)), ("UAS", result.parsing.and_then(|own| own.uas))] {
                 add(of_split(&basis, what, &basis.data_hash).0, &basis, value, (1, false));
             }

@@ -190,6 +190,12 @@ pub struct BracketScores {
     pub unlabelled: bool,
 }
 
+impl BracketScores {
+    pub fn name(&self) -> &'static str {
+        if self.unlabelled { "unlabelled F1" } else { "bracket F1" }
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Attention {
     pub attention_loss: f64,

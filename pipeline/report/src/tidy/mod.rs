@@ -128,6 +128,17 @@ impl Scored {
     }
 }
 
+/// The table `runs` of an export, as Parquet, with each one's folder.
+pub fn runs_table(inventory: &Inventory) -> Result<Vec<u8>> {
+    let (mut bytes, folder) = (Vec::new(), |listed: &Listed| text("folder", listed.folder.display()));
+    let header = vec![text("run", ""), text("name", ""), number("seed", None), text("state", ""), text("folder", "")];
+    writing::write(&mut bytes, ExportFormat::Parquet, &|add| {
+        add(repeated(&header, 0))?;
+        inventory.models.iter().try_for_each(|one| add(repeated(&[of_a_run(one), vec![folder(one)]].concat(), 1)))
+    })?;
+    Ok(bytes)
+}
+
 /// Gives the files, whose names are always the same.
 pub fn export(outputs: &Path, format: ExportFormat) -> Result<Vec<PathBuf>> {
     let inventory = Inventory::read(outputs)?;

@@ -1,5 +1,6 @@
 //! The command `annotate`.
 
+mod in_memory;
 mod parsing;
 mod shards;
 
@@ -22,12 +23,8 @@ use espalier_io::{
     hash,
     progress::Progress,
 };
-use espalier_syntax::{
-    splitter::Splitter,
-    treebank::{self, Layout, Plain, Provenance, Source, Split},
-};
+use espalier_syntax::treebank::{self, Layout, Plain, Provenance, Source, Split};
 use espalier_trainer::{
-    measures::parser,
     models::{
         files::{Architecture, ModelFiles},
         parser::Config,
@@ -36,7 +33,8 @@ use espalier_trainer::{
 };
 use log::info;
 
-use parsing::Annotator;
+pub use in_memory::{frame_of_trees, frame_of_words};
+pub use parsing::Annotator;
 use shards::{Shard, Shards};
 
 fn extension(format: TreeFormat) -> &'static str {
@@ -64,15 +62,14 @@ fn described(folder: &Path, run: &Run) -> String {
     format!("{}, trained on {}, dev {scores}", run.folder_name(), run.dataset.corpus)
 }
 
-/// Standard input is saved in `scratch`, since the text is read twice.
-fn sources(flags: &AnnotateFlags, scratch: &Path) -> Result<Vec<(Split, Arc<Source>)>> {
+/// Without files, the `input` is saved as `copy`, since the text is read twice.
+fn sources(flags: &AnnotateFlags, mut input: impl BufRead, copy: &Path) -> Result<Vec<(Split, Arc<Source>)>> {
     let mut paths = flags.files.clone();
     if paths.is_empty() || paths == [Path::new("-")] {
-        let mut input = io::stdin().lock();
         let is_json = input.fill_buf()?.trim_ascii_start().starts_with(b"{\"");
-        paths = vec![scratch.join(if is_json { "stdin.jsonl" } else { "stdin" })];
+        paths = vec![copy.with_extension(if is_json { "jsonl" } else { "" })];
         let saved = File::create(&paths[0]).and_then(|mut copy| io::copy(&mut input, &mut copy));
-        saved.context("cannot save standard input. Set TMPDIR to a folder with room")?;
+        saved.context("cannot save the input. Set TMPDIR to a folder with room")?;
     }
     let (layout, splitting) =
         (flags.layout.or(flags.pre_split.then_some(Layout::Lines)), Run::splitting_in(&flags.parser)?);
@@ -104,9 +101,14 @@ fn remove_partial_files(folder: &Path) {
 }
 
 pub fn run(flags: &AnnotateFlags, request: HardwareRequest) -> Result<()> {
+    with_scratch(|scratch| annotate(flags, request, scratch))
+}
+
+/// An error does not name the temporary folder.
+fn with_scratch<T>(work: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
     let scratch = tempfile::tempdir().context("cannot write a temporary folder. Set TMPDIR")?;
     let hidden = format!("{}/", scratch.path().display());
-    annotate(flags, request, scratch.path()).map_err(|error| match format!("{error:#}") {
+    work(scratch.path()).map_err(|error| match format!("{error:#}") {
         said if said.contains(&hidden) => anyhow!(said.replace(&hidden, "")),
         _ => error,
     })
@@ -124,7 +126,7 @@ fn annotate(flags: &AnnotateFlags, request: HardwareRequest, scratch: &Path) -> 
         "several processes cannot share standard input or output. Give a FILE and --out."
     );
     let (formats, projective) = (formats(flags, config)?, flags.projective == Some(true));
-    let sources = sources(flags, scratch)?;
+    let sources = sources(flags, io::stdin().lock(), &scratch.join("stdin"))?;
 
     // This first reading finds any fault in the text before any of it is parsed.
     let files_of = |shard: &Shard| Vec::from_iter(formats.iter().map(|&format| shard.file(extension(format))));
@@ -151,14 +153,13 @@ fn annotate(flags: &AnnotateFlags, request: HardwareRequest, scratch: &Path) -> 
     if group.gather(left.len())?.iter().any(|&left| left > 0) {
         let hardware = request.choose(Work::Annotating)?;
         info!("Parsing with {}.", provenance.parsed_by);
-        let (parser, splitter) = (parser::load(model, &hardware)?, Splitter::read(&flags.parser)?);
-        let mut annotator = Annotator { parser, splitter, pre_split: flags.pre_split, projective };
+        let mut annotator = Annotator::load(&flags.parser, model, &hardware)?;
         let progress = Progress::resumed("shard", all - left.len(), Some(all));
         for shard in
             Shards::of(&sources).filter(|shard| shard.as_ref().map_or(true, |shard| left.contains(&shard.number)))
         {
             let shard = shard?;
-            let (trees, starts_a_file) = (annotator.trees(&shard)?, flags.out.is_some() || shard.number == 0);
+            let (trees, starts_a_file) = (annotator.trees(&shard, flags)?, flags.out.is_some() || shard.number == 0);
             for (&format, file) in formats.iter().zip(files_of(&shard)) {
                 let mut text = trees.written(format, shard.goes_on && !starts_a_file);
                 if starts_a_file && format == TreeFormat::Conllu && !text.is_empty() {

@@ -1,7 +1,9 @@
 //! From a shard's paragraphs to their trees, as text.
 
-use anyhow::Result;
-use espalier_cli::trainer::TreeFormat;
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use espalier_cli::trainer::{AnnotateFlags, TreeFormat};
 use espalier_syntax::{
     parsed::Parsed,
     splitter::{MOST_TOKENS_IN_A_SENTENCE, Paragraph, Splitter, Token, is_space},
@@ -9,19 +11,26 @@ use espalier_syntax::{
     tree::unescaped,
     treebank::Block,
 };
-use espalier_trainer::models::parser::LoadedParser;
+use espalier_trainer::{
+    measures::parser,
+    models::{
+        files::{Architecture, ModelFiles},
+        parser::{Config, LoadedParser},
+    },
+    torch::Hardware,
+};
+use log::warn;
 
 use super::shards::Shard;
 
 pub struct Annotator<'a> {
-    pub parser: LoadedParser<'a>,
-    pub splitter: Splitter,
-    pub pre_split: bool,
-    pub projective: bool,
+    pub config: &'a Config,
+    parser: LoadedParser<'a>,
+    splitter: Splitter,
 }
 
 /// Each paragraph's trees.
-pub struct Trees<'a>(Vec<(&'a Block, Vec<Parsed>)>);
+pub struct Trees<'a>(pub Vec<(&'a Block, Vec<Parsed>)>);
 
 /// CoNLL-U allows no space in an id, and gives a slash a meaning of its own.
 fn escaped(id: &str) -> String {
@@ -29,36 +38,38 @@ fn escaped(id: &str) -> String {
     NormalForm::Nfc.of(id).chars().map(escaped).collect()
 }
 
-impl Annotator<'_> {
-    fn sentences(&self, paragraph: &Block) -> Paragraph {
-        let text = NormalForm::Nfc.of(paragraph.text());
+impl<'a> Annotator<'a> {
+    /// The `files` are those of the run `folder`.
+    pub fn load(folder: &Path, files: &'a ModelFiles, hardware: &'a Hardware) -> Result<Self> {
+        let Architecture::Parser(config) = &files.architecture else { bail!("the model is no parser") };
+        Ok(Self { config, parser: parser::load(files, hardware)?, splitter: Splitter::read(folder)? })
+    }
+
+    /// `place` names the text in a warning.
+    pub fn sentences(&self, text: &str, is_one: bool, flags: &AnnotateFlags, place: impl Fn() -> String) -> Paragraph {
+        let text = NormalForm::Nfc.of(text);
         let words = || {
             text.split(is_space).filter(|word| !word.is_empty()).map(|word| Token::alone(&unescaped(word.to_owned())))
         };
-        let tokens = if self.pre_split { words().collect() } else { self.splitter.tokens(&text) };
-        self.splitter.sentences(tokens, paragraph.is_a_sentence())
+        let tokens = if flags.pre_split { words().collect() } else { self.splitter.tokens(&text) };
+        let sentences = self.splitter.sentences(tokens, is_one);
+        if is_one && sentences.len() > 1 {
+            warn!("{}: the line has over {MOST_TOKENS_IN_A_SENTENCE} tokens, so it becomes several sentences", place());
+        }
+        sentences
     }
 
-    pub fn trees<'a>(&mut self, shard: &'a Shard) -> Result<Trees<'a>> {
-        let paragraphs = Vec::from_iter(shard.paragraphs.iter().map(|paragraph| self.sentences(paragraph)));
+    pub fn parse(&mut self, paragraphs: Vec<Paragraph>, flags: &AnnotateFlags) -> Result<Vec<Vec<Parsed>>> {
         let counts = Vec::from_iter(paragraphs.iter().map(Vec::len));
-        for (line, _) in
-            shard.paragraphs.iter().zip(&counts).filter(|(line, count)| line.is_a_sentence() && **count > 1)
-        {
-            log::warn!(
-                "{}: the line has over {MOST_TOKENS_IN_A_SENTENCE} tokens, so it becomes several sentences",
-                line.id()
-            );
-        }
-        let mut parsed = self.parser.parse(paragraphs.into_iter().flatten().collect(), self.projective)?.into_iter();
-        Ok(Trees(
-            shard
-                .paragraphs
-                .iter()
-                .zip(counts)
-                .map(|(own, count)| (own, parsed.by_ref().take(count).collect()))
-                .collect(),
-        ))
+        let sentences = paragraphs.into_iter().flatten().collect();
+        let mut parsed = self.parser.parse(sentences, flags.projective == Some(true))?.into_iter();
+        Ok(counts.into_iter().map(|count| parsed.by_ref().take(count).collect()).collect())
+    }
+
+    pub fn trees<'s>(&mut self, shard: &'s Shard, flags: &AnnotateFlags) -> Result<Trees<'s>> {
+        let sentences = |own: &Block| self.sentences(own.text(), own.is_a_sentence(), flags, || own.id());
+        let paragraphs = shard.paragraphs.iter().map(sentences).collect();
+        Ok(Trees(shard.paragraphs.iter().zip(self.parse(paragraphs, flags)?).collect()))
     }
 }
 

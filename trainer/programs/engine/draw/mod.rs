@@ -90,16 +90,30 @@ fn words(flags: &DrawFlags, name: &str, files: &ModelFiles) -> Result<Vec<String
 
 pub fn run(flags: &DrawFlags, request: HardwareRequest) -> Result<()> {
     check_out(flags)?;
-    let name = &flags.revision.of(&flags.model);
-    let files = ModelFiles::open_any(name)?;
+    let files = ModelFiles::open_any(&flags.revision.of(&flags.model))?;
+    let svg = svg(flags, &Model::new(&files, request))?;
+    match &flags.out {
+        Some(out) => files::write(out, svg).and_then(|()| console::print(out.display())),
+        None => console::print(svg.trim_end()),
+    }
+}
+
+/// As a file, or `None` for a tree that is too large.
+pub fn svg_of_a_tree(caption: String, tree: Tree) -> Option<String> {
+    let picture = (tree.words().len() <= MOST_WORDS).then(|| espalier_figures::tree(&without_blank_tags(tree)))?;
+    Some(Picture::grid(&[&[(caption, picture)]], "A sentence's tree").file(&Vec::new()))
+}
+
+pub fn svg(flags: &DrawFlags, model: &Model) -> Result<String> {
+    let (name, files, request) = (&flags.revision.of(&flags.model), model.files, model.request);
     let parser =
         flags.search.parser.as_ref().map(|folder| ModelFiles::open_any(&folder.to_string_lossy())).transpose()?;
     ensure!(
         parser.iter().all(|parser| parser.architecture.kind() == ModelKind::Parser),
         "--parser names no parser. Give a run folder of `make train-parser`."
     );
-    let (scoring, proposer) = trees::scoring(name, &files, &flags.search.without_an_idle_parser(), &request)?;
-    let mut words = words(flags, name, &files)?;
+    let (scoring, proposer) = trees::scoring(name, files, &flags.search.without_an_idle_parser(), &request)?;
+    let mut words = words(flags, name, files)?;
     let typed_tree = flags.tree.as_ref().map(|tree| given_tree::read(tree, &flags.sentence, &words)).transpose()?;
     typed_tree.iter().for_each(|tree| words = tree.words().into_iter().map(str::to_owned).collect());
     ensure!(
@@ -113,21 +127,21 @@ pub fn run(flags: &DrawFlags, request: HardwareRequest) -> Result<()> {
     let whose = if parsed.is_some() { "The parser's tree" } else { "The given tree" };
     let given = typed_tree.or(parsed).map(|tree| given_tree::as_trained(tree, trained));
 
-    let model = Model::new(&files, request).with_parser(proposer.as_ref());
+    let model = model.with_parser(proposer.as_ref());
     let mut drawn = Vec::from_iter(
         given.iter().map(|(tree, structure)| (format!("{whose}, {structure}"), espalier_figures::tree(tree))),
     );
-    let own = if trees::can_parse(&files) {
+    let own = if trees::can_parse(files) {
         let found = trees::parse(&model, &scoring, &[&words], &mut |_| ())?.remove(0);
         let found = found.ok_or_else(|| scoring::outgrown(&words, scoring::SPLIT_IT))?;
         if found.unknown_words > 0 {
             info!("Words unknown to the model: {} of {}.", found.unknown_words, words.len());
         }
-        Some(without_blank_tags(trees::of_model(&files, &found.tree, &words)?))
+        Some(without_blank_tags(trees::of_model(files, &found.tree, &words)?))
     } else {
         let is_a_parser = files.architecture.kind() == ModelKind::Parser;
         let wanted = given.as_ref().and_then(|(_, structure)| structure.format());
-        is_a_parser.then(|| given_tree::parse(&files, &words, wanted, request)).transpose()?
+        is_a_parser.then(|| given_tree::parse(files, &words, wanted, request)).transpose()?
     };
     drawn.extend(own.map(|tree| ("The model's parse".to_owned(), espalier_figures::tree(&tree))));
 
@@ -147,9 +161,5 @@ pub fn run(flags: &DrawFlags, request: HardwareRequest) -> Result<()> {
         maps = attention(&model, planting, &words, given.map(|(tree, _)| tree))?;
     }
     let rows = Vec::from_iter(drawn.chunks(1).chain([&maps[..]]));
-    let svg = Picture::grid(&rows, "A sentence's tree and attention").file(&Vec::new());
-    match &flags.out {
-        Some(out) => files::write(out, svg).and_then(|()| console::print(out.display())),
-        None => console::print(svg.trim_end()),
-    }
+    Ok(Picture::grid(&rows, "A sentence's tree and attention").file(&Vec::new()))
 }

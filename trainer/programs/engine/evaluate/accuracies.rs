@@ -9,10 +9,13 @@ use espalier_formats::{
 };
 use serde::Serialize;
 
-use super::summary::in_brackets;
+use super::{
+    scores::Score,
+    summary::{in_brackets, joined},
+};
 
 /// What an accuracy is to be judged by, in percent.
-#[derive(Serialize)]
+#[derive(Clone, Copy, Serialize)]
 struct Yardstick {
     interval: Option<[f64; 2]>,
     chance: f64,
@@ -70,24 +73,51 @@ impl<M> Scored<M> {
     }
 
     fn notes(&self, synthetic: Option<String>, sampled: Option<usize>, unknown_share: f64) -> String {
-        in_brackets([synthetic].into_iter().chain(self.scoring.notes(sampled, unknown_share).map(Some)))
+        joined([synthetic].into_iter().chain(self.scoring.notes(sampled, unknown_share).map(Some)))
+    }
+
+    /// Each level of the user's own columns.
+    fn levels<'a>(&self, by_column: &'a ByColumn) -> Vec<(&'a str, &'a str, Level, Yardstick)> {
+        let Some(Yardstick { chance, .. }) = self.of_all else { return Vec::new() };
+        let of_column = |(column, levels): (&'a String, &'a BTreeMap<String, Level>)| {
+            levels.iter().map(move |(name, &level)| {
+                let interval = bootstrap::accuracy([&Resampled::of_accuracy(name, level.accuracy, level.items)]);
+                (
+                    column.as_str(),
+                    name.as_str(),
+                    level,
+                    Yardstick { interval: interval.and_then(|own| own.ends), chance },
+                )
+            })
+        };
+        by_column.iter().flat_map(of_column).collect()
     }
 
     fn write_levels(&self, f: &mut fmt::Formatter<'_>, by_column: &ByColumn) -> fmt::Result {
-        let Some(Yardstick { chance, .. }) = self.of_all else { return Ok(()) };
-        for (column, levels) in by_column {
-            for (level, &Level { accuracy, items }) in levels {
-                let interval =
-                    bootstrap::accuracy([&Resampled::of_accuracy(level, accuracy, items)]).and_then(|own| own.ends);
-                writeln!(
-                    f,
-                    "  {:<37} {accuracy:5.1}  {}, {items} item(s)",
-                    format!("{column} {level}"),
-                    Yardstick { interval, chance }
-                )?;
-            }
-        }
-        Ok(())
+        self.levels(by_column).into_iter().try_for_each(|(column, name, Level { accuracy, items }, yardstick)| {
+            writeln!(f, "  {:<37} {accuracy:5.1}  {yardstick}, {items} item(s)", format!("{column} {name}"))
+        })
+    }
+
+    /// `parts` has the level, name and accuracy of each category and group.
+    fn tidy<'a>(
+        &self,
+        [measure, notes]: [String; 2],
+        of_all: Option<f64>,
+        parts: impl Iterator<Item = (&'a str, &'a String, f64)>,
+        by_column: &'a ByColumn,
+    ) -> Vec<Score> {
+        let parts = parts.map(|(level, name, value)| (level, name.as_str(), value, self.by[level].get(name).copied()));
+        let levels = self.levels(by_column).into_iter();
+        let levels = levels.map(|(column, name, level, yardstick)| (column, name, level.accuracy, Some(yardstick)));
+        let score = |(level, name, value, yardstick): (&str, &str, f64, Option<Yardstick>)| Score {
+            level: level.to_owned(),
+            name: name.to_owned(),
+            interval: yardstick.and_then(|own| own.interval),
+            chance: yardstick.map(|own| own.chance),
+            ..Score::of_all(measure.clone(), value, &notes)
+        };
+        of_all.map(|value| ("all", "", value, self.of_all)).into_iter().chain(parts).chain(levels).map(score).collect()
     }
 
     fn end_of_the_first_line(&self) -> String {
@@ -106,13 +136,23 @@ impl Scored<Pairs> {
         Self::new(result, scoring, ["phenomenon", "paradigm"], &groups)
     }
 
+    fn own_notes(&self, synthetic: Option<String>) -> String {
+        self.notes(synthetic, self.scoring.sample.map(|_| self.result.all.pairs), self.result.unknown_share)
+    }
+
+    pub fn scores(&self, synthetic: Option<String>) -> Vec<Score> {
+        let result @ Pairs { all, phenomena, paradigms, by_column, .. } = &self.result;
+        let parts = [("phenomenon", phenomena), ("paradigm", paradigms)].into_iter();
+        let parts = parts.flat_map(|(level, own)| own.iter().map(move |(name, one)| (level, name, one.accuracy)));
+        self.tidy([result.title(), self.own_notes(synthetic)], Some(all.accuracy), parts, by_column)
+    }
+
     pub fn write(&self, f: &mut fmt::Formatter<'_>, synthetic: Option<String>) -> fmt::Result {
-        let Pairs { name, all: Accuracy { accuracy, pairs, ties }, phenomena, paradigms, unknown_share, by_column } =
-            &self.result;
+        let Pairs { name, all: Accuracy { accuracy, pairs, ties }, phenomena, paradigms, by_column, .. } = &self.result;
         writeln!(
             f,
             "Pairs of {name}{}: {accuracy:.1}%, the mean of {} paradigm(s), with {ties} tie(s) in {pairs} pairs{}",
-            self.notes(synthetic, self.scoring.sample.map(|_| *pairs), *unknown_share),
+            in_brackets(&self.own_notes(synthetic)),
             paradigms.len(),
             self.end_of_the_first_line()
         )?;
@@ -138,11 +178,21 @@ impl Scored<SyntaxGym> {
         Self::new(result, scoring, ["circuit", "suite"], &groups)
     }
 
+    fn own_notes(&self, synthetic: Option<String>) -> String {
+        self.notes(synthetic, self.result.sampled_items, self.result.unknown_share)
+    }
+
+    pub fn scores(&self, own_title: Option<&str>, synthetic: Option<String>) -> Vec<Score> {
+        let SyntaxGym { score, circuits, suites, by_column, .. } = &self.result;
+        let parts = [("circuit", circuits), ("suite", suites)].into_iter();
+        let parts = parts.flat_map(|(level, own)| own.iter().map(move |(name, &accuracy)| (level, name, accuracy)));
+        self.tidy([own_title.unwrap_or("SyntaxGym").to_owned(), self.own_notes(synthetic)], *score, parts, by_column)
+    }
+
     pub fn write(&self, f: &mut fmt::Formatter<'_>, own_title: Option<&str>, synthetic: Option<String>) -> fmt::Result {
         let title = own_title.unwrap_or("SyntaxGym");
         let result @ SyntaxGym { scored_suites, .. } = &self.result;
-        let (notes, end) =
-            (self.notes(synthetic, result.sampled_items, result.unknown_share), self.end_of_the_first_line());
+        let (notes, end) = (in_brackets(&self.own_notes(synthetic)), self.end_of_the_first_line());
         match result.score {
             Some(score) if *scored_suites == 1 && own_title.is_some() => {
                 writeln!(f, "{title}{notes}: {score:.1}%{end}")?

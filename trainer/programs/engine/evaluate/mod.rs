@@ -3,6 +3,7 @@
 mod accuracies;
 mod languages;
 mod parser;
+mod scores;
 mod summary;
 
 use anyhow::{Context, Result, ensure};
@@ -12,7 +13,7 @@ use espalier_cli::{
 };
 use espalier_formats::{
     dataset::{Dataset, Split, SplitReader},
-    run::{Attention, Basis, Measure, Pairs, Perplexity, Planting, Scoring, SyntaxGym, Versions},
+    run::{Attention, Basis, Measure, Pairs, Perplexity, Planting, Scoring, SyntaxGym, Table, Versions},
 };
 use espalier_io::hash;
 use espalier_trainer::{
@@ -29,6 +30,7 @@ use log::{info, warn};
 
 use crate::{context, proposals, stored};
 use accuracies::Scored;
+use scores::Outcome;
 use summary::Summary;
 
 fn dataset(flags: &EvaluateFlags, files: &ModelFiles) -> Result<Option<Dataset>> {
@@ -63,13 +65,34 @@ fn measured_planting(dataset: &Dataset, files: &ModelFiles) -> Option<Planting> 
 }
 
 pub fn run(flags: &EvaluateFlags, request: HardwareRequest) -> Result<()> {
-    let (name, mut targeted) = (&flags.revision.of(&flags.model), flags.targeted.read()?);
-    targeted.warn_of_doubts();
-    let files = ModelFiles::open_any(name)?;
+    let (targeted, files) = (read_items(flags)?, ModelFiles::open_any(&flags.revision.of(&flags.model))?);
+    evaluate(flags, targeted, &Model::new(&files, request), &mut |outcome| {
+        console::print(if flags.json { outcome.json()? } else { outcome.to_string() }.trim_end())
+    })
+}
+
+/// A row for each score.
+pub fn frame(flags: &EvaluateFlags, model: &Model) -> Result<Table> {
+    let mut all = Vec::new();
+    evaluate(flags, read_items(flags)?, model, &mut |outcome| {
+        all.extend(outcome.scores());
+        Ok(())
+    })?;
+    Ok(scores::table(&all))
+}
+
+fn read_items(flags: &EvaluateFlags) -> Result<Targeted> {
+    flags.targeted.read().inspect(Targeted::warn_of_doubts)
+}
+
+type Tell<'a> = &'a mut dyn FnMut(&dyn Outcome) -> Result<()>;
+
+fn evaluate(flags: &EvaluateFlags, mut targeted: Targeted, model: &Model, tell: Tell) -> Result<()> {
+    let (name, files, request) = (&flags.revision.of(&flags.model), model.files, model.request);
     if let Architecture::Parser(_) = files.architecture {
-        return parser::run(flags, name, &files, request);
+        return parser::evaluate(flags, name, model, tell);
     }
-    let (dataset, kind) = (dataset(flags, &files)?, files.architecture.kind());
+    let (dataset, kind) = (dataset(flags, files)?, files.architecture.kind());
     let trained_context = files.run.as_ref().and_then(|run| run.settings.context_tokens);
     let context_tokens = context::tokens(&flags.context, &files.architecture, trained_context)?;
     ensure!(
@@ -77,11 +100,11 @@ pub fn run(flags: &EvaluateFlags, request: HardwareRequest) -> Result<()> {
         "in a document every sentence has a start. Leave out --no-start-token, or give --context sentence."
     );
     let (scoring, (proposals, parser)) =
-        (flags.scoring(name, kind, files.usual_stop())?, proposals::parser(&flags.search, &files)?);
+        (flags.scoring(name, kind, files.usual_stop())?, proposals::parser(&flags.search, files)?);
     let scoring = Scoring { precision: request.precision_of_scores(), proposals, ..scoring };
-    let model = Model::new(&files, request).with_parser(parser.as_ref());
+    let model = model.with_parser(parser.as_ref());
     let store = &stored::store(&flags.store, name, &model)?.only_checking(flags.check);
-    let reader = (!flags.targeted.is_empty()).then(|| Reader::new(&files, flags.pre_split)).transpose()?;
+    let reader = (!flags.targeted.is_empty()).then(|| Reader::new(files, flags.pre_split)).transpose()?;
     let skipped = reader.as_ref().map(|reader| languages::keep_own(&flags.targeted.language, &mut targeted, reader));
 
     // Each of these gets a summary of its own.
@@ -117,9 +140,7 @@ pub fn run(flags: &EvaluateFlags, request: HardwareRequest) -> Result<()> {
                 evaluation.add_targeted(&targeted, reader, &mut summary)?;
             }
             summary.warn();
-            console::print(
-                if flags.json { serde_json::to_string_pretty(&summary)? } else { summary.to_string() }.trim_end(),
-            )?;
+            tell(&summary)?;
             summary.saved.iter().for_each(|folder| info!("Saved in {}", folder.display()));
         }
     }

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, fmt, path::PathBuf};
 
+use anyhow::Result;
 use espalier_formats::{
     dataset::Split,
     run::{Attention, Bounds, BracketScores, Pairs, Parsing, Perplexity, Scoring, SyntaxGym},
@@ -9,7 +10,10 @@ use espalier_formats::{
 use log::warn;
 use serde::Serialize;
 
-use super::accuracies::Scored;
+use super::{
+    accuracies::Scored,
+    scores::{Outcome, Score},
+};
 
 #[derive(Default, Serialize)]
 pub struct Summary {
@@ -45,9 +49,12 @@ pub struct Summary {
     pub saved: Vec<PathBuf>,
 }
 
-pub fn in_brackets(notes: impl IntoIterator<Item = Option<String>>) -> String {
-    let notes: Vec<String> = notes.into_iter().flatten().collect();
-    if notes.is_empty() { String::new() } else { format!(" ({})", notes.join("; ")) }
+pub fn joined(notes: impl IntoIterator<Item = Option<String>>) -> String {
+    Vec::from_iter(notes.into_iter().flatten().filter(|note| !note.is_empty())).join("; ")
+}
+
+pub fn in_brackets(notes: &str) -> String {
+    if notes.is_empty() { String::new() } else { format!(" ({notes})") }
 }
 
 fn sample_note(size: usize) -> String {
@@ -71,6 +78,21 @@ fn write_bounds(f: &mut fmt::Formatter<'_>, bounds: &Bounds, perplexity: f64, sc
 }
 
 impl Summary {
+    /// With what is said beside every score of this model.
+    fn notes(&self, own: impl IntoIterator<Item = Option<String>>) -> String {
+        joined([self.synthetic.then(|| "synthetic".to_owned())].into_iter().chain(own))
+    }
+
+    /// Those of the perplexity, of the trees that were found, and of the treebank's trees.
+    fn notes_of_the_split(&self) -> [String; 3] {
+        let (scoring, sample) = (&self.scoring, self.scoring.sample.map(sample_note));
+        [
+            self.notes([scoring.perplexity_label(), sample.clone()]),
+            self.notes([scoring.estimate_note(), scoring.precision_note(), sample.clone()]),
+            self.notes([scoring.precision_note(), sample]),
+        ]
+    }
+
     pub fn warn(&self) {
         if let Some(Perplexity { skipped_sentences: skipped @ 1.., .. }) = self.perplexity {
             warn!("left out {skipped} sentence(s) longer than the model's context");
@@ -91,9 +113,7 @@ impl fmt::Display for Summary {
             writeln!(f, "Scored with no start token.")?;
         }
         if let Some(Perplexity { perplexity, words, unknown_share, parsing, bounds, .. }) = &self.perplexity {
-            let Scoring { search, sample, .. } = &self.scoring;
-            let sample = sample.map(sample_note);
-            let notes = in_brackets([synthetic.clone(), self.scoring.perplexity_label(), sample.clone()]);
+            let [notes, searched, of_given_trees] = self.notes_of_the_split().map(|notes| in_brackets(&notes));
             write!(f, "{split} perplexity{notes}: {perplexity:.2} over {words} words")?;
             if *unknown_share > 0.0 {
                 write!(f, ", {:.1}% of them unknown", 100.0 * unknown_share)?;
@@ -105,9 +125,6 @@ impl fmt::Display for Summary {
                 errors.map(|share| format!(", with search errors in {share:.1}% of the sentences")).unwrap_or_default()
             )?;
             bounds.iter().try_for_each(|bounds| write_bounds(f, bounds, *perplexity, &self.scoring))?;
-            let (search_note, precision) = (self.scoring.estimate_note(), self.scoring.precision_note());
-            let searched = in_brackets([synthetic.clone(), search_note, precision.clone(), sample.clone()]);
-            let notes = in_brackets([synthetic.clone(), precision, sample]);
             match parsing {
                 Some(Parsing { brackets, uas, joint_perplexity, .. }) => {
                     if let Some(BracketScores { f1, precision, recall, unlabelled }) = brackets {
@@ -121,21 +138,54 @@ impl fmt::Display for Summary {
                     joint_perplexity.iter().try_for_each(|joint| {
                         writeln!(
                             f,
-                            "{split} perplexity of the words and the treebank's trees together{notes}: {joint:.2}"
+                            "{split} perplexity of the words and the treebank's trees together{of_given_trees}: {joint:.2}"
                         )
                     })?;
                 }
-                None if search.is_some() => {
+                None if self.scoring.search.is_some() => {
                     writeln!(f, "No F1 or search errors: the dataset does not have the model's kind of tree.")?
                 }
                 None => {}
             }
         }
         if let Some(Attention { attention_loss, planting }) = &self.attention {
-            let notes = in_brackets([synthetic.clone(), self.attention_sample.map(sample_note)]);
+            let notes = in_brackets(&self.notes([self.attention_sample.map(sample_note)]));
             writeln!(f, "{split} attention loss{notes}: {attention_loss:.4} nats, {}", planting.reduce)?;
         }
         self.syntaxgym.iter().try_for_each(|suites| suites.write(f, self.own_title.as_deref(), synthetic.clone()))?;
         self.pairs.values().try_for_each(|set| set.write(f, synthetic.clone()))
+    }
+}
+
+impl Outcome for Summary {
+    fn json(&self) -> Result<String> {
+        Ok(serde_json::to_string_pretty(self)?)
+    }
+
+    fn scores(&self) -> Vec<Score> {
+        let (split, mut scores) = (self.split.map_or("", Split::name), Vec::new());
+        let mut add = |what: &str, value: Option<f64>, notes: &str| {
+            scores.extend(value.map(|value| Score::of_all(format!("{split} {what}"), value, notes)));
+        };
+        if let Some(Perplexity { perplexity, unknown_share, parsing, .. }) = &self.perplexity {
+            let [notes, searched, of_given_trees] = self.notes_of_the_split();
+            let unknown = Scoring::default().notes(None, *unknown_share).next();
+            add("perplexity", Some(*perplexity), &joined([Some(notes), unknown]));
+            if let Some(Parsing { brackets, uas, joint_perplexity, .. }) = parsing {
+                add(brackets.map_or("", |own| own.name()), brackets.map(|own| own.f1), &searched);
+                add("UAS", *uas, &searched);
+                add("joint perplexity", *joint_perplexity, &of_given_trees);
+            }
+        }
+        let attention_loss = self.attention.as_ref().map(|own| own.attention_loss);
+        add("attention loss", attention_loss, &self.notes([self.attention_sample.map(sample_note)]));
+        let synthetic = || self.synthetic.then(|| "synthetic".to_owned());
+        scores.extend(self.syntaxgym.iter().flat_map(|suites| suites.scores(self.own_title.as_deref(), synthetic())));
+        scores.extend(self.pairs.values().flat_map(|set| set.scores(synthetic())));
+        if !self.scoring.start_token {
+            let own = |notes: String| joined([Some(notes), Some("no start token".into())]);
+            scores.iter_mut().for_each(|score| score.notes = own(score.notes.clone()));
+        }
+        scores
     }
 }

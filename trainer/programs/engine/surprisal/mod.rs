@@ -1,5 +1,7 @@
 //! The command `surprisal`.
 
+mod columns;
+mod in_memory;
 mod layout;
 mod lines;
 mod output;
@@ -21,8 +23,9 @@ use espalier_trainer::{
     torch::HardwareRequest,
 };
 
+use columns::Rows;
+pub use in_memory::frame;
 use lines::Lines;
-use output::Rows;
 pub use portions::PortionScorer;
 pub use texts::{Span, Texts};
 
@@ -68,19 +71,26 @@ pub fn reader<'a>(name: &str, files: &'a ModelFiles, flags: &ReadingFlags) -> Re
     Reader::new(files, flags.pre_split)?.with_splitter_of(flags.splitter.as_deref())
 }
 
-pub fn run(flags: &SurprisalFlags, request: HardwareRequest) -> Result<()> {
+/// Checks the flags against the model first.
+fn with_scorer<T>(flags: &SurprisalFlags, model: &Model, work: impl FnOnce(PortionScorer) -> Result<T>) -> Result<T> {
     let name = &flags.revision.of(&flags.model);
-    let files = ModelFiles::open(name)?;
-    let scoring = scoring(name, &files, &flags.search, flags.file.as_deref(), &request)?;
+    let scoring = scoring(name, model.files, &flags.search, flags.file.as_deref(), &model.request)?;
     refuse_proposals(&flags.search)?;
     ensure!(
         !flags.output.parser_measures || scoring.search.is_some(),
         "--parser-measures come from a search over trees, and {name} is scored with none. Leave it out."
     );
-    let (model, reader) = (Model::new(&files, request), reader(name, &files, &flags.reading)?);
-    let scorer = PortionScorer::new(&model, &reader, &scoring, flags.reading.corrected);
-    let is_of_a_table = flags.table.column.is_some() || !flags.regions.is_empty();
-    if is_of_a_table { score_table(flags, scorer) } else { score_lines(flags, scorer) }
+    work(PortionScorer::new(model, &reader(name, model.files, &flags.reading)?, &scoring, flags.reading.corrected))
+}
+
+fn is_of_a_table(flags: &SurprisalFlags) -> bool {
+    flags.table.column.is_some() || !flags.regions.is_empty()
+}
+
+pub fn run(flags: &SurprisalFlags, request: HardwareRequest) -> Result<()> {
+    let files = ModelFiles::open(&flags.revision.of(&flags.model))?;
+    let score = if is_of_a_table(flags) { score_table } else { score_lines };
+    with_scorer(flags, &Model::new(&files, request), |scorer| score(flags, scorer))
 }
 
 /// Only one portion is in memory at a time.
@@ -104,20 +114,23 @@ fn score_lines(flags: &SurprisalFlags, mut scorer: PortionScorer) -> Result<()> 
     output.finish()
 }
 
+/// The table's texts, its column of text, and the table with a row for each of their spans.
+fn arranged(flags: &SurprisalFlags, table: Delimited) -> Result<(Texts, usize, Delimited)> {
+    let in_documents = flags.reading.context == Extent::Document;
+    if let Some(column) = &flags.table.column {
+        return Ok((Texts::of_table(&table, column, &flags.table, in_documents)?, table.column(column)?, table));
+    }
+    ensure!(!in_documents, "with --regions each row is a sentence of its own. Leave out --context document.");
+    let table = table.by_region(&flags.regions)?;
+    Ok((Texts::of_regions(&table, flags.regions.len()), table.header.len() - 1, table))
+}
+
 /// The rows of a text may lie anywhere, so the table is held whole.
 fn score_table(flags: &SurprisalFlags, mut scorer: PortionScorer) -> Result<()> {
     const ROWS_AT_A_TIME: usize = 10_000;
     let file = flags.file.as_deref();
     let table = Delimited::parse(&text::read(file, flags.reading.encoding)?, flags.table.quoted)?;
-    let in_documents = flags.reading.context == Extent::Document;
-    let (texts, column, table) = match &flags.table.column {
-        Some(column) => (Texts::of_table(&table, column, &flags.table, in_documents)?, table.column(column)?, table),
-        None => {
-            ensure!(!in_documents, "with --regions each row is a sentence of its own. Leave out --context document.");
-            let table = table.by_region(&flags.regions)?;
-            (Texts::of_regions(&table, flags.regions.len()), table.header.len() - 1, table)
-        }
-    };
+    let (texts, column, table) = arranged(flags, table)?;
     let mut output = output::plan(&flags.output, Some(&table), file, scorer.scoring.precision)?.begin(scorer.rank())?;
     let scored = scorer.score_table(&texts, &table)?;
     let mut by_row = texts.by_span(&scored);

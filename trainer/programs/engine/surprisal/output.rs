@@ -6,7 +6,7 @@ use std::{
     path::Path,
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use arrow_array::RecordBatch;
 use espalier_cli::trainer::{OutputFlags, TableFormat};
 use espalier_formats::{
@@ -15,70 +15,21 @@ use espalier_formats::{
     run::{ReducedPrecision, Table},
 };
 use espalier_io::{files, spreadsheet::inert};
-use espalier_syntax::treebank::text;
-use espalier_trainer::scorer::{ParserMeasures, ScoredWord};
 use parquet::arrow::ArrowWriter;
 
-use super::lines::no_temporary_file;
-
-const SCORES: [&str; 3] = ["surprisal", "pieces", "unknown"];
-const OF_A_WORD: [&str; 2] = ["token_id", "token"];
-const OF_THE_PARSER: [&str; 3] = ["actions", "open_phrases", "entropy"];
-
-fn of_the_parser(word: &ScoredWord) -> Option<[f64; 3]> {
-    word.parser.map(|ParserMeasures { actions, open_phrases, entropy }| [actions, open_phrases, entropy])
-}
-
-pub struct Row<'a> {
-    /// The table's own cells.
-    given: &'a [String],
-    /// For plain text, the line's number.
-    line: usize,
-    /// In a row for one word, its number and spelling.
-    word: (usize, String),
-    /// Null for a cell with no words.
-    scored: Option<ScoredWord>,
-}
-
-pub struct Rows<'a>(Vec<Row<'a>>);
-
-fn by_word<'a>(given: &'a [String], line: usize, words: Vec<String>, scored: &[ScoredWord]) -> Vec<Row<'a>> {
-    (1..).zip(words).zip(scored).map(|(word, scored)| Row { given, line, word, scored: Some(*scored) }).collect()
-}
-
-impl<'a> Rows<'a> {
-    pub fn of_lines<'s>(first: usize, lines: impl Iterator<Item = (Vec<String>, &'s [ScoredWord])>) -> Self {
-        Self((first..).zip(lines).flat_map(|(line, (words, scored))| by_word(&[], line, words, scored)).collect())
-    }
-
-    pub fn of_table<'s>(
-        given: &'a [Vec<String>],
-        column: usize,
-        scored: impl Iterator<Item = &'s [ScoredWord]>,
-        each_word: bool,
-    ) -> Self {
-        let rows = |(given, scored): (&'a Vec<String>, &[ScoredWord])| match scored {
-            [_, ..] if each_word => by_word(given, 0, text::words(&given[column]), scored),
-            _ => {
-                let total = (!scored.is_empty()).then(|| ScoredWord::total(scored.iter().copied()));
-                vec![Row { given, line: 0, word: (0, String::new()), scored: total }]
-            }
-        };
-        Self(given.iter().zip(scored).flat_map(rows).collect())
-    }
-}
+use super::{
+    columns::{Columns, Rows},
+    lines::no_temporary_file,
+};
 
 pub struct Output<'a> {
     flags: &'a OutputFlags,
     format: TableFormat,
     delimiter: u8,
     decimal_mark: &'static str,
-    /// `None` for plain text.
-    given: Option<&'a [String]>,
-    /// Of the columns after the given ones.
-    added: Vec<String>,
-    /// Given unless it is f32. It fills a last column.
-    precision: Option<ReducedPrecision>,
+    /// Empty for plain text.
+    given: &'a [String],
+    added: Columns,
 }
 
 /// Finds what would go wrong before the scoring is done.
@@ -115,16 +66,8 @@ pub fn plan<'a>(
             "Parquet is not text. Name a file with --out."
         ),
     }
-    let mut added = Vec::from_iter(table.is_none().then(|| "sentence_id".to_owned()));
-    added.extend(OF_A_WORD.iter().filter(|_| table.is_none() || flags.by_word).map(|name| name.to_string()));
-    let unprefixed = if table.is_none() { added.len() } else { 0 };
-    let measures = OF_THE_PARSER.into_iter().filter(|_| flags.parser_measures);
-    added.extend(SCORES.into_iter().chain(measures).chain(precision.map(|_| "precision")).map(str::to_owned));
-    added[unprefixed..].iter_mut().for_each(|name| name.insert_str(0, &flags.prefix));
+    let added = Columns::new(flags, table, precision)?;
     if let Some(table) = table {
-        if let Some(taken) = added.iter().find(|name| table.find(name).is_some()) {
-            bail!("the table has a column {taken} already. Give the new ones a --prefix, such as gpt2_.");
-        }
         let breaks_tsv =
             |cells: &Vec<String>| format == TableFormat::Tsv && cells.iter().any(|cell| cell.contains(['\t', '\n']));
         ensure!(
@@ -142,7 +85,7 @@ pub fn plan<'a>(
             .any(|cell| cell.contains('.') && !cell.ends_with('.') && cell.parse::<f64>().is_ok())
     });
     let decimal_mark = if delimiter == b';' && !has_points { "," } else { "." };
-    Ok(Output { flags, format, delimiter, decimal_mark, given: table.map(|table| &table.header[..]), added, precision })
+    Ok(Output { flags, format, delimiter, decimal_mark, given: table.map_or(&[], |table| &table.header), added })
 }
 
 /// The table grows in a temporary file, so that an error leaves none half written.
@@ -159,7 +102,7 @@ enum Sink {
 }
 
 impl Writer<'_> {
-    pub fn add(&mut self, Rows(rows): &Rows) -> Result<()> {
+    pub fn add(&mut self, rows: &Rows) -> Result<()> {
         match &mut self.sink {
             Sink::Delimited(file) => {
                 file.write_all(&self.output.delimited(rows, false)?).with_context(no_temporary_file)
@@ -192,21 +135,17 @@ impl<'a> Output<'a> {
         let sink = if rank > 0 {
             Sink::Nowhere
         } else if self.format == TableFormat::Parquet {
-            let schema = self.parquet(&[])?.schema();
+            let schema = self.parquet(&Rows::default())?.schema();
             Sink::Parquet(Box::new(ArrowWriter::try_new(file()?, schema, Some(parquet_properties()))?))
         } else {
             let mut file = file()?;
-            file.write_all(&self.delimited(&[], true)?).with_context(no_temporary_file)?;
+            file.write_all(&self.delimited(&Rows::default(), true)?).with_context(no_temporary_file)?;
             Sink::Delimited(file)
         };
         Ok(Writer { output: self, sink })
     }
 
-    fn has_words(&self) -> bool {
-        self.given.is_none() || self.flags.by_word
-    }
-
-    fn delimited(&self, rows: &[Row], with_header: bool) -> Result<Vec<u8>> {
+    fn delimited(&self, rows: &Rows, with_header: bool) -> Result<Vec<u8>> {
         let spreadsheet = self.flags.spreadsheet;
         let style = if self.format == TableFormat::Tsv { csv::QuoteStyle::Never } else { csv::QuoteStyle::Necessary };
         // Excel reads UTF-8 only after a byte-order mark.
@@ -218,50 +157,18 @@ impl<'a> Output<'a> {
             )
         };
         if with_header {
-            write(self.given.unwrap_or_default(), &self.added)?;
+            write(self.given, &self.added.names)?;
         }
-        for Row { given, line, word: (number, word), scored } in rows {
-            let mut added = Vec::from_iter(self.given.is_none().then(|| line.to_string()));
-            if let Some(scored @ ScoredWord { bits, subwords, unknown, .. }) = scored {
-                added.extend([number.to_string(), word.clone()].into_iter().filter(|_| self.has_words()));
-                let written = |number: f64| format!("{number:.4}").replace('.', self.decimal_mark);
-                added.extend([written(*bits), subwords.to_string(), unknown.to_string()]);
-                added.extend(
-                    of_the_parser(scored).filter(|_| self.flags.parser_measures).into_iter().flatten().map(written),
-                );
-                added.extend(self.precision.map(|precision| precision.to_string()));
-            }
-            added.resize(self.added.len(), String::new());
+        for (given, added) in rows.given().zip(self.added.written(rows, self.decimal_mark)) {
             write(given, &added)?;
         }
         Ok(writer.into_inner()?)
     }
 
-    fn parquet(&self, rows: &[Row]) -> Result<RecordBatch> {
-        let (mut table, mut names) = (Table::new(""), self.added.iter());
-        let mut name = || names.next().map_or("", String::as_str);
-        for (column, heading) in self.given.unwrap_or_default().iter().enumerate() {
-            table = table.texts(heading, rows.iter().map(|row| &row.given[column]));
-        }
-        if self.given.is_none() {
-            table = table.integers(name(), rows.iter().map(|row| row.line));
-        }
-        if self.has_words() {
-            table = table
-                .integers(name(), rows.iter().map(|row| row.word.0))
-                .texts(name(), rows.iter().map(|row| &row.word.1));
-        }
-        let scored = || rows.iter().map(|row| row.scored.unwrap_or_default());
-        table = table
-            .numbers(name(), rows.iter().map(|row| row.scored.map(|word| word.bits)))
-            .integers(name(), scored().map(|word| word.subwords))
-            .flags(name(), scored().map(|word| word.unknown));
-        for measure in (0..OF_THE_PARSER.len()).filter(|_| self.flags.parser_measures) {
-            table = table.numbers(name(), scored().map(|word| Some(of_the_parser(&word)?[measure])));
-        }
-        if let Some(precision) = self.precision {
-            table = table.texts(name(), rows.iter().map(|_| precision.to_string()));
-        }
-        table.into_portion()
+    fn parquet(&self, rows: &Rows) -> Result<RecordBatch> {
+        let given = self.given.iter().enumerate().fold(Table::new(""), |table, (column, heading)| {
+            table.texts(heading, rows.given().map(|cells| &cells[column]))
+        });
+        self.added.added_to(given, rows).into_portion()
     }
 }

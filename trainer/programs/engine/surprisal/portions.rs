@@ -87,8 +87,7 @@ impl<'a> PortionScorer<'a> {
 
     /// All at once.
     pub fn score_table(&mut self, texts: &Texts, table: &Delimited) -> Result<Vec<Vec<ScoredWord>>> {
-        let filled = texts.texts.iter().filter(|text| !text.is_empty()).count();
-        self.begin(Spacing::of(texts.texts.iter().flatten()), filled).context(table.name.clone())?;
+        self.begin(Spacing::of(texts.texts.iter().flatten()), texts.filled()).context(table.name.clone())?;
         self.score(texts, |row| table.place(row))
     }
 

@@ -1,0 +1,51 @@
+//! Surprisals of the Python package's sentences and frames.
+
+use anyhow::{Context, Result, ensure};
+use espalier_cli::trainer::SurprisalFlags;
+use espalier_formats::{
+    items::delimited::{Delimited, REGION_COLUMNS},
+    run::{Extent, Table},
+};
+use espalier_syntax::{language::Spacing, treebank::text};
+use espalier_trainer::measures::Model;
+
+use super::{
+    PortionScorer, Texts,
+    columns::{Columns, Rows},
+};
+use crate::serve::Input;
+
+fn of_lines(flags: &SurprisalFlags, mut scorer: PortionScorer, input: &Input) -> Result<Table> {
+    ensure!(!super::is_of_a_table(flags), "sentences have no columns. Give a data frame, or name no column.");
+    let texts = Texts::of_lines(&input.lines, flags.reading.context == Extent::Document);
+    scorer.begin(Spacing::of(texts.texts.iter().flatten()), texts.filled()).context(input.name.clone())?;
+    let scored = scorer.score(&texts, |line| input.place(line))?;
+    let rows = Rows::of_lines(1, input.lines.iter().map(|line| text::words(line)).zip(texts.by_span(&scored)));
+    let columns = Columns::new(&flags.output, None, scorer.scoring.precision)?;
+    scorer.warn();
+    Ok(columns.added_to(Table::new(""), &rows))
+}
+
+/// The first column has the index of each row's own. The package takes the frame's cells by it, with their types.
+fn of_table(flags: &SurprisalFlags, mut scorer: PortionScorer, table: Delimited) -> Result<Table> {
+    let (texts, column, table) = super::arranged(flags, table)?;
+    let columns = Columns::new(&flags.output, Some(&table), scorer.scoring.precision)?;
+    let scored = scorer.score_table(&texts, &table)?;
+    let rows = Rows::of_table(&table.rows, column, texts.by_span(&scored), flags.output.by_word);
+    let mut frame = Table::new("").integers("", rows.sources().map(|row| table.origin(row)));
+    if !flags.regions.is_empty() {
+        let ([number, region, text], table) = (REGION_COLUMNS, &table);
+        let cells = |before: usize| rows.sources().map(move |row| &table.rows[row][column - before]);
+        let numbers = cells(2).map(|cell| cell.parse()).collect::<Result<Vec<usize>, _>>()?;
+        frame = frame.integers(number, numbers.into_iter()).texts(region, cells(1)).texts(text, cells(0));
+    }
+    scorer.warn();
+    Ok(columns.added_to(frame, &rows))
+}
+
+pub fn frame(flags: &SurprisalFlags, model: &Model, input: &mut Input) -> Result<Table> {
+    super::with_scorer(flags, model, |scorer| match input.take_table() {
+        Some(table) => of_table(flags, scorer, table),
+        None => of_lines(flags, scorer, input),
+    })
+}
