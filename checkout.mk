@@ -21,6 +21,7 @@ In a checkout
   make bench-preprocess the first of those alone
   make bench-learning   time PRESET=modern to the perplexity of the default: REFERENCE=FOLDER
   make bench-parsing    time annotate, beside spaCy if SPACY_PYTHON has en_core_web_sm: REFERENCE=FOLDER
+  make bench-python     time the Python package with GPT-2, beside minicons: REFERENCE=FOLDER
   make standin          build a stand-in GPU for tests, and print the folder to give as LIBTORCH
   make bench-gpu-path   count a step's launches, waits and copies on the stand-in, and time the loader
   make gpu-check        compare a GPU with the CPU, and time it beside PyTorch; DEVICE=cpu rehearses
@@ -47,7 +48,7 @@ WORKSPACE := --release --locked --workspace --exclude espalier-wheel
 GET_LIBTORCH = $(UNLESS_STANDIN) $(PIPELINE) setup --cargo-config .cargo/libtorch.toml $(call flag,TORCH,torch)
 
 .PHONY: dist portable wheel wheel-inputs test-wheel test test-reference test-mpi test-hosts test-transformers test-report test-tutorial stress fuzz bench \
-  bench-preprocess bench-learning bench-parsing bench-gpu-path standin gpu-kit gpu-check
+  bench-preprocess bench-learning bench-parsing bench-python bench-gpu-path standin gpu-kit gpu-check
 
 pipeline:
 	@$(CARGO) build $(WORKSPACE) --bin espalier --bin espalier-pipeline
@@ -141,6 +142,7 @@ test-tutorial: dist
 	bench/check_tutorial dist/$(DIST_NAME).tar.gz $(call setting,REFERENCE,../shared)
 
 TIMED_CORPUS := $(call setting,CORPUS,$(or $(call typed,REFERENCE),../shared)/data/ud-english-ewt)
+TIMED_SUITES := $(call setting,SYNTAXGYM,$(or $(call typed,REFERENCE),../shared)/data/syntaxgym)
 
 bench-preprocess: build
 	python3 bench/preprocess_speed.py $(BIN) $(call setting,REFERENCE,../shared)
@@ -154,10 +156,13 @@ bench-parsing: build
 bench-gpu-path: standin
 	python3 bench/gpu_path.py $(BIN) $(TIMED_CORPUS)
 
-bench: bench-preprocess bench-parsing bench-gpu-path
+bench-python:
+	MAKEFLAGS= $(PYTORCH) bench/python_speed.py $(TIMED_SUITES) $(TIMED_CORPUS)
+
+bench: bench-preprocess bench-parsing bench-python bench-gpu-path
 	$(PYTORCH) bench/train_speed.py $(BIN) $(TIMED_CORPUS)
 	$(PYTORCH) bench/rnng_speed.py $(BIN) $(TIMED_CORPUS)
-	$(PYTORCH) bench/scoring_speed.py $(BIN) $(call setting,SYNTAXGYM,$(or $(call typed,REFERENCE),../shared)/data/syntaxgym)
+	$(PYTORCH) bench/scoring_speed.py $(BIN) $(TIMED_SUITES)
 	$(PYTORCH) bench/families_speed.py $(BIN) $(call setting,REFERENCE,../shared)
 	$(PYTORCH) bench/action_speed.py $(BIN) $(call setting,REFERENCE,../shared)
 	python3 bench/scaffold_speed.py $(BIN) $(call setting,REFERENCE,../shared)

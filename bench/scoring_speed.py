@@ -21,6 +21,12 @@ def sentences(folder: Path) -> list[str]:
     return [" ".join(word for region in one["regions"] for word in region["content"].split()) for one in conditions]
 
 
+def minicons_bits(scorer: IncrementalLMScorer, texts: list[str]) -> float:
+    batches = (texts[first : first + BATCH_SIZE] for first in range(0, len(texts), BATCH_SIZE))
+    scored = (scorer.token_score(batch, surprisal=True, base_two=True, bos_token=True) for batch in batches)
+    return float(sum(surprisal for batch in scored for tokens in batch for _, surprisal in tokens))
+
+
 def side_by_side(programs: Path, suites: Path, texts: list[str], model: str) -> None:
     # Loading is left out of minicons' time, and not of Espalier's.
     scorer, bits = IncrementalLMScorer(model, "cpu"), {}
@@ -37,12 +43,8 @@ def side_by_side(programs: Path, suites: Path, texts: list[str], model: str) -> 
         return rate
 
     def minicons() -> float:
-        start, bits["minicons"] = time.perf_counter(), 0.0
-        for first in range(0, len(texts), BATCH_SIZE):
-            scored = scorer.token_score(
-                texts[first : first + BATCH_SIZE], surprisal=True, base_two=True, bos_token=True
-            )
-            bits["minicons"] += sum(surprisal for tokens in scored for _, surprisal in tokens)
+        start = time.perf_counter()
+        bits["minicons"] = minicons_bits(scorer, texts)
         return len(texts) / (time.perf_counter() - start)
 
     ours, theirs = best_in_turns(espalier, minicons)

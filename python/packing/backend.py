@@ -21,6 +21,7 @@ def build_wheel(
     environment["ESPALIER_PYTHON"] = sys.executable
     if subprocess.run(["make", "wheel-inputs"], env=environment, check=False).returncode != 0:
         sys.exit("The wheel needs Rust, a C++17 compiler and make. The lines above say what failed.")
+    os.environ["MATURIN_NO_MISSING_BUILD_BACKEND_WARNING"] = "1"
     platform = "manylinux_2_28" if Path(".cargo/portable.toml").exists() else "linux"
     settings = {"maturin.build-args": f"--compatibility {platform}", **(config_settings or {})}
     return str(maturin.build_wheel(wheel_directory, settings, metadata_directory))

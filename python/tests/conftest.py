@@ -27,8 +27,8 @@ def work(tmp_path_factory):
 def command(work):
     """Runs the wheel's `espalier`, whose answers the package's are compared with."""
 
-    def run(*words, text=""):
-        words = [Path(sys.executable).with_name("espalier"), *map(str, words)]
+    def run(*words, text="", program="espalier"):
+        words = [Path(sys.executable).with_name(program), *map(str, words)]
         return subprocess.run(words, input=text, capture_output=True, text=True, check=False)
 
     return run

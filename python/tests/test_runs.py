@@ -21,11 +21,13 @@ def test_a_second_call_trains_nothing_and_the_list_has_the_run(planted, rnng):
 
 
 def test_scores_are_those_of_the_command(planted, command, work):
-    (work / "pairs.csv").write_text("good,bad,kind\nthe pilot waits,the pilot wait,x\nthieves swim,thieves swims,y\n")
+    (work / "pairs.csv").write_text(
+        "good,bad,kind\nthe pilot waits,the pilot wait,x\nthieves swim,thieves swims,y\na,b,y\n"
+    )
     suites = work / "data/raw/sample/syntaxgym"
     scores = planted.evaluate(syntaxgym=suites, pairs="pairs.csv", split="dev", sample=12)
     flags = ["--syntaxgym", suites, "--pairs=pairs.csv", "--split=dev", "--sample=12", "--json"]
-    theirs = json.loads(command("evaluate", planted.name, *flags).stdout.split("\n}\n")[-2] + "}")
+    theirs = json.loads(command("evaluate", planted.name, *flags, program="espalier-trainer").stdout)
     headline = scores[scores.level == "all"].set_index("measure")
     assert list(headline.index) == ["dev perplexity", "dev attention loss", "SyntaxGym", "Pairs, pairs"]
     gym = theirs["syntaxgym"]
@@ -36,6 +38,7 @@ def test_scores_are_those_of_the_command(planted, command, work):
     ]
     assert scores[scores.level == "suite"].set_index("name").value.to_dict() == gym["suites"]
     assert headline.value["Pairs, pairs"] == theirs["pairs"]["pairs"]["accuracy"]
+    assert headline.value["dev perplexity"] == theirs["perplexity"]
     assert list(scores[scores.level == "kind"].name) == ["x", "y"]
     assert all("synthetic" in notes for notes in scores.notes) and "a sample" in headline.notes["SyntaxGym"]
 

@@ -35,7 +35,7 @@ def test_a_dependency_models_trees_are_conllu(dtg, command):
 
 
 def test_a_notebook_draws_the_first_trees_and_words_stay_text(rnng):
-    trees = rnng.parse(["the <script> waits ."] + ["thieves swim ."] * 11)
+    trees = rnng.parse(["the <script> waits ."] + ["thieves swim ."] * 11, pre_split=True)
     pictures = drawn_texts(trees)
     assert len(pictures) == 10 and "<script>" in pictures[0] and "thieves" in pictures[1]
     assert "<script>" not in trees._repr_html_()

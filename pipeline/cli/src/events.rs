@@ -87,7 +87,8 @@ impl Bar for Told {
     fn advance(&self, by: usize, details: &str) {
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
         state.done += by;
-        if state.last_news.elapsed() >= BETWEEN_NEWS {
+        let has_more = self.total.is_none_or(|total| state.done < total);
+        if has_more && state.last_news.elapsed() >= BETWEEN_NEWS {
             (state.last_news, state.is_shown) = (Instant::now(), true);
             self.tell(state.done, details, false);
         }
