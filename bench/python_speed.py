@@ -2,11 +2,13 @@
 
 import argparse
 import importlib
+import lzma
 import statistics
 import sys
 import sysconfig
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -53,22 +55,26 @@ def many_sentences(model: Any, scorer: IncrementalLMScorer, name: str, texts: li
         bits["Espalier"] = model.surprisal(texts).surprisal.sum()
         return len(texts) / (time.perf_counter() - start)
 
-    def minicons() -> float:
+    def minicons(ordered: list[str]) -> float:
         start = time.perf_counter()
-        bits["minicons"] = minicons_bits(scorer, texts)
+        bits["minicons"] = minicons_bits(scorer, ordered)
         return len(texts) / (time.perf_counter() - start)
 
-    ours, theirs = best_in_turns(espalier, minicons)
+    # minicons pads each batch to its longest sentence, which a user can avoid.
+    by_length = sorted(texts, key=lambda text: len(scorer.tokenizer(text).input_ids))
+    ours, theirs, if_sorted = best_in_turns(espalier, partial(minicons, texts), partial(minicons, by_length))
     print(f"{len(texts)} sentences of {name}, which minicons takes {BATCH_SIZE} at a time")
     print(f"  Espalier          {ours:9.1f} sentences/s   {bits['Espalier']:.0f} bits in all")
-    print(
-        f"  minicons          {theirs:9.1f} sentences/s   {bits['minicons']:.0f}; Espalier is {ours / theirs:.2f} times that"
-    )
+    for label, rate in (("minicons", theirs), ("  sorted by length", if_sorted)):
+        print(f"  {label:18}{rate:9.1f} sentences/s   {bits['minicons']:.0f}; Espalier is {ours / rate:.2f} times that")
 
 
 def running_text(treebank: Path) -> list[str]:
     """Unlike a suite's, these sentences seldom begin alike."""
-    lines = [line for path in sorted(treebank.glob("*.conllu")) for line in path.read_text("utf-8-sig").splitlines()]
+    lines = []
+    for path in sorted([*treebank.glob("*.conllu"), *treebank.glob("*.conllu.xz")]):
+        content = lzma.decompress(path.read_bytes()) if path.suffix == ".xz" else path.read_bytes()
+        lines += content.decode("utf-8-sig").splitlines()
     return [" ".join(line.removeprefix("# text = ").split()) for line in lines if line.startswith("# text = ")]
 
 

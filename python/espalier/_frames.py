@@ -1,7 +1,7 @@
 """Users' sentences and frames on their way to the trainer, and its columns on their way back."""
 
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Protocol
 
 import pandas as pd
@@ -60,12 +60,15 @@ class Frame:
         labels = given.column_names if isinstance(given, pa.Table) else given.columns
         self.headings = [str(label) for label in labels]
 
+    def _indices(self, names: Iterable[str]) -> list[int]:
+        """Of the columns that have these names, in any case."""
+        folded = {name.strip().lower() for name in names}
+        return [index for index, heading in enumerate(self.headings) if heading.strip().lower() in folded]
+
     def first_of(self, usual: Iterable[str]) -> str:
-        """The heading that has the first of these names, in any case."""
         for name in usual:
-            for heading in self.headings:
-                if heading.strip().lower() == name:
-                    return heading
+            for index in self._indices([name]):
+                return self.headings[index].strip()
         raise error(f"say which column has the text, with column=. The frame has: {', '.join(self.headings)}")
 
     def _cells(self, index: int, is_text: bool) -> list[str]:
@@ -82,18 +85,17 @@ class Frame:
             )
         return ["" if gap else without_mark(str(cell)) for cell, gap in zip(cells.tolist(), missing, strict=True)]
 
-    def sent(self, wanted: Collection[str], text: Collection[str], name: str = "frame") -> dict[str, Any]:
-        """Only the `wanted` columns have cells, since the others may be many. Words are not to be missing in `text`."""
-        columns = [
-            (heading.strip(), self._cells(index, heading in text) if heading.strip().lower() in wanted else [])
-            for index, heading in enumerate(self.headings)
-        ]
+    def sent(self, name: str, text: Iterable[str], others: Iterable[str]) -> dict[str, Any]:
+        """Only the columns that are named have cells, since the rest may be many."""
+        of_text = self._indices(text)
+        cells = {index: self._cells(index, index in of_text) for index in {*of_text, *self._indices(others)}}
+        columns = [(heading, cells.get(index, [])) for index, heading in enumerate(self.headings)]
         return {"name": name, "lines": [], "columns": columns}
 
-    def beside(self, added: pa.Table, without: Collection[str]) -> Any:
-        """The first column of `added` says whose row each of its own is. `without` names columns in lower case."""
+    def beside(self, added: pa.Table, without: Iterable[str]) -> Any:
+        """The first column of `added` says whose row each of its own is."""
         rows, added = added[0].to_numpy(), added.remove_column(0)
-        kept = [index for index, heading in enumerate(self.headings) if heading.strip().lower() not in without]
+        kept = sorted(set(range(len(self.headings))) - set(self._indices(without)))
         if taken := [self.headings[index] for index in kept if self.headings[index] in added.column_names]:
             raise error(f"the frame has a column {taken[0]} already, and the result adds one. Rename yours.")
         if isinstance(self._given, pd.DataFrame):

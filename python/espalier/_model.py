@@ -48,16 +48,11 @@ class Model:
         return self._server.ask(command, flags(options), list(arguments), given)
 
     def _beside(self, frame: Frame, options: Mapping[str, Option], name: str = "frame") -> Any:
-        def named(*keywords: str) -> set[str]:
-            return {
-                part.strip().lower() for key in keywords for one in values(options.get(key)) for part in one.split(",")
-            }
+        def named(*keywords: str) -> list[str]:
+            return [part for key in keywords for value in values(options.get(key)) for part in value.split(",")]
 
         # Where nothing says what the rows are, the trainer looks at all columns for signs of regions.
-        wanted = named("column", *LAYOUT) if named(*LAYOUT) else {one.strip().lower() for one in frame.headings}
-        sent = frame.sent(
-            wanted | {one.strip().lower() for one in values(options.get("column"))}, values(options.get("column")), name
-        )
+        sent = frame.sent(name, values(options.get("column")), named(*LAYOUT) or frame.headings)
         return frame.beside(self._ask("surprisal", options, sent).table, without=named("regions"))
 
     @overload
