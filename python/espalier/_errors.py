@@ -19,7 +19,8 @@ class EspalierWarning(UserWarning):
 def error(message: str, notes: Iterable[str] = ()) -> EspalierError:
     """A traceback shows the notes below the message."""
     raised, notes = EspalierError(message), list(notes)
-    if flags := dict.fromkeys(re.findall(r"(?<![^\s('])--([a-z][a-z-]*)", message)):
+    known = re.sub("unexpected argument '[^']*'", "", message)
+    if flags := dict.fromkeys(re.findall(r"(?<![^\s('])--([a-z][a-z-]*)", known)):
         notes.append("In Python, " + ", ".join(f"--{flag} is {keyword(flag)}=" for flag in flags) + ".")
     if notes:
         raised.__dict__["__notes__"] = notes

@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from typing import TypeAlias
+from typing import SupportsFloat, TypeAlias
 
 Place: TypeAlias = str | os.PathLike[str]
-Option: TypeAlias = Place | float | Iterable[Place | float] | None
+Option: TypeAlias = Place | SupportsFloat | Iterable[Place | SupportsFloat] | None
 
 # These take no value, so they are off by their absence.
 BARE = {"by-word", "corrected", "json", "no-start-token", "parser-measures", "pre-split"}
@@ -15,19 +15,23 @@ def keyword(flag: str) -> str:
     return "lam" if flag == "lambda" else flag.replace("-", "_")
 
 
-def _text(value: object) -> str:
-    if isinstance(value, os.PathLike) or (isinstance(value, str) and value.startswith("~/")):
-        return os.path.expanduser(os.fspath(value))
-    # R's numbers are floats, whole or not.
+def written(value: object) -> str:
+    """R's numbers are floats, whole or not, and so are those of a column with gaps."""
     return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
 
 
+def _word(value: object) -> str:
+    if isinstance(value, os.PathLike) or (isinstance(value, str) and value.startswith("~/")):
+        return os.path.expanduser(os.fspath(value))
+    return written(value)
+
+
 def values(option: Option) -> list[str]:
-    if option is None:
-        return []
+    if isinstance(option, Mapping) or hasattr(type(option), "columns"):
+        raise TypeError(f"a keyword cannot be a {type(option).__name__}. Save it as a CSV, and give that file.")
     if isinstance(option, Iterable) and not isinstance(option, str):
-        return [_text(value) for value in option]
-    return [_text(option)]
+        return [_word(value) for value in option]
+    return [] if option is None else [_word(option)]
 
 
 def flags(options: Mapping[str, Option]) -> list[str]:

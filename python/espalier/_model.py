@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar, final, overload
 
 import pandas as pd
-import pyarrow as pa
 
+from ._errors import error
 from ._flags import Option, Place, flags, values
-from ._frames import Frame, HasColumns, is_frame, lines, to_pandas
+from ._frames import Frame, HasColumns, is_frame, lines, to_pandas, with_index_of
 from ._pictures import Picture, with_pictures
 from ._server import Reply, Server
 
@@ -16,8 +16,16 @@ Sentences: TypeAlias = str | Iterable[str]
 GivesPandas: TypeAlias = "str | Sequence[str] | pd.Series[Any] | pd.DataFrame"
 AnyFrame = TypeVar("AnyFrame", bound=HasColumns)
 
-# Each names columns of a frame, or says what its rows are.
-LAYOUT = ("document_column", "sentence_column", "position_column", "text_column", "regions", "rows")
+# The keywords that say how a frame's rows make sentences.
+OF_SENTENCES = ("sentence_column", "position_column", "text_column", "regions", "rows")
+
+
+def _named(options: Mapping[str, Option], *keywords: str) -> list[str]:
+    return [part for key in keywords for value in values(options.get(key)) for part in value.split(",")]
+
+
+def _other_columns(options: Mapping[str, Option]) -> list[str]:
+    return _named(options, "document_column", "sentence_column", "position_column", "text_column")
 
 
 @final
@@ -25,6 +33,8 @@ class Model:
     """A model that a trainer process keeps loaded. `espalier.load` and `espalier.train` give one."""
 
     def __init__(self, name: Place, options: Mapping[str, Option]) -> None:
+        if not isinstance(name, str | os.PathLike):
+            raise TypeError(f"a model is one name or folder, and not a {type(name).__name__}.")
         [name] = values(name)
         self.name: str = os.path.abspath(name) if os.path.exists(name) else name
         """The folder's whole path, or the name on the hub."""
@@ -32,6 +42,10 @@ class Model:
 
     def __repr__(self) -> str:
         return f"espalier.load({self.name!r})"
+
+    def __fspath__(self) -> str:
+        """So that it can stand for its folder, as in `parser=` and `init=`."""
+        return self.name
 
     def __enter__(self) -> "Model":
         return self
@@ -47,13 +61,12 @@ class Model:
     def _ask(self, command: str, options: Mapping[str, Option], given: dict[str, Any], *arguments: str) -> Reply:
         return self._server.ask(command, flags(options), list(arguments), given)
 
-    def _beside(self, frame: Frame, options: Mapping[str, Option], name: str = "frame") -> Any:
-        def named(*keywords: str) -> list[str]:
-            return [part for key in keywords for value in values(options.get(key)) for part in value.split(",")]
-
+    def _beside(self, frame: Frame, options: Mapping[str, Option]) -> Any:
         # Where nothing says what the rows are, the trainer looks at all columns for signs of regions.
-        sent = frame.sent(name, values(options.get("column")), named(*LAYOUT) or frame.headings)
-        return frame.beside(self._ask("surprisal", options, sent).table, without=named("regions"))
+        others = _other_columns(options) if _named(options, *OF_SENTENCES) else None
+        regions = _named(options, "regions")
+        sent = frame.sent(values(options.get("column")), regions, others)
+        return frame.beside(self._ask("surprisal", options, sent).table, without=regions)
 
     @overload
     def surprisal(self, text: GivesPandas, **options: Option) -> pd.DataFrame: ...
@@ -74,10 +87,12 @@ class Model:
         if not is_frame(text):
             return to_pandas(self._ask("surprisal", options, lines(text)).table)
         frame, options = Frame(text), {name: option for name, option in options.items() if option is not None}
-        if "regions" not in options and "column" not in options:
-            options["column"] = frame.first_of(["word", "token", "text", "sentence"])
-        if options.keys().isdisjoint(LAYOUT) and {"sentence_id", "token_id"} <= set(frame.headings):
+        if options.keys().isdisjoint(OF_SENTENCES) and {"sentence_id", "token_id"} <= set(frame.headings):
             options |= {"sentence_column": "sentence_id", "position_column": "token_id"}
+        if options.keys().isdisjoint(["regions", "column"]):
+            # Beside rows that are parts of a sentence, a column `sentence` has the whole of it.
+            last = ["text", "sentence"] if options.keys().isdisjoint(OF_SENTENCES) else ["text"]
+            options["column"] = frame.text_column([["word", "token"], last], _other_columns(options))
         return self._beside(frame, options)
 
     @overload
@@ -89,17 +104,16 @@ class Model:
     def score(self, sentences: Sentences | HasColumns, **options: Option) -> Any:
         """A row for each sentence, whose `surprisal` is the sum of its words', in bits. Lower is likelier.
 
-        A frame has its sentences in `column=`, by default `sentence` or `text`. The keywords are those of `surprisal`.
+        A frame has its sentences in `column=`, by default `sentence` or `text`, and comes back as from `surprisal`.
+        `corrected=`, `context=`, `prefix=` and the search's keywords are as there.
         """
-        if is_frame(sentences):
-            frame, name = Frame(sentences), "frame"
-        else:
-            texts = lines(sentences)["lines"]
-            numbers = pa.array(range(1, len(texts) + 1), pa.int64())
-            frame = Frame(to_pandas(pa.table({"sentence_id": numbers, "sentence": pa.array(texts, pa.string())})))
-            name = "sentences"
-        column = options.get("column") or frame.first_of(["sentence", "text"])
-        return self._beside(frame, {"rows": "sentences", **options, "column": column}, name)
+        if not is_frame(sentences):
+            return with_index_of(sentences, to_pandas(self._ask("score", options, lines(sentences)).table))
+        if _named(options, "position_column", "text_column", "regions", "rows"):
+            raise error("to score, each row is a whole sentence. For rows of words or regions, use surprisal.")
+        frame = Frame(sentences)
+        column = options.get("column") or frame.text_column([["sentence", "text"]], _other_columns(options))
+        return self._beside(frame, {**options, "rows": "sentences", "column": column})
 
     def parse(self, sentences: Sentences, **options: Option) -> pd.DataFrame:
         """A row for each sentence, with its best `tree` in brackets or CoNLL-U. A notebook draws the first ten.
@@ -107,7 +121,7 @@ class Model:
         It needs a parser, a model that generates trees, or TreeReg. `best=5` gives a generating model's five likeliest.
         """
         reply = self._ask("parse", options, lines(sentences))
-        return with_pictures(to_pandas(reply.table), reply.pictures)
+        return with_pictures(with_index_of(sentences, to_pandas(reply.table)), reply.pictures)
 
     def annotate(
         self, text: Sentences | os.PathLike[str] | Iterable[os.PathLike[str]], **options: Option

@@ -150,8 +150,8 @@ class Program:
             complaint = "\n".join(said).removeprefix("error: ")
             return error(complaint.split("\nUsage:")[0].split("\nFor more information")[0])
         if status < 0:
-            cause = f"was ended by {signal.strsignal(-status)} (signal {-status})"
-            return error(f"the trainer {cause}. If memory ran out, lower --micro-batch-tokens.", said)
+            cause = f"signal {-status} ({signal.strsignal(-status)})"
+            return error(f"the trainer was ended by {cause}. If memory ran out, lower --micro-batch-tokens.", said)
         return error(f"the trainer ended with status {status}.", said)
 
     def disown(self) -> None:

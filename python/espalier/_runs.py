@@ -1,5 +1,6 @@
 """Training, and the list of what has been trained."""
 
+import os
 import tempfile
 
 import pandas as pd
@@ -7,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from ._display import log
+from ._errors import error
 from ._flags import Option, Place, flags, values
 from ._frames import to_pandas
 from ._model import Model
@@ -41,8 +43,10 @@ def train(family: str, *, corpus: Place | None = None, lam: float | None = None,
     """
     printed = _output_of(["train", *flags({"corpus": corpus, "lam": lam, **options}), "--", family]).decode()
     scores, _, folder = printed.rstrip("\n").rpartition("\n")
+    if not os.path.isdir(folder):
+        raise error("nothing was trained, since --status and --help only tell. Leave them out.")
     log.info(scores)
-    return Model(folder, {name: options.get(name) for name in ("device", "threads")})
+    return Model(folder, {name: options.get(name) for name in ("device", "threads", "micro_batch_tokens")})
 
 
 def runs(outputs: Place = "outputs") -> pd.DataFrame:

@@ -35,7 +35,10 @@ WORDS = pd.DataFrame({"item": [1, 1], "zone": [1, "x"], "word": ["a", "b"]})
         (lambda model: model.surprisal(WORDS.assign(pieces=1), rows="words"), "a column pieces already"),
         (lambda model: model.surprisal(WORDS.assign(text=1), regions="word"), "a column text already"),
         (lambda model: model.surprisal(["a"], column="word"), "sentences have no columns"),
-        (lambda model: model.surprisal(["a"], corected=True), "unexpected argument '--corected'"),
+        (lambda model: model.surprisal(["a"], corected=True), "'--corected' found. Did you mean --corrected?"),
+        (lambda model: model.surprisal(WORDS.set_index("item"), sentence_column="item"), "reset_index"),
+        (lambda model: model.score(WORDS, position_column="zone"), "use surprisal"),
+        (lambda model: espalier.train("tpt", corpus="sample", tokenizer="words", status=True), "nothing was trained"),
         (lambda model: model.surprisal(["a"], device="cpu"), "Give it to espalier.load"),
         (lambda model: model.surprisal(["a"], out="a.tsv"), "for the command line"),
         (lambda model: model.surprisal(["a"], help=True), "for the command line"),
@@ -77,3 +80,13 @@ def test_what_is_no_text_is_refused(llama, given):
     for call in (llama.surprisal, llama.score, llama.parse):
         with pytest.raises(TypeError, match="Give|must be"):
             call(given)
+
+
+def test_cells_that_are_no_text_and_frames_as_keywords_are_refused(llama):
+    for cell in (["a", "b"], b"a b", True):
+        with pytest.raises(TypeError, match=r"frame\[0\] has"):
+            llama.score(pd.DataFrame({"sentence": [cell]}), column="sentence")
+    with pytest.raises(TypeError, match="Save it as a CSV"):
+        llama.evaluate(pairs=WORDS)
+    with pytest.raises(TypeError, match="one name or folder"):
+        espalier.load(WORDS.word)

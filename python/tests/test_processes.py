@@ -89,7 +89,7 @@ def test_a_dead_trainer_is_an_exception(llama, at_first_progress, is_at_work):
         at_first_progress(lambda: os.kill(pid, signal.SIGKILL))
     else:
         os.kill(pid, signal.SIGKILL)
-    with pytest.raises(espalier.EspalierError, match=r"trainer was ended by Killed \(signal 9\)"):
+    with pytest.raises(espalier.EspalierError, match=r"trainer was ended by signal 9 \(Killed\)"):
         llama.surprisal(ENDLESS)
     assert len(llama.surprisal("a b")) == 2
 

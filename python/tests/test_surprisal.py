@@ -110,3 +110,47 @@ def test_a_word_that_pandas_has_read_as_missing_gets_a_warning(llama):
 def test_the_trainers_warnings_are_pythons(rnng):
     with pytest.warns(espalier.EspalierWarning, match="unknown to the model"):
         assert list(rnng.surprisal("the zebra").unknown) == [False, True]
+
+
+def test_a_score_in_a_document_is_the_sum_too_and_an_empty_line_ends_one(llama):
+    sentences = ["a b", "a b", "", "a b"]
+    sums = llama.surprisal(sentences, context="document").groupby("sentence_id").surprisal.sum()
+    assert list(llama.score(sentences, context="document").surprisal.dropna()) == pytest.approx(list(sums), abs=1e-4)
+    assert sums[1] == pytest.approx(sums[4], abs=1e-4) and sums[1] != pytest.approx(sums[2], abs=1e-3)
+
+
+def test_a_series_keeps_its_index(llama, rnng):
+    frame = pd.DataFrame({"sentence": ["thieves swim", "", "the pilot waits"]}, index=[2, 1, 0])
+    assert list(frame.assign(bits=llama.score(frame.sentence).surprisal).bits) == list(llama.score(frame).surprisal)
+    assert list(rnng.parse(frame.sentence).index) == [2, 0]
+
+
+def test_numbers_and_ids_are_never_taken_for_the_text(llama):
+    expected = pytest.approx(list(llama.surprisal("a 1990 c").surprisal), abs=1e-4)
+    numbered = pd.DataFrame({"sentence": "1", "word": [1, 2, 3], "text": ["a", 1990.0, "c"]})
+    assert list(llama.surprisal(numbered, sentence_column="sentence", position_column="word").surprisal) == expected
+    assert list(llama.score(numbered).surprisal) == list(llama.score(["a", "1990", "c"]).surprisal)
+    for unclear, keywords in [
+        (numbered.rename(columns={"text": "Wort"}).assign(sentence="a b c"), {"position_column": "word"}),
+        (numbered.assign(sentence="s1"), {}),
+    ]:
+        with pytest.raises(espalier.EspalierError, match="say which column"):
+            llama.surprisal(unclear, **keywords)
+
+
+def test_own_ids_still_order_the_words_of_named_documents(llama):
+    words = llama.surprisal(["a b", "c d"], context="document").assign(story=1).iloc[::-1]
+    again = llama.surprisal(words, document_column="story", context="document", prefix="again_")
+    assert list(again.again_surprisal) == pytest.approx(list(words.surprisal), abs=1e-4)
+
+
+def test_arrows_string_views_come_back(llama):
+    given = pa.table({"word": pa.array(["a", "b"], pa.string_view())})
+    assert llama.surprisal(given, rows="words").select(["word"]).equals(given)
+
+
+def test_merged_cells_and_a_files_name_get_warnings(llama):
+    with pytest.warns(espalier.EspalierWarning, match=r"frame\[1\] has no item"):
+        llama.surprisal(pd.DataFrame({"word": ["a", "b", "c"], "item": [1, None, None]}), sentence_column="item")
+    with pytest.warns(espalier.EspalierWarning, match="not as the file"):
+        llama.surprisal(__file__)

@@ -67,6 +67,7 @@ def test_annotated_words_are_the_commands(parser, command, work):
         parser.annotate(Path("text.txt"), layout="paragraphs"),
     ):
         assert words[["token_id", "token", "upos", "head", "deprel"]].to_numpy().tolist() == expected
+        assert list(words.drop_duplicates("sentence_id").sentence) == re.findall("# text = (.*)", conllu)
         assert words.sentence_id.max() == len(drawn_texts(words)) == conllu.count("# sent_id")
     assert len(parser.annotate("")) == len(parser.annotate([])) == 0
 
@@ -78,3 +79,7 @@ def test_a_parser_gives_each_sentence_one_tree(parser, command):
     assert list(trees.sentence_id) == [1, 3] and len(words) == 8
     assert [line for tree in trees.tree for line in tree.splitlines() if "\t" in line] == words
     assert "(ROOT " in parser.parse(SENTENCES, format="brackets").tree[0]
+
+
+def test_a_model_stands_for_its_folder(planted, parser):
+    assert "The parser&#39;s tree" in planted.draw("the pilot waits", parser=parser).svg

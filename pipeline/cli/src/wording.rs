@@ -3,7 +3,7 @@
 use std::{env, path::Path, sync::OnceLock};
 
 use anyhow::{Result, anyhow};
-use clap::{Args, FromArgMatches};
+use clap::{Args, FromArgMatches, error::ContextKind};
 use serde::{Deserialize, Serialize};
 
 /// What may follow a flag in a message as its value, besides a number or a placeholder in capitals.
@@ -111,7 +111,8 @@ pub fn parse<T: Args + FromArgMatches>(words: &[String]) -> Result<T> {
         let flags =
             complaint.split("--").skip(1).map(|rest| split_after(rest, |c| c.is_ascii_lowercase() || c == '-').0);
         let named = |flag| Some(format!("\nIn make, `--{flag}` is {}.", variable_of(flag, &typed().variables)?));
-        anyhow!("{complaint}{}", String::from_iter(flags.filter_map(named)))
+        let meant = error.get(ContextKind::SuggestedArg).map(|flag| format!(". Did you mean {flag}?"));
+        anyhow!("{complaint}{}{}", meant.unwrap_or_default(), String::from_iter(flags.filter_map(named)))
     })
 }
 

@@ -6,7 +6,7 @@ use espalier_formats::run::Table;
 use espalier_io::progress::Progress;
 use espalier_syntax::{
     parsed::Parsed,
-    splitter::words_of,
+    splitter::{text_of, words_of},
     tree::{PhraseTree, Tree},
 };
 
@@ -98,6 +98,9 @@ pub fn frame_of_words(flags: &AnnotateFlags, annotator: &mut Annotator, input: &
             .texts("xpos", phrases.flat_map(PhraseTree::tagged_words).map(|(_, tag)| tag))
             .texts("tree", owners().map(|index| &trees[index]));
     }
-    let table = table.texts("source", owners().map(|index| &places[index]));
+    let texts = Vec::from_iter(sentences.iter().map(|(_, parsed)| text_of(&parsed.tokens)));
+    let table = table
+        .texts("sentence", owners().map(|index| texts[index].trim_end()))
+        .texts("source", owners().map(|index| &places[index]));
     Ok(Reply { table: Some(table), pictures: pictures(&sentences, format) })
 }

@@ -59,9 +59,14 @@ impl Reply {
 fn answer(mut request: Request, name: &str, model: &Model, annotator: Option<&mut Annotator>) -> Result<Reply> {
     env::set_current_dir(&request.folder).with_context(|| format!("cannot work in {}", request.folder.display()))?;
     match (request.command, annotator) {
-        (Command::Surprisal, Some(_)) => bail!("{name} is a parser, and no language model. Use its annotate or parse."),
+        (Command::Surprisal | Command::Score, Some(_)) => {
+            bail!("{name} is a parser, and no language model. Use its annotate or parse.")
+        }
         (Command::Surprisal, None) => {
             surprisal::frame(&request.flags(name)?, model, &mut request.input).map(Reply::from)
+        }
+        (Command::Score, None) => {
+            surprisal::frame_of_sums(&request.flags(name)?, model, &request.input).map(Reply::from)
         }
         (Command::Parse, Some(annotator)) => annotate::frame_of_trees(&request.flags(name)?, annotator, &request.input),
         (Command::Parse, None) => parse::frame(&request.flags(name)?, model, &request.input),

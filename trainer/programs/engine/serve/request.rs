@@ -12,6 +12,8 @@ use serde::Deserialize;
 #[serde(rename_all = "lowercase")]
 pub enum Command {
     Surprisal,
+    /// The sum of each line's surprisals.
+    Score,
     Parse,
     Draw,
     Evaluate,
@@ -67,7 +69,7 @@ impl Request {
         for flag in self.flags.iter().filter_map(|word| word.strip_prefix("--")?.split('=').next()) {
             let is_of_a_file = match self.command {
                 Command::Evaluate => ["json", "check", "help"].contains(&flag),
-                Command::Surprisal if flag == "format" => true,
+                Command::Surprisal | Command::Score if flag == "format" => true,
                 Command::Annotate if flag == "encoding" => self.arguments.is_empty(),
                 _ => ["out", "spreadsheet", "share", "quoted", "encoding", "help"].contains(&flag),
             };

@@ -7,7 +7,7 @@ use espalier_formats::{
     run::{Extent, Table},
 };
 use espalier_syntax::{language::Spacing, treebank::text};
-use espalier_trainer::measures::Model;
+use espalier_trainer::{measures::Model, scorer::ScoredWord};
 
 use super::{
     PortionScorer, Texts,
@@ -15,11 +15,19 @@ use super::{
 };
 use crate::serve::Input;
 
-fn of_lines(flags: &SurprisalFlags, mut scorer: PortionScorer, input: &Input) -> Result<Table> {
+fn scored_lines(
+    flags: &SurprisalFlags,
+    scorer: &mut PortionScorer,
+    input: &Input,
+) -> Result<(Texts, Vec<Vec<ScoredWord>>)> {
     ensure!(!super::is_of_a_table(flags), "sentences have no columns. Give a data frame, or name no column.");
     let texts = Texts::of_lines(&input.lines, flags.reading.context == Extent::Document);
     scorer.begin(Spacing::of(texts.texts.iter().flatten()), texts.filled()).context(input.name.clone())?;
-    let scored = scorer.score(&texts, |line| input.place(line))?;
+    scorer.score(&texts, |line| input.place(line)).map(|scored| (texts, scored))
+}
+
+fn of_lines(flags: &SurprisalFlags, mut scorer: PortionScorer, input: &Input) -> Result<Table> {
+    let (texts, scored) = scored_lines(flags, &mut scorer, input)?;
     let rows = Rows::of_lines(1, input.lines.iter().map(|line| text::words(line)).zip(texts.by_span(&scored)));
     let columns = Columns::new(&flags.output, None, scorer.scoring.precision)?;
     scorer.warn();
@@ -47,5 +55,18 @@ pub fn frame(flags: &SurprisalFlags, model: &Model, input: &mut Input) -> Result
     super::with_scorer(flags, model, |scorer| match input.take_table() {
         Some(table) => of_table(flags, scorer, table),
         None => of_lines(flags, scorer, input),
+    })
+}
+
+/// A row for each line.
+pub fn frame_of_sums(flags: &SurprisalFlags, model: &Model, input: &Input) -> Result<Table> {
+    super::with_scorer(flags, model, |mut scorer| {
+        let (texts, scored) = scored_lines(flags, &mut scorer, input)?;
+        let cells = input.lines.iter().map(|line| vec![line.clone()]).collect();
+        let table = Delimited::in_memory(input.name.clone(), vec![String::new()], cells);
+        let columns = Columns::new(&flags.output, Some(&table), scorer.scoring.precision)?;
+        scorer.warn();
+        let rows = Rows::of_table(&table.rows, 0, texts.by_span(&scored), false);
+        Ok(columns.added_to(input.sentences(1..=input.lines.len()), &rows))
     })
 }

@@ -81,10 +81,27 @@ impl<'a> Layout<'a> {
             flags.rows.unwrap_or(if has_parts || has_single_words { Holding::Words } else { Holding::Sentences });
         let lowest_position = positions.iter().copied().fold(f64::INFINITY, f64::min);
         let layout = Self { table, column, document, sentence, whole_text, positions, lowest_position, holding };
+        layout.warn_of_missing_ids();
         if !is_told && holding == Holding::Sentences && layout.sentence.is_empty() {
             layout.ensure_no_regions()?;
         }
         Ok(layout)
+    }
+
+    /// Merged cells of a spreadsheet leave a value in their first row alone.
+    fn warn_of_missing_ids(&self) {
+        for &column in self.document.iter().chain(&self.sentence).filter(|&&column| Some(column) != self.whole_text) {
+            let filled = (0..self.table.rows.len()).filter(|&row| !self.text(row).is_empty());
+            let (missing, given): (Vec<_>, Vec<_>) = filled.partition(|&row| self.cells(row, &[column]) == [""]);
+            if let Some(&first) = missing.first().filter(|_| !given.is_empty()) {
+                warn!(
+                    "{} has no {}, like {} row(s) in all, which count as having the same one. If cells were merged, fill each.",
+                    self.table.place(first),
+                    self.table.header[column].trim(),
+                    missing.len()
+                );
+            }
+        }
     }
 
     /// Each region would be scored as a sentence of its own, with no context.

@@ -24,7 +24,7 @@ use espalier_trainer::{
 };
 
 use columns::Rows;
-pub use in_memory::frame;
+pub use in_memory::{frame, frame_of_sums};
 use lines::Lines;
 pub use portions::PortionScorer;
 pub use texts::{Span, Texts};
