@@ -46,6 +46,18 @@ def pid_of(model):
     return model._server.start()._process.pid
 
 
+@pytest.fixture(autouse=True)
+def heeded_signals():
+    """A job in the background ignores Ctrl-C. The alarm turns a hang into a failure."""
+    handlers = {signal.SIGINT: signal.default_int_handler, signal.SIGALRM: lambda *_: pytest.fail("The call hangs.")}
+    before = {number: signal.signal(number, handler) for number, handler in handlers.items()}
+    signal.alarm(120)
+    yield
+    signal.alarm(0)
+    for number, handler in before.items():
+        signal.signal(number, handler)
+
+
 @pytest.fixture
 def at_first_progress(monkeypatch):
     """Does something from another thread, once a call has shown that it is at work."""
