@@ -11,7 +11,6 @@ pub trait Outcome: Display {
     fn scores(&self) -> Vec<Score>;
 }
 
-#[derive(Clone)]
 pub struct Score {
     /// Such as `dev perplexity` or `Pairs, blimp`.
     pub measure: String,

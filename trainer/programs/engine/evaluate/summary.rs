@@ -78,9 +78,13 @@ fn write_bounds(f: &mut fmt::Formatter<'_>, bounds: &Bounds, perplexity: f64, sc
 }
 
 impl Summary {
+    fn synthetic_note(&self) -> Option<String> {
+        self.synthetic.then(|| "synthetic".to_owned())
+    }
+
     /// With what is said beside every score of this model.
     fn notes(&self, own: impl IntoIterator<Item = Option<String>>) -> String {
-        joined([self.synthetic.then(|| "synthetic".to_owned())].into_iter().chain(own))
+        joined([self.synthetic_note()].into_iter().chain(own))
     }
 
     /// Those of the perplexity, of the trees that were found, and of the treebank's trees.
@@ -107,7 +111,7 @@ impl Summary {
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (split, synthetic) = (self.split.map_or("", Split::name), self.synthetic.then(|| "synthetic".to_owned()));
+        let (split, synthetic) = (self.split.map_or("", Split::name), self.synthetic_note());
         self.model.iter().try_for_each(|model| writeln!(f, "== {model}"))?;
         if !self.scoring.start_token {
             writeln!(f, "Scored with no start token.")?;
@@ -179,9 +183,10 @@ impl Outcome for Summary {
         }
         let attention_loss = self.attention.as_ref().map(|own| own.attention_loss);
         add("attention loss", attention_loss, &self.notes([self.attention_sample.map(sample_note)]));
-        let synthetic = || self.synthetic.then(|| "synthetic".to_owned());
-        scores.extend(self.syntaxgym.iter().flat_map(|suites| suites.scores(self.own_title.as_deref(), synthetic())));
-        scores.extend(self.pairs.values().flat_map(|set| set.scores(synthetic())));
+        scores.extend(
+            self.syntaxgym.iter().flat_map(|suites| suites.scores(self.own_title.as_deref(), self.synthetic_note())),
+        );
+        scores.extend(self.pairs.values().flat_map(|set| set.scores(self.synthetic_note())));
         if !self.scoring.start_token {
             let own = |notes: String| joined([Some(notes), Some("no start token".into())]);
             scores.iter_mut().for_each(|score| score.notes = own(score.notes.clone()));

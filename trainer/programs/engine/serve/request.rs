@@ -8,7 +8,7 @@ use espalier_cli::{trainer::ServeFlags, wording};
 use espalier_formats::{items::delimited::Delimited, run::Table};
 use serde::Deserialize;
 
-#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Command {
     Surprisal,

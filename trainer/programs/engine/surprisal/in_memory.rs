@@ -1,12 +1,12 @@
 //! Surprisals of the Python package's sentences and frames.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use espalier_cli::trainer::SurprisalFlags;
 use espalier_formats::{
     items::delimited::{Delimited, REGION_COLUMNS},
     run::{Extent, Table},
 };
-use espalier_syntax::{language::Spacing, treebank::text};
+use espalier_syntax::treebank::text;
 use espalier_trainer::{measures::Model, scorer::ScoredWord};
 
 use super::{
@@ -22,8 +22,7 @@ fn scored_lines(
 ) -> Result<(Texts, Vec<Vec<ScoredWord>>)> {
     ensure!(!super::is_of_a_table(flags), "sentences have no columns. Give a data frame, or name no column.");
     let texts = Texts::of_lines(&input.lines, flags.reading.context == Extent::Document);
-    scorer.begin(Spacing::of(texts.texts.iter().flatten()), texts.filled()).context(input.name.clone())?;
-    scorer.score(&texts, |line| input.place(line)).map(|scored| (texts, scored))
+    scorer.score_whole(&texts, &input.name, |line| input.place(line)).map(|scored| (texts, scored))
 }
 
 fn of_lines(flags: &SurprisalFlags, mut scorer: PortionScorer, input: &Input) -> Result<Table> {

@@ -85,10 +85,20 @@ impl<'a> PortionScorer<'a> {
         Ok(all)
     }
 
-    /// All at once.
+    /// All at once. `name` is the input's.
+    pub fn score_whole(
+        &mut self,
+        texts: &Texts,
+        name: &str,
+        place: impl Fn(usize) -> String,
+    ) -> Result<Vec<Vec<ScoredWord>>> {
+        let filled = texts.texts.iter().filter(|text| !text.is_empty()).count();
+        self.begin(Spacing::of(texts.texts.iter().flatten()), filled).context(name.to_owned())?;
+        self.score(texts, place)
+    }
+
     pub fn score_table(&mut self, texts: &Texts, table: &Delimited) -> Result<Vec<Vec<ScoredWord>>> {
-        self.begin(Spacing::of(texts.texts.iter().flatten()), texts.filled()).context(table.name.clone())?;
-        self.score(texts, |row| table.place(row))
+        self.score_whole(texts, &table.name, |row| table.place(row))
     }
 
     pub fn warn(self) {

@@ -92,11 +92,6 @@ impl Texts {
         Ok(texts)
     }
 
-    /// How many texts have words.
-    pub fn filled(&self) -> usize {
-        self.texts.iter().filter(|text| !text.is_empty()).count()
-    }
-
     /// From each text's scores to each span's.
     pub fn by_span<'a>(&'a self, scored: &'a [Vec<ScoredWord>]) -> impl Iterator<Item = &'a [ScoredWord]> {
         self.spans.iter().map(|span| &scored[span.text][span.words.clone()])
